@@ -1,0 +1,1 @@
+"""Build PyTorch for Intel GPUs with one command."""

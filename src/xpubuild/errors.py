@@ -1,0 +1,57 @@
+"""The errors that users can meet. Each says what happened and what to do next."""
+
+import difflib
+import errno
+from collections.abc import Iterable
+
+
+class XpubuildError(Exception):
+    """Work was started and failed."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, fix: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+
+
+class UsageError(XpubuildError):
+    """A wrong flag, file or combination."""
+
+    exit_code = 2
+
+
+class HostNotReady(XpubuildError):
+    """The host lacks something, or consent is missing."""
+
+    exit_code = 3
+
+
+class WorkdirBusy(XpubuildError):
+    exit_code = 4
+
+
+class Interrupted(BaseException):
+    """SIGINT or SIGTERM arrived. Not an Exception, so that no retry loop swallows it."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.exit_code = 128 + signal_number
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """Advice for a name that is not valid: the likeliest ones, or else all of them."""
+    names = list(valid)
+    close = difflib.get_close_matches(name.lower(), names, n=3, cutoff=0.6)
+    return f"Did you mean {' or '.join(close)}?" if close else f"Choose from: {', '.join(names)}."
+
+
+def from_os_error(error: OSError) -> XpubuildError:
+    """The disk or its permissions let us down; that is no bug, and needs no traceback."""
+    problem = f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return XpubuildError(problem, "Free some space in the workdir, the cache or TMPDIR, and run this again.")
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return XpubuildError(problem, "Make it writable, or choose another --workdir or --cache-dir.")
+    return XpubuildError(problem, "Mend that, and run this again.")

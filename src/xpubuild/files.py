@@ -1,0 +1,121 @@
+"""Reading users' text files, and writing ours so that a kill never leaves half of one."""
+
+import hashlib
+import os
+import re
+import shutil
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from xpubuild.errors import UsageError
+
+MEGABYTE = 1 << 20
+GIGABYTE = 1 << 30
+
+_PACKAGE = Path(__file__).parent
+# The folder that holds recipes/, patches/, templates/ and sample/: inside a wheel, or the top of a clone.
+DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent.parent
+
+
+def read_user_bytes(path: Path, what: str, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the {what} {path}: {error.strerror}.", "Check the path.") from error
+    if len(content) > limit:
+        raise UsageError(
+            f"The {what} {path} is larger than the limit of {limit // MEGABYTE} MB.", "Check that it is the right file."
+        )
+    return content
+
+
+def decode(content: bytes) -> str | None:
+    """Text as editors and shells save it, with plain line ends. None if it is not text."""
+    # Plain ASCII, such as the shipped recipes, spares every start the import.
+    if content.isascii() and b"\0" not in content:
+        text = content.decode()
+    else:
+        from charset_normalizer import from_bytes
+
+        encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+        match = from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
+        if match is None:
+            return None
+        text = str(match)
+    return text.replace("\r\n", "\n")
+
+
+def read_user_text(path: Path, what: str, limit: int = MEGABYTE) -> str:
+    text = decode(read_user_bytes(path, what, limit))
+    if text is None:
+        raise UsageError(f"The {what} {path} is not text.", "Check the path, or save the file as UTF-8.")
+    return text
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a stranger's text could steer a terminal or break XML."""
+    return re.sub(
+        "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]",
+        "\ufffd",
+        text.replace("\r\n", "\n"),
+    )
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path beside `target`, which takes its place if the block ends well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{os.getpid()}-{threading.get_native_id()}.partial")
+    try:
+        yield partial
+        os.replace(partial, target)
+    finally:
+        remove(partial)
+
+
+def write_atomically(target: Path, content: str | bytes, mode: int = 0o644) -> None:
+    with replacing(target) as partial:
+        with partial.open("wb") as file:
+            file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.chmod(mode)
+
+
+def update_file(target: Path, content: str, mode: int = 0o644) -> None:
+    """Write only if it differs: a new time on a file that CMake has read would make it run again."""
+    if not target.is_file() or target.read_bytes() != content.encode(errors="surrogateescape"):
+        write_atomically(target, content, mode)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, link or folder if it is there. Never follows a link."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        # git's objects on Windows, and folders of a root file system, are read-only.
+        for folder, folders, names in os.walk(path):
+            for entry in (Path(folder, name) for name in folders + names):
+                if not entry.is_symlink():
+                    entry.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(MEGABYTE):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def short_digest(*parts: object) -> str:
+    """A stable name for plain values: strings, bytes, numbers, and tuples or lists of them."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
