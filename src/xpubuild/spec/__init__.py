@@ -1,0 +1,1 @@
+"""From recipes and options to one frozen BuildSpec."""

@@ -1,0 +1,26 @@
+"""What a BuildSpec needs to know of the host and of the source. The host package finds these out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    identity: str  # os-release's ID and VERSION_ID, or "windows 10.0.22631"
+    wsl: bool
+    home: Path
+    cache: Path
+    # These cost time, so they are asked only when a decision depends on them.
+    gpu_ids: Callable[[], tuple[str, ...]]
+    driver_stream: Callable[[], str | None]  # None without a working driver; "" if its stream is unknown
+    exists: Callable[[Path], bool] = Path.exists
+
+
+@dataclass(frozen=True)
+class CheckoutFacts:
+    """Read from the source tree, where that is at hand."""
+
+    version: str = ""
+    overlay: str = ""
+    backend: str = ""

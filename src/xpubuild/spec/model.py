@@ -1,0 +1,199 @@
+"""The shape of each kind of recipe. docs/recipes.md explains the keys."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+Platform = Literal["linux", "windows"]
+Route = Literal["setuptools", "scikit-build-core"]
+
+
+class Data(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Key(Data, frozen=True):
+    apt: str
+    rpm: str
+    fingerprints: tuple[str, ...]
+
+
+class Keys(Data, frozen=True):
+    keys: dict[str, Key]
+
+
+class Repository(Data, frozen=True):
+    name: str
+    url: str  # apt's URI, an rpm base URL, or the address of a .repo file
+    key: str
+    suite: str = ""
+    component: str = ""
+
+
+class Stream(Data, frozen=True):
+    repository: Repository
+    runtime: tuple[str, ...]
+    headers: tuple[str, ...] = ()
+    ocloc: tuple[str, ...] = ()
+    warning: str = ""
+
+
+class Bootstrap(Data, frozen=True):
+    suite: str
+    components: tuple[str, ...]
+    keyring: str
+    mirror: str = ""  # mmdebstrap knows Debian's
+
+
+class SourcePackage(Data, frozen=True):
+    name: str
+    torch: str
+    companions: dict[str, str] = {}
+    release: dict[str, Any] = {}
+
+
+class Distro(Data, frozen=True):
+    name: str
+    title: str
+    platform: Platform
+    toolchain: Literal["packages", "installer", "conda"]
+    workdir: str
+    prefix: str
+    aliases: tuple[str, ...] = ()
+    matches: tuple[str, ...] = ()
+    listed_versions: tuple[str, ...] = ()
+    wsl: bool = False
+    manager: Literal["", "apt", "dnf", "zypper"] = ""
+    packages: tuple[str, ...] = ()
+    optional_packages: tuple[str, ...] = ()
+    key_packages: tuple[str, ...] = ()
+    driver_parts: tuple[str, ...] = ()
+    packages_advice: str = ""
+    python: str = ""
+    python_version: str = ""
+    gcc_suffixes: tuple[str, ...] = ("",)
+    gcc: str = ""
+    other_gccs: tuple[str, ...] = ()
+    image: str = ""
+    oldest_kernel: str = ""
+    longest_source_path: int = 0
+    gpu_classes: tuple[str, ...] = ()
+    stream: str = ""
+    streams: dict[str, Stream] = {}
+    kernel_driver: str = ""
+    host_driver: str = ""
+    sandbox: Bootstrap | None = None
+    source_package: SourcePackage | None = None
+
+
+class Installer(Data, frozen=True):
+    url: str
+    sha256: str = ""
+
+
+class Installers(Data, frozen=True):
+    compiler: Installer
+    pti: Installer | None = None
+
+
+class ToolchainRecipe(Data, frozen=True):
+    name: str
+    version: str
+    marker: str
+    packages: tuple[str, ...]
+    repositories: dict[Literal["apt", "rpm"], Repository]
+    installers: dict[Platform, Installers]
+    pti_packages: tuple[str, ...] = ()
+    pti_streams: tuple[str, ...] = ()
+    clashing_mkl: str = ""
+    newest_msvc: str = ""
+    conda: str = ""
+
+
+class Expectation(Data, frozen=True):
+    variable: str
+    feature: str
+    on: bool = True
+    unless_set: str = ""
+
+
+class Settings(Data, frozen=True):
+    variables: dict[str, str] = {}
+    flags: dict[str, str] = {}
+    cmake: dict[str, str] = {}
+    expect: tuple[Expectation, ...] = ()
+
+
+class ReleasePlatform(Data, frozen=True):
+    arch: tuple[str, ...]
+    scripts: tuple[str, ...]
+    pti_script: str = ""
+
+
+class Preparation(Data, frozen=True):
+    folder: str
+    command: tuple[str, ...]
+
+
+class Companion(Data, frozen=True):
+    package: str
+    version: str = ""
+    url: str = ""
+    index: str = ""
+    version_files: tuple[str, ...] = ()
+
+
+class Release(Data, frozen=True):
+    version: str
+    commit: str
+    package: str
+    url: str
+    ops_url: str
+    toolchain: str
+    compilers: str
+    python: str
+    platforms: dict[Platform, ReleasePlatform]
+    checks: str
+    xpu_library: str
+    build_tools: tuple[str, ...]
+    requirements: tuple[str, ...]
+    gigabytes_per_job: float
+    disk_gigabytes: float
+    oldest_gcc: str
+    newest_gcc: str = ""
+    route: Route = "setuptools"
+    overlay: bool = False
+    marker: str = ""
+    builtin: str = ""
+    default_arch: str = "auto"
+    runtime_pins: tuple[str, ...] = ()
+    mkl: tuple[str, ...] = ()
+    system_site_packages: bool = False
+    patches: str = ""
+    prepare: tuple[Preparation, ...] = ()
+    kernel_objects: tuple[str, ...] = ()
+    nested_source: str = ""
+    nested_recipe: str = ""
+    nested_build: str = ""
+    knows_arch_none: bool = False
+    needs_symlinks: bool = False
+    windows_only_gpus: tuple[str, ...] = ()
+    checks_gpu_matrix: bool = False
+    archives: dict[str, str] = {}
+    companions: dict[str, Companion] = {}
+    when: dict[str, Settings] = {}
+
+
+class Gpu(Data, frozen=True, kw_only=True):
+    family: str
+    kind: str = field(name="class")
+    targets: tuple[str, ...]
+    ids: tuple[str, ...]
+    products: tuple[str, ...] = ()
+    since: str = ""
+    integrated: bool = False
+
+
+class Gpus(Data, frozen=True):
+    groups: tuple[str, ...]
+    gpus: tuple[Gpu, ...]

@@ -1,0 +1,85 @@
+"""Addresses and paths: telling them apart, applying mirrors, and the layout of a workdir."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+OPS_FOLDER = "third_party/torch-xpu-ops"
+OPS_PIN = "third_party/xpu.txt"
+
+
+def is_url(text: str) -> bool:
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://|\w[\w.-]*@[\w.-]+:", text))
+
+
+def absolute(text: str, base: Path) -> str:
+    # A Windows path stays one on any host, so that `plan` and `env` can describe a Windows build.
+    if re.match(r"[A-Za-z]:[\\/]", text) and os.name != "nt":
+        return text
+    return os.path.abspath(base / os.path.expanduser(text))
+
+
+def mirrored(address: str, mirrors: Mapping[str, str]) -> str:
+    prefix = max((prefix for prefix in mirrors if address.startswith(prefix)), key=len, default=None)
+    return address if prefix is None else mirrors[prefix] + address.removeprefix(prefix)
+
+
+@dataclass(frozen=True)
+class Layout:
+    workdir: Path
+    cache: Path
+    windows: bool = False
+    checkout: Path | None = None  # with --develop, the user's own tree
+
+    @property
+    def source(self) -> Path:
+        # No version in the name: oneDNN's configure has failed in a folder named like pytorch-2.4.
+        return self.checkout or self.workdir / "pytorch"
+
+    @property
+    def build(self) -> Path:
+        return self.source / "build"
+
+    @property
+    def state(self) -> Path:
+        return self.workdir / "state"
+
+    @property
+    def env(self) -> Path:
+        return self.workdir / "env"
+
+    @property
+    def venv(self) -> Path:
+        return self.workdir / "venv"
+
+    @property
+    def verify(self) -> Path:
+        return self.workdir / "verify"
+
+    @property
+    def dist(self) -> Path:
+        return self.workdir / "dist"
+
+    @property
+    def root(self) -> Path:
+        return self.workdir / "root"
+
+    @property
+    def scratch(self) -> Path:
+        return self.workdir / "scratch"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.workdir / "xpubuild.lock.json"
+
+    def programs(self, venv: Path) -> Path:
+        return venv / ("Scripts" if self.windows else "bin")
+
+    def python(self, venv: Path) -> Path:
+        return self.programs(venv) / ("python.exe" if self.windows else "python")
+
+    def text(self, path: Path) -> str:
+        """A path as the build's platform writes it, which need not be this host."""
+        return str(path).replace("/", "\\") if self.windows else path.as_posix()
