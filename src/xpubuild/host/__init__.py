@@ -1,0 +1,1 @@
+"""Processes, downloads, git, packages, the sandbox and facts about this machine."""

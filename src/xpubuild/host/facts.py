@@ -1,0 +1,96 @@
+"""Finds out what this host is, and which GPUs and driver it has."""
+
+import functools
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from xpubuild.spec.facts import HostFacts
+
+LIBRARY_FOLDERS = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/local/lib")
+_REPOSITORY_FILES = ("etc/apt/sources.list", "etc/apt/sources.list.d/*", "etc/yum.repos.d/*", "etc/zypp/repos.d/*")
+_WSL_POWERSHELL = "/mnt/c/Windows/System32/WindowsPowerShell/v1.0/powershell.exe"
+
+
+@functools.cache
+def host_facts() -> HostFacts:
+    wsl = "microsoft" in platform.release().lower()
+    return HostFacts(
+        identity=identity(),
+        wsl=wsl,
+        home=Path.home(),
+        cache=platformdirs.user_cache_path("xpubuild", appauthor=False),
+        gpu_ids=functools.cache(listed_gpu_ids if wsl or sys.platform == "win32" else sysfs_gpu_ids),
+        driver_stream=functools.cache(driver_stream),
+    )
+
+
+def identity() -> str:
+    if sys.platform == "win32":
+        return f"windows {kernel_version()}"
+    try:
+        release = platform.freedesktop_os_release()
+    except OSError:
+        return sys.platform
+    return f"{release['ID']} {release.get('VERSION_ID', '')}".strip()
+
+
+def kernel_version() -> str:
+    return platform.version() if sys.platform == "win32" else platform.release()
+
+
+def is_root() -> bool:
+    return sys.platform != "win32" and os.geteuid() == 0
+
+
+def sysfs_gpu_ids(root: Path = Path("/")) -> tuple[str, ...]:
+    """Intel's display controllers on the PCI bus, whether or not a driver has bound them."""
+    found = []
+    for device in sorted(root.glob("sys/bus/pci/devices/*")):
+        vendor, kind, number = ((device / name).read_text().strip() for name in ("vendor", "class", "device"))
+        if vendor == "0x8086" and kind.startswith("0x03"):
+            found.append(number.removeprefix("0x").upper())
+    return tuple(found)
+
+
+def listed_gpu_ids() -> tuple[str, ...]:
+    """From Windows' device list; WSL2's own bus shows only a virtual adapter."""
+    powershell = shutil.which("powershell.exe") or _WSL_POWERSHELL
+    query = "(Get-CimInstance Win32_VideoController).PNPDeviceID"
+    try:
+        listing = subprocess.run(
+            [powershell, "-NoProfile", "-Command", query], capture_output=True, stdin=subprocess.DEVNULL, timeout=30
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ()
+    return tuple(re.findall(r"VEN_8086&DEV_([0-9A-F]{4})", listing.stdout.decode(errors="replace").upper()))
+
+
+def has_library(name: str, root: Path = Path("/")) -> bool:
+    return any(os.path.lexists(root / folder / name) for folder in LIBRARY_FOLDERS)
+
+
+def has_driver(root: Path = Path("/")) -> bool:
+    return has_library("libze_intel_gpu.so.1", root) and has_library("libze_loader.so.1", root)
+
+
+def repository_texts(root: Path = Path("/")) -> list[str]:
+    """The package managers' source lists, less comments."""
+    files = (path for pattern in _REPOSITORY_FILES for path in sorted(root.glob(pattern)))
+    readable = (path for path in files if path.suffix in (".list", ".sources", ".repo") and os.access(path, os.R_OK))
+    return [re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace")) for path in readable]
+
+
+def driver_stream(root: Path = Path("/")) -> str | None:
+    if not has_driver(root):
+        return None
+    intel = [text for text in repository_texts(root) if re.search(r"\bunified\b|intel\.com/gpu", text)]
+    if not intel:
+        return ""
+    return "lts" if any("/lts/" in text for text in intel) else "rolling"

@@ -1,0 +1,86 @@
+"""What only Windows has: job objects, the registry, and Visual Studio."""
+
+import ctypes
+import functools
+import os
+import struct
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from xpubuild.spec.recipes import numbers
+
+VSWHERE = r"Microsoft Visual Studio\Installer\vswhere.exe"
+VSWHERE_ARGUMENTS = ("-latest", "-products", "*", "-version", "[17.0,18.0)", "-property", "installationPath")
+
+
+class VisualStudio(NamedTuple):
+    folder: Path
+    toolsets: tuple[str, ...]  # oldest first
+
+    def newest_toolset(self, up_to: str) -> str:
+        fitting = [name for name in self.toolsets if not up_to or numbers(name)[:2] <= numbers(up_to)]
+        return fitting[-1] if fitting else ""
+
+
+@functools.cache
+def visual_studio() -> VisualStudio | None:
+    vswhere = Path(os.environ.get("PROGRAMFILES(X86)", r"C:\Program Files (x86)"), VSWHERE)
+    if not vswhere.is_file():
+        return None
+    found = subprocess.run([vswhere, *VSWHERE_ARGUMENTS, "-utf8"], capture_output=True, stdin=subprocess.DEVNULL)
+    folder = found.stdout.decode(errors="replace").strip()
+    toolsets = sorted((path.name for path in Path(folder, "VC/Tools/MSVC").glob("*")), key=numbers)
+    return VisualStudio(Path(folder), tuple(toolsets)) if folder and toolsets else None
+
+
+@functools.cache
+def end_children_with_this_process() -> None:
+    """Join a job object that kills its members when its one handle, ours, closes."""
+    if sys.platform == "win32":
+        from ctypes import wintypes
+
+        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+        kernel.CreateJobObjectW.restype = wintypes.HANDLE
+        job = wintypes.HANDLE(kernel.CreateJobObjectW(None, None))
+        kill_on_close, breakaway_ok, extended_limit_information = 0x2000, 0x800, 9
+        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION is 144 bytes; only LimitFlags is set.
+        limits = ctypes.create_string_buffer(struct.pack("16xI", kill_on_close | breakaway_ok), 144)
+        this_process = wintypes.HANDLE(-1)
+        if not (
+            kernel.SetInformationJobObject(job, extended_limit_information, limits, len(limits))
+            and kernel.AssignProcessToJobObject(job, this_process)
+        ):
+            raise ctypes.WinError(ctypes.get_last_error())
+
+
+def is_administrator() -> bool:
+    administrator = False
+    if sys.platform == "win32":
+        administrator = bool(ctypes.windll.shell32.IsUserAnAdmin())
+    return administrator
+
+
+def has_long_paths() -> bool:
+    enabled = False
+    if sys.platform == "win32":
+        import winreg
+
+        try:
+            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, r"SYSTEM\CurrentControlSet\Control\FileSystem") as key:
+                enabled = bool(winreg.QueryValueEx(key, "LongPathsEnabled")[0])
+        except OSError:
+            pass
+    return enabled
+
+
+def can_make_symlinks() -> bool:
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            os.symlink(folder, Path(folder, "link"), target_is_directory=True)
+        except OSError:
+            return False
+    return True
