@@ -1,0 +1,1 @@
+"""Planner, checkpoints and executor. Knows nothing of PyTorch."""
