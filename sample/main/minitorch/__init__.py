@@ -1,0 +1,54 @@
+"""A few SYCL kernels behind ctypes."""
+
+import ctypes
+import os
+from pathlib import Path
+
+from .version import __version__  # noqa: F401
+
+
+def _load(name):
+    path = Path(__file__).parent / "lib" / (f"{name}.dll" if os.name == "nt" else f"lib{name}.so")
+    # winmode=0 lets Windows find the SYCL runtime on PATH.
+    return ctypes.CDLL(str(path), winmode=0) if path.exists() else None
+
+
+_host, _xpu = _load("c10"), _load("minitorch_xpu")
+_host.minitorch_host_sum.restype = ctypes.c_float
+if _xpu:
+    _xpu.minitorch_device_name.restype = ctypes.c_char_p
+
+
+def _floats(values):
+    return (ctypes.c_float * len(values))(*values)
+
+
+def host_sum(values):
+    return _host.minitorch_host_sum(_floats(values), len(values))
+
+
+def xpu_is_compiled():
+    return _xpu is not None
+
+
+def device_name():
+    """Empty if SYCL finds no device."""
+    return _xpu.minitorch_device_name().decode().strip()
+
+
+def device_is_gpu():
+    return bool(_xpu.minitorch_device_is_gpu())
+
+
+def prefix_sum(values):
+    """From the nested project."""
+    result = _floats(values)
+    _xpu.minitorch_prefix_sum(result, len(values))
+    return list(result)
+
+
+def run(kernel, values):
+    result = _floats(values)
+    if not _xpu.minitorch_run(kernel.encode(), result, len(values)):
+        raise KeyError(kernel)
+    return list(result)
