@@ -1,0 +1,1 @@
+"""Files that leave the machine: lock file, bundle manifest, SBOM."""

@@ -1,0 +1,108 @@
+"""The lock file: all that went into a build, so that another machine can repeat it."""
+
+import hashlib
+import tarfile
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from xpubuild.errors import UsageError
+from xpubuild.files import MEGABYTE, decode, read_user_bytes
+from xpubuild.formats.pins import Patch, Pin
+
+FORMAT = 1
+NAME = "xpubuild.lock.json"
+CHECKSUMS = "SHA256SUMS"  # in a report archive
+# Room for 200 MB of uncommitted edits, in base64.
+LIMIT = 300 * MEGABYTE
+
+
+class Package(msgspec.Struct, frozen=True, omit_defaults=True):
+    version: str
+    sha256: str = ""
+
+
+class LockedSource(msgspec.Struct, frozen=True, kw_only=True):
+    location: str  # as --source or --xpu-ops takes it
+    remote: str = ""  # where a local checkout came from
+    pin: Pin
+
+
+class LockedRepository(msgspec.Struct, frozen=True):
+    path: str
+    url: str
+    commit: str
+
+
+class LockedToolchain(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    version: str
+    method: str
+    packages: dict[str, Package] = {}
+    checksums: dict[str, str] = {}
+
+
+class Compiler(msgspec.Struct, frozen=True):
+    version: str
+    identity: str
+
+
+class Lock(msgspec.Struct, frozen=True, kw_only=True):
+    """What a stage finds out is absent until that stage has run."""
+
+    format: int = FORMAT
+    version: str
+    options: dict[str, Any]
+    variables: dict[str, str] = {}
+    source: LockedSource
+    ops: LockedSource | None = None
+    repositories: list[LockedRepository] = []
+    source_date_epoch: int | None = None
+    patches: list[Patch] = []
+    toolchain: LockedToolchain | None = None
+    compilers: dict[str, Compiler] = {}
+    host: str = ""
+    driver: str = ""
+    system_packages: dict[str, str] = {}
+    python: str = ""
+    python_packages: dict[str, Package] = {}
+    companions: dict[str, dict[str, str]] = {}
+
+
+def encode(lock: Lock) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(lock)) + b"\n"
+
+
+def read_lock(path: Path) -> Lock:
+    """From a lock file, or from a report archive that holds one."""
+    if path.is_file() and tarfile.is_tarfile(path) and path.stat().st_size:
+        content = _from_report(path)
+    else:
+        content = read_user_bytes(path, "lock file", LIMIT)
+    fix = f"Give the {NAME} from a workdir, or an archive from `xpubuild report`."
+    try:
+        document = msgspec.json.decode(decode(content) or "", type=dict[str, Any])
+        if not isinstance(document.get("format"), int):
+            raise UsageError(f"{path} is not a lock file: it has no `format`.", fix)
+        if document["format"] > FORMAT:
+            raise UsageError(
+                f"{path} has format {document['format']}; this xpubuild reads up to {FORMAT}.", "Upgrade xpubuild."
+            )
+        return msgspec.convert(document, Lock)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path} is not a whole lock file: {error}.", fix) from error
+
+
+def checksums(files: dict[str, bytes]) -> bytes:
+    return "".join(f"{hashlib.sha256(files[name]).hexdigest()}  {name}\n" for name in sorted(files)).encode()
+
+
+def _from_report(archive: Path) -> bytes:
+    from xpubuild.host.archive import read_members
+
+    listed = read_members(archive, [CHECKSUMS]).get(CHECKSUMS, b"")
+    files = read_members(archive, [NAME, *listed.decode(errors="replace").split()[1::2]])
+    if NAME in files and checksums(files) != listed:
+        raise UsageError(f"{archive} was changed after it was made.", f"To use an edited lock, give its {NAME} itself.")
+    return files.get(NAME, b"")

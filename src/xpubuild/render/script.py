@@ -1,0 +1,48 @@
+"""One description of an environment, as a script for bash, PowerShell or cmd."""
+
+from dataclasses import dataclass, field
+
+from xpubuild.errors import UsageError
+from xpubuild.files import short_digest
+from xpubuild.host.windows import VSWHERE, VSWHERE_ARGUMENTS
+from xpubuild.render.templates import render
+
+SHELLS = {"bash": "sh", "powershell": "ps1", "cmd": "bat"}
+
+
+@dataclass(frozen=True)
+class Script:
+    title: str
+    windows: bool
+    toolchain_scripts: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    # Folders for PATH and its like; the toolchain's scripts and the user have entries there too.
+    first: dict[str, list[str]] = field(default_factory=dict)
+    last: dict[str, list[str]] = field(default_factory=dict)
+    needs_msvc: bool = False
+    visual_studio: str = ""  # if empty, the script asks vswhere
+    toolset: str = ""
+
+    def text(self, shell: str) -> str:
+        separator = ";" if self.windows or shell == "cmd" else ":"
+        for name, folders in (*self.first.items(), *self.last.items()):
+            for folder in folders:
+                if separator in folder:
+                    raise UsageError(
+                        f"{folder} cannot stand in {name}, where `{separator}` separates folders.",
+                        "Choose a path without it.",
+                    )
+        text = render(
+            f"env.{SHELLS[shell]}",
+            **vars(self),
+            separator=separator,
+            # Intel's scripts fail or complain when sourced twice.
+            loaded=short_digest(self.toolchain_scripts, self.needs_msvc, self.toolset),
+            script_id=short_digest(list(self.first.items()), list(self.last.items())),
+            vswhere=VSWHERE,
+            vswhere_arguments=VSWHERE_ARGUMENTS,
+        )
+        if shell == "cmd":
+            return text.replace("\n", "\r\n")
+        # Windows PowerShell reads a file without a byte order mark in the ANSI code page.
+        return text if shell == "bash" or text.isascii() else "\ufeff" + text

@@ -1,0 +1,33 @@
+"""Renders the files in templates/."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from xpubuild.files import DATA
+from xpubuild.render import quoting
+
+if TYPE_CHECKING:
+    import jinja2
+
+TEMPLATES = DATA / "templates"
+
+
+@functools.cache
+def _environment() -> "jinja2.Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=jinja2.select_autoescape(["html.j2", "xml.j2"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    for quote in (quoting.sh, quoting.powershell, quoting.cmd, quoting.cmd_call, quoting.cmake, quoting.code_block):
+        environment.filters[quote.__name__] = quote
+    return environment
+
+
+def render(name: str, **values: object) -> str:
+    return _environment().get_template(f"{name}.j2").render(values)
