@@ -1,0 +1,1 @@
+"""Compiler and ocloc caches."""

@@ -1,0 +1,127 @@
+"""Puts the launcher into a workdir, and sets ccache up for all four kinds of work."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from xpubuild.cache import launcher
+from xpubuild.cache.identity import Program
+from xpubuild.files import remove, update_file
+from xpubuild.host.machine import Machine
+from xpubuild.render.templates import render
+from xpubuild.spec.build_spec import BuildSpec
+from xpubuild.spec.places import Layout
+
+# Raise this when the launcher changes what a cached result holds.
+REVISION = 1
+KINDS = {"host": "host C++", "kernel": "SYCL kernels", "nested": "oneDNN", "link": "device links", "aot": "AOT images"}
+
+
+def wrappers_folder(layout: Layout) -> Path:
+    return layout.env / "wrappers"
+
+
+def sycl_wrapper(spec: BuildSpec) -> Path | None:
+    if spec.toolchain is None or (spec.windows and not spec.strips_aot):
+        return None
+    return wrappers_folder(spec.layout) / ("sycl.exe" if spec.windows else "sycl")
+
+
+def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, Program], ccache: Path | None) -> None:
+    layout, folder = spec.layout, wrappers_folder(spec.layout)
+    _statistics(layout).mkdir(parents=True, exist_ok=True)
+    if not sycl_wrapper(spec):
+        return
+    files = [file for program in programs.values() for file in program.files]
+    config = {
+        "revision": REVISION,
+        "sycl": programs["sycl"].path,
+        "ocloc": programs["ocloc"].path,
+        "strip_aot": spec.strips_aot,
+        "ccache": str(ccache or ""),
+        "base": str(layout.checkout or layout.workdir),
+        "source": str(layout.source),
+        "statistics": str(_statistics(layout)),
+        "identities": {name: program.identity for name, program in programs.items()},
+        "stamps": {file: launcher.stamp(str(machine.path(Path(file)))) for file in files},
+    }
+    update_file(folder / "launcher.json", json.dumps(config, indent=1))
+    update_file(folder / "launcher.py", Path(launcher.__file__).read_text(encoding="utf-8"))
+    python = layout.python(layout.venv)
+    if spec.windows:
+        _make_exe(folder, python)
+        return
+    for name in ("sycl", "nested", "inner", "aot/ocloc"):
+        update_file(folder / name, render("wrapper.sh", python=python, folder=folder, mode=Path(name).name), 0o755)
+
+
+def _make_exe(folder: Path, python: Path) -> None:
+    """A batch file would cut the device link's long command line at 8191 characters."""
+    from distlib.scripts import ScriptMaker
+
+    maker = ScriptMaker(None, str(folder))
+    maker.executable, maker.variants, maker.clobber = f'"{python}"', {""}, True
+    # The .exe is the script, so Python does not look for modules beside it.
+    maker.script_template = "import os, sys\nsys.path.insert(0, os.path.dirname(sys.path[0]))\n" + maker.script_template
+    maker.make("sycl = launcher:sycl_main")
+
+
+def cache_variables(spec: BuildSpec, ccache: Path | None, distcc: Path | None) -> dict[str, str]:
+    layout, options = spec.layout, spec.options
+    variables: dict[str, str] = {}
+    if sycl_wrapper(spec) and not spec.windows:
+        # Only a nested CMake project takes these; the CMake include overrides them for PyTorch itself.
+        nested = layout.text(wrappers_folder(layout) / "nested")
+        variables |= {"CMAKE_C_COMPILER_LAUNCHER": nested, "CMAKE_CXX_COMPILER_LAUNCHER": nested}
+    if distcc:
+        variables |= {"DISTCC_HOSTS": options.distcc, "DISTCC_DIR": layout.text(layout.env)}
+    if not ccache:
+        return variables
+    # In our own copy of the source nobody edits a header during its compile, so a new one can be trusted.
+    sloppiness = "locale" if options.develop else "locale,include_file_ctime,include_file_mtime"
+    return {
+        **variables,
+        # ccache stays the launcher, so that turning it off and on changes no command and rebuilds nothing.
+        **({"CCACHE_DISABLE": "1"} if options.no_compiler_cache else {}),
+        **({"CCACHE_PREFIX": layout.text(distcc)} if distcc else {}),
+        "CCACHE_DIR": layout.text(layout.cache / "ccache"),
+        "CCACHE_MAXSIZE": options.cache_size.replace(" ", "").removesuffix("B"),
+        "CCACHE_BASEDIR": layout.text(layout.checkout or layout.workdir),
+        "CCACHE_DEPEND": "1",
+        "CCACHE_COMPILERCHECK": "content",
+        "CCACHE_SLOPPINESS": sloppiness,
+        "CCACHE_STATSLOG": layout.text(_statistics(layout) / "host.log"),
+    }
+
+
+def secret_variables(spec: BuildSpec) -> dict[str, str]:
+    """The address may hold a password, so it is written to no script or log."""
+    address = spec.options.remote_cache
+    # ccache called it secondary storage before 4.7.
+    return {"CCACHE_REMOTE_STORAGE": address, "CCACHE_SECONDARY_STORAGE": address} if address else {}
+
+
+def distcc_slots(hosts: str) -> int:
+    remote = [host for host in hosts.split() if not host.startswith(("-", "+", "localhost"))]
+    # Four is distcc's own default for a host.
+    return sum(int(limit[1]) if (limit := re.search(r"/(\d+)", host)) else 4 for host in remote)
+
+
+def _statistics(layout: Layout) -> Path:
+    return layout.env / "statistics"
+
+
+def reset_statistics(layout: Layout) -> None:
+    for kind in KINDS:
+        remove(_statistics(layout) / f"{kind}.log")
+
+
+def read_statistics(layout: Layout) -> dict[str, dict[str, int]]:
+    statistics = {}
+    for kind in KINDS:
+        if (log := _statistics(layout) / f"{kind}.log").is_file():
+            counters = log.read_text(errors="replace").splitlines()
+            hits = counters.count("direct_cache_hit") + counters.count("preprocessed_cache_hit")
+            statistics[kind] = {"hits": hits, "misses": counters.count("cache_miss")}
+    return statistics
