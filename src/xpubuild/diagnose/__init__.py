@@ -1,0 +1,1 @@
+"""Host checks and the log explainer."""
