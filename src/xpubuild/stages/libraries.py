@@ -1,0 +1,26 @@
+"""Asks the dynamic loader what a package's libraries need."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from xpubuild.host.machine import Machine
+
+
+def shared_libraries(folder: Path) -> list[Path]:
+    def is_elf(path: Path) -> bool:
+        with path.open("rb") as file:
+            return file.read(4) == b"\x7fELF"
+
+    return sorted(path for path in folder.rglob("*.so*") if path.is_file() and is_elf(path))
+
+
+def needs(machine: Machine, libraries: Sequence[Path], env: Mapping[str, str]) -> dict[str, Path | None]:
+    """Every library that these need, directly or not, and where it is found."""
+    if not libraries:
+        return {}
+    listing = machine.capture(["ldd", *map(str, libraries)], {**env, "LC_ALL": "C"}).everything
+    found: dict[str, Path | None] = {
+        name: Path(path) for name, path in re.findall(r"(?m)^\s+(\S+) => (/.*) \(0x", listing)
+    }
+    return found | dict.fromkeys(re.findall(r"(?m)^\s+(\S+) => not found", listing))
