@@ -1,0 +1,32 @@
+"""xpubuild never orders by file time, but ninja does: after the clock has jumped back it would take a new
+edit for an old one, or rerun CMake without end."""
+
+import os
+
+from xpubuild.host.tree import files_in
+from xpubuild.spec.places import Layout
+
+# More than a file system's granularity, or an ordinary correction of the clock.
+_SLACK_NS = 5 * 10**9
+
+
+def follow_clock_back(layout: Layout) -> bool:
+    """Moves all the build's file times back together, which keeps their order. True if that was needed."""
+    if not layout.state.is_dir():
+        return False
+    # By the file system's own clock, which on a network drive is not this host's.
+    probe = layout.state / "now"
+    probe.write_bytes(b"now")
+    now = probe.stat().st_mtime_ns
+    written = [*layout.state.glob("*.json"), *layout.build.glob(".ninja_log")]
+    ahead = max((path.stat().st_mtime_ns for path in written), default=now) - now
+    if ahead < _SLACK_NS:
+        return False
+    # With --develop the source's times are the user's, so only the build tree's are moved.
+    tree = layout.build if layout.checkout else layout.source
+    for folder in (tree, layout.env, layout.venv, layout.state):
+        for path in (folder / name for name in files_in(folder)):
+            if not path.is_symlink():
+                earlier = max(0, path.stat().st_mtime_ns - ahead - _SLACK_NS)
+                os.utime(path, ns=(earlier, earlier))
+    return True
