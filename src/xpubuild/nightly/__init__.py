@@ -1,0 +1,1 @@
+"""Unattended matrix builds and their publishing."""

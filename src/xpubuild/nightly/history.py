@@ -1,0 +1,102 @@
+"""The published folder's memory: one small file for each night and cell, so that shards merge by copying."""
+
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+
+from xpubuild.diagnose.explain import Finding
+from xpubuild.engine.checkpoints import refuse_newer
+from xpubuild.errors import UsageError
+from xpubuild.files import write_atomically
+from xpubuild.spec.recipes import numbers
+
+T = TypeVar("T")
+FORMAT = 1
+# Not a hidden file: CI systems leave those out of artifacts.
+MARKER = "xpubuild-nightly.txt"
+State = Literal["passed", "unchanged", "failed", "timeout"]
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    night: str  # YYYYMMDD, then .2 and so on for further runs that day
+    cell: str
+    axes: dict[str, str]
+    state: State
+    commit: str = ""
+    inputs: str = ""  # a digest of all that decides the wheel
+    seconds: float = 0.0
+    hit_rate: float | None = None
+    wheel_bytes: int | None = None
+    # Paths within the published folder.
+    wheels: list[str] = []
+    lock: str = ""
+    log: str = ""
+    stage: str = ""
+    error: str = ""
+    findings: list[Finding] = []
+    commits: list[tuple[str, str]] = []  # since the cell last passed
+    bisect: str = ""
+
+    @property
+    def good(self) -> bool:
+        return self.state in ("passed", "unchanged")
+
+
+class Night(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    refs: dict[str, str] = {}
+
+
+class History:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def refuse_foreign(self) -> None:
+        occupied = self.folder.exists() and (
+            not self.folder.is_dir() or any(path.name != "lost+found" for path in self.folder.iterdir())
+        )
+        if occupied and not (self.folder / MARKER).is_file():
+            raise UsageError(
+                f"{self.folder} is not empty, and xpubuild did not make it.", "Give `publish` a new or empty folder."
+            )
+
+    def claim(self) -> None:
+        self.refuse_foreign()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / MARKER).write_text(
+            "`xpubuild nightly` writes this folder, and deletes old wheels and logs from it.\n"
+        )
+
+    def nights(self) -> list[str]:
+        return sorted((path.parent.name for path in self.folder.glob("nights/*/night.json")), key=numbers)
+
+    def cell_folder(self, night: str, cell: str) -> Path:
+        return self.folder / "nights" / night / cell
+
+    def records(self) -> list[Record]:
+        """Oldest first."""
+        files = self.folder.glob("nights/*/*/record.json")
+        found = [record for file in files if (record := self._read(file, Record))]
+        return sorted(found, key=lambda record: (numbers(record.night), record.cell))
+
+    def add(self, record: Record) -> None:
+        write_atomically(
+            self.cell_folder(record.night, record.cell) / "record.json",
+            msgspec.json.format(msgspec.json.encode(record)),
+        )
+
+    def night(self, name: str) -> Night:
+        return self._read(self.folder / "nights" / name / "night.json", Night) or Night()
+
+    def store_night(self, name: str, night: Night) -> None:
+        write_atomically(self.folder / "nights" / name / "night.json", msgspec.json.format(msgspec.json.encode(night)))
+
+    def _read(self, file: Path, kind: type[T]) -> T | None:
+        try:
+            content = file.read_bytes()
+            refuse_newer(content, file, FORMAT)
+            return msgspec.json.decode(content, type=kind)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
