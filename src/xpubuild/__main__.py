@@ -1,0 +1,3 @@
+from xpubuild.cli.program import main
+
+main()

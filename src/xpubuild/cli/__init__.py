@@ -1,0 +1,1 @@
+"""Thin invoke tasks, and the one place where errors become exit codes."""

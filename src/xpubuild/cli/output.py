@@ -1,0 +1,123 @@
+"""Everything that reaches the terminal. A closed terminal or pipe must not stop a build."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import sys
+import textwrap
+from typing import TextIO
+
+from xpubuild.errors import XpubuildError
+from xpubuild.files import printable
+from xpubuild.redact import without_credentials
+
+_wants_json = False
+_document_printed = False
+_unfinished: dict[str, object] = {}
+
+
+def start(wants_json: bool) -> None:
+    global _wants_json
+    _wants_json = wants_json
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+
+
+def wants_json() -> bool:
+    return _wants_json
+
+
+def _write(stream: TextIO, text: str) -> None:
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def say(text: str = "") -> None:
+    _write(sys.stderr if _wants_json else sys.stdout, printable(without_credentials(text)) + "\n")
+
+
+def complain(text: str) -> None:
+    _write(sys.stderr, printable(without_credentials(text)) + "\n")
+
+
+def raw(content: bytes) -> bool:
+    """False once nobody is reading."""
+    try:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return False
+    return True
+
+
+def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
+    """Folded for a terminal only: logs and scripts are better off with whole lines."""
+    rest = " " * len(first) if rest is None else rest
+    width = shutil.get_terminal_size().columns - 1 if sys.stderr.isatty() else 10**6
+    lines: list[str] = []
+    for line in text.split("\n"):
+        indent = line[: len(line) - len(line.lstrip())]
+        wrapper = textwrap.TextWrapper(
+            width, rest if lines else first, rest + indent, break_long_words=False, break_on_hyphens=False
+        )
+        lines += wrapper.wrap(line) or [""]
+    return "\n".join(lines)
+
+
+def error(problem: XpubuildError) -> None:
+    complain(wrapped(problem.message, "error: ", "  "))
+    if problem.fix:
+        complain(wrapped(problem.fix, "  fix: "))
+
+
+def document(value: object) -> None:
+    import msgspec
+
+    def scrubbed(item: object) -> object:
+        if isinstance(item, dict):
+            return {key: scrubbed(inner) for key, inner in item.items()}
+        if isinstance(item, list | tuple):
+            return [scrubbed(inner) for inner in item]
+        return without_credentials(item) if isinstance(item, str) else item
+
+    global _document_printed
+    _document_printed = True
+    _write(sys.stdout, json.dumps(scrubbed(msgspec.to_builtins(value, enc_hook=str)), indent=2) + "\n")
+
+
+def document_if_none(value: object) -> None:
+    if _wants_json and not _document_printed:
+        document(value)
+
+
+def if_unfinished(**keys: object) -> None:
+    _unfinished.update(keys)
+
+
+def unfinished(status: str, **keys: object) -> None:
+    document_if_none({"status": status, **_unfinished, **keys})
+
+
+def ask(question: str, items: list[str]) -> bool | None:
+    complain(f"{question}:")
+    for item in items:
+        complain(wrapped(item, "  - "))
+    if not (sys.stdin and sys.stdin.isatty()):
+        return None
+    _write(sys.stderr, "Go on? [y/N] ")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes = round(seconds) // 60
+    return f"{minutes} min {round(seconds) % 60:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"

@@ -1,0 +1,49 @@
+"""The `xpubuild` console script."""
+
+import sys
+
+from invoke import Collection, Program
+
+from xpubuild.cli import output
+from xpubuild.cli.catalog import collection
+from xpubuild.errors import UsageError, nearest
+
+_USEFUL_CORE_FLAGS = ("help", "version", "dry", "list", "complete", "print-completion-script")
+
+
+class Xpubuild(Program):
+    def print_version(self) -> None:
+        from importlib.metadata import version
+
+        print(f"xpubuild {version('xpubuild')}")
+
+    def print_help(self) -> None:
+        print(
+            f"Usage: {self.binary} TASK [--FLAG ...]\n\nBuild PyTorch for Intel GPUs. "
+            f"`{self.binary} TASK --help` lists a task's flags.\n"
+        )
+        self.print_columns(self._make_pairs(self.collection))
+
+    def print_task_help(self, name: str) -> None:
+        task = self.collection[name]
+        print(f"Usage: {self.binary} {name} [--FLAG ...] [--dry]\n\n{task.__doc__}\n")
+        self.print_columns(
+            [(f"--{flag.name}{'' if flag.kind == 'switch' else ' VALUE'}", flag.help) for flag in task.flags]
+        )
+
+
+def main(namespace: Collection | None = None, binary: str = "xpubuild") -> None:
+    namespace = namespace or collection()
+    words = sys.argv[1:]
+    dry = words[:1] in (["--dry"], ["-R"])
+    first, *rest = words[dry:] or ["--help"]
+    if first in namespace.tasks and not {"--help", "-h"} & set(rest[:1] + rest[-1:]):
+        # Straight to the task: invoke would answer a wrong flag with exit code 1, and without advice.
+        sys.exit(namespace[first].run({}, dry, rest))
+    if first not in namespace.tasks and first.lstrip("-").partition("=")[0] not in (*_USEFUL_CORE_FLAGS, "h", "V", "l"):
+        output.error(UsageError(f"There is no task `{first}`.", nearest(first, namespace.tasks)))
+        sys.exit(UsageError.exit_code)
+    argv = [first, "--help"] if first in namespace.tasks else words if first.startswith("-") and words else ["--help"]
+    Xpubuild(namespace=namespace, name="xpubuild", binary=binary, binary_names=[binary], version="-").run(
+        [binary, *argv]
+    )

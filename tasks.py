@@ -1,0 +1,29 @@
+"""xpubuild's tasks for `invoke` and `./invokew`: those of the console script, and the development ones."""
+
+from xpubuild.cli.catalog import collection
+from xpubuild.cli.task import Command
+from xpubuild.spec.flags import Flag
+
+namespace = collection(
+    Command(
+        "test",
+        "Run the tests.",
+        "developing.test",
+        (
+            Flag("only", "Only those that match this pytest -k expression."),
+            Flag("long", "With the long fault campaign.", "switch"),
+        ),
+    ),
+    Command("lint", "Run ruff, mypy and import-linter.", "developing.lint", ()),
+    Command(
+        "bench",
+        "Measure speed and memory beside their baselines.",
+        "developing.bench",
+        (Flag("only", "Only this case. Repeatable.", "list"),),
+    ),
+)
+
+if __name__ == "__main__":
+    from xpubuild.cli.program import main
+
+    main(namespace, "invokew")
