@@ -1,0 +1,41 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import download, real_tree, sample, streams
+from benchmarks.figure import Figure
+
+
+def downloads(_folder):
+    measured = download.measure()
+    yield Figure("2 GB download killed at 90%: share fetched again", measured["refetched_fraction"], at_most=0.11)
+    yield Figure("2 GB download: peak memory, MB", measured["peak_memory_mb"], at_most=100)
+
+
+CASES = {
+    "sample": sample.measure,
+    "flood": streams.flood,
+    "explain": streams.explain,
+    "download": downloads,
+    "real": real_tree.measure,
+}
+
+
+def main(names):
+    if unknown := set(names) - CASES.keys():
+        sys.exit(f"There is no case {unknown.pop()}. Choose from: {', '.join(CASES)}.")
+    missed = False
+    for name in names or CASES:
+        folder = Path(tempfile.mkdtemp(prefix="xpubuild-bench-", dir=os.environ.get("BENCH_FOLDER")))
+        try:
+            for figure in CASES[name](folder):
+                print(figure, flush=True)
+                missed |= not figure.holds
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    return int(missed)
+
+
+sys.exit(main(sys.argv[1:]))

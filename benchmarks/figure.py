@@ -1,0 +1,52 @@
+import resource
+import statistics
+import time
+from dataclasses import dataclass
+
+from harness import sh
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    detail: str = ""
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def holds(self):
+        return (self.at_least is None or self.value >= self.at_least) and (
+            self.at_most is None or self.value <= self.at_most
+        )
+
+    def __str__(self):
+        target = f">= {self.at_least:g}" if self.at_most is None else f"<= {self.at_most:g}"
+        return (
+            f"{'ok' if self.holds else 'MISSED':<7}{self.name}: {self.value:.3g} (target {target}) {self.detail}"
+        ).rstrip()
+
+
+def timed(work):
+    """Wall seconds, and the CPU seconds of all the processes that it waited for."""
+
+    def cpu():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    wall, before = time.perf_counter(), cpu()
+    work()
+    return time.perf_counter() - wall, cpu() - before
+
+
+def no_change(tool, label):
+    """Taking turns, so that a busy moment slows both."""
+    invoke = (tool.program[0], "-m", "invoke", "--version")
+    pairs = [(timed(lambda: tool.run("build"))[0], timed(lambda: sh(*invoke))[0]) for _ in range(11)]
+    ours, baseline = map(statistics.median, zip(*pairs, strict=True))
+    return Figure(
+        f"{label}, nothing changed: build / invoke --version",
+        ours / baseline,
+        f"{ours:.2f} s / {baseline:.2f} s",
+        at_most=2,
+    )

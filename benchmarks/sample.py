@@ -1,0 +1,132 @@
+"""The sample, with real icpx and a stand-in ocloc: upstream's way has no build without AOT."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+from harness import Tool, edit, free_port, listening, processes_in, sh, stand_in_ocloc, wait_for
+
+from benchmarks.figure import Figure, no_change, timed
+from xpubuild.host.builtin import sample_repositories
+from xpubuild.pipeline.cache_folder import claim_cache
+
+
+def hit_share(label, result):
+    hits, misses = (sum(kind[name] for kind in result["cache"].values()) for name in ("hits", "misses"))
+    return Figure(
+        f"{label}: hits, %",
+        100 * hits / (hits + misses),
+        f"{result['cache']['kernel']['hits']} of 6 kernels",
+        at_least=95,
+    )
+
+
+def measure(folder):
+    cache, calls, port = folder / "cache", stand_in_ocloc(folder / "bin"), free_port()
+    claim_cache(cache)
+    ops = shutil.copytree(sample_repositories(cache) / "ops", folder / "ops")
+    flags = ("--source", "sample", "--xpu-ops", ops, "--arch", "pvc", "--jobs", "2")
+    env = {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
+    first, second = (Tool(folder / name, cache, flags, env) for name in ("first", "second-workdir"))
+    with subprocess.Popen(
+        ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], stdout=subprocess.DEVNULL
+    ) as redis:
+        try:
+            wait_for(lambda: listening(port))
+            remote = ("--remote-cache", f"redis://127.0.0.1:{port}")
+            yield from resume(first, remote)
+            yield from warm(first, folder)
+            yield hit_share("A second workdir", second.build("--until", "compile"))
+            shutil.rmtree(cache / "ccache")
+            second.run("clean")
+            yield hit_share("An empty local cache, through Redis", second.build("--until", "compile", *remote))
+            yield from one_kernel_changed(second, ops, calls, remote)
+        finally:
+            redis.terminate()
+    yield real_ocloc(first)
+    first.flags, first.env = ("--source", "sample", "--device", "cpu"), {}
+    first.build()
+    yield no_change(first, "Sample")
+
+
+def resume(tool, remote):
+    def finished():
+        log = tool.work / "pytorch/build/.ninja_log"
+        names = [line.split("\t")[3] for line in log.read_text().splitlines()[1:]] if log.exists() else []
+        return {name: (log.parent / name).stat().st_mtime_ns for name in names if name.endswith(".cpp.o")}
+
+    with tool.start("build", "--yes", *tool.flags, *remote) as build:
+        wait_for(lambda: sum("generated" in name for name in finished()) >= 4, 900)
+        os.kill(build.pid, signal.SIGKILL)
+    wait_for(lambda: not processes_in(tool.work))
+    before, started = finished(), time.perf_counter()
+    with tool.start("build", *tool.flags, *remote):
+        wait_for(lambda: any(process.info["cmdline"][0].endswith("ninja") for process in processes_in(tool.work)))
+        yield Figure("Resume after SIGKILL: seconds until ninja runs", time.perf_counter() - started, at_most=3)
+    again = len(before.items() - finished().items())
+    yield Figure("Resume after SIGKILL: finished objects compiled again", again, f"of {len(before)}", at_most=0)
+
+
+def warm(tool, folder):
+    tool.run("clean")
+    baseline = shutil.copytree(tool.work / "pytorch", folder / "baseline")
+    ours = next(stage["seconds"] for stage in tool.build("--until", "compile")["stages"] if stage["name"] == "compile")
+    toolchain = tool.cache / "toolchains/dpcpp-2024.2.1"
+    env = {
+        "PATH": f"{tool.work}/venv/bin:{folder}/bin:/usr/bin:/bin:{toolchain}/bin",
+        "CMPLR_ROOT": str(toolchain),
+        "LD_LIBRARY_PATH": str(toolchain / "sycl-runtime"),
+        "CCACHE_DIR": str(folder / "baseline-cache"),
+        "TORCH_XPU_ARCH_LIST": "pvc",
+        "MAX_JOBS": "2",
+    }
+    for _ in ("to warm its ccache", "to be measured"):
+        shutil.rmtree(baseline / "build", ignore_errors=True)
+        # Less its configure, as ours is.
+        sh("python", "setup.py", "build", "--cmake-only", cwd=baseline, env=env)
+        seconds = timed(lambda: sh("python", "setup.py", "bdist_wheel", cwd=baseline, env=env))[0]
+    yield Figure("Warm rebuild: baseline / compile", seconds / ours, f"{seconds:.1f} s / {ours:.1f} s", at_least=10)
+
+
+def one_kernel_changed(tool, ops, calls, remote):
+    def images(work):
+        calls.write_text("")
+        work()
+        return len(calls.read_text().split())
+
+    edit(ops / "src/kernels/Negate.cpp", "-input", "-2 * input")
+    ours = images(lambda: tool.build("--until", "compile", *remote))
+    device_object = next(tool.work.glob("pytorch/build/**/*device_obj.o"))
+    cached = device_object.read_bytes()
+    device_object.unlink()
+    uncached = images(lambda: tool.build("--until", "compile", "--redo", "compile", "--no-compiler-cache"))
+    yield Figure(
+        "One kernel changed: images compiled by ocloc", ours, f"an uncached link compiles {uncached}", at_most=1
+    )
+    yield Figure(
+        "One kernel changed: the link equals an uncached one", device_object.read_bytes() == cached, at_least=1
+    )
+
+
+def real_ocloc(tool):
+    tool.env = {}
+    tool.build("--until", "env", "--redo", "env")
+    folder, statistics = tool.work / "probe", tool.work / "env/statistics/aot.log"
+    (folder / "k.cl").write_text("kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }\n")
+    sh("ocloc", "-file", "k.cl", "-device", "pvc", "-output", "k", "-output_no_suffix", cwd=folder)
+    statistics.unlink(missing_ok=True)
+    for name in "ab":
+        tool.run(
+            "shell",
+            "--command",
+            f"cd ../probe; ../env/wrappers/aot/ocloc -output {name} -file "
+            "k.spv -output_no_suffix -spirv_input -device pvc",
+        )
+    equal = (folder / "a").read_bytes() == (folder / "b").read_bytes()
+    return Figure(
+        "Real ocloc, twice: hits with equal output",
+        statistics.read_text().count("direct_cache_hit") * equal,
+        at_least=1,
+    )

@@ -1,0 +1,147 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from harness import ROOT, Tool, git, require, sh, unavailable
+
+from xpubuild.host.builtin import sample_repositories
+from xpubuild.host.facts import host_facts
+from xpubuild.pipeline.cache_folder import claim_cache
+from xpubuild.spec import recipes
+
+# Two workers take whole files in this order, so the longest go first and the run ends evenly.
+LONGEST_FIRST = [
+    "real_pytorch",
+    "sample",
+    "provisioning",
+    "caches",
+    "reproducing",
+    "nightly",
+    "windows",
+    "releases",
+    "faults",
+]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the long fault campaign")
+
+
+def pytest_collection_modifyitems(items):
+    order = {f"test_{name}": place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """One folder for all workers. TESTS_KEEP names one that outlasts the run, which spares the cold builds."""
+    base = tmp_path_factory.getbasetemp()
+    folder = Path(
+        os.environ.get("TESTS_KEEP") or (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def once(shared):
+    def make(name, fill):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / f"{name}.done").exists():
+                shutil.rmtree(shared / name, ignore_errors=True)
+                fill(shared / name)
+                (shared / f"{name}.done").touch()
+        return shared / name
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def cache(shared):
+    claim_cache(shared / "cache")
+    return shared / "cache"
+
+
+@pytest.fixture(scope="session")
+def can_build():
+    require("git", "g++", "make")
+    host = host_facts()
+    distro = recipes.distro_for(host.identity, host.wsl)
+    if distro is None or distro.toolchain != "conda":
+        unavailable("building on the host is tested on Debian, whose recipe needs nothing from Intel")
+    if sh("dpkg", "--status", *distro.packages, check=False).returncode:
+        unavailable(f"one of {', '.join(distro.packages)} is not installed, and tests do not change the host")
+
+
+@pytest.fixture(scope="session")
+def toolchain(can_build, cache, once):
+    require("micromamba", "ccache")
+    once("toolchain", lambda folder: Tool(folder, cache, ("--source", "sample")).build("--until", "toolchain"))
+    return cache / "toolchains" / "dpcpp-2024.2.1"
+
+
+@pytest.fixture
+def tool(tmp_path):
+    """With a cache of its own, and nothing built."""
+    return Tool(tmp_path / "user", tmp_path / "cache")
+
+
+@pytest.fixture(scope="session")
+def copy_sample(cache):
+    require("git")
+
+    def copy(folder):
+        """The sample's repositories side by side, with the submodules of `main` checked out."""
+        shutil.copytree(sample_repositories(cache), folder)
+        git(folder / "main", "submodule", "update", "--init", "--recursive")
+        return folder
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def torch_251_wheel(once):
+    # The smallest of that release's wheels; the Python sources are the same in all.
+    flags = ["--no-deps", "--only-binary=:all:", "--platform=macosx_11_0_arm64", "--python-version=3.11"]
+    folder = once(
+        "torch-2.5.1",
+        lambda folder: sh(sys.executable, "-m", "pip", "download", *flags, "--dest", folder, "torch==2.5.1"),
+    )
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def own_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    sh(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def conda_programs(once):
+    require("micromamba")
+    create = [
+        "micromamba",
+        "create",
+        "--yes",
+        "--quiet",
+        "--channel",
+        "conda-forge",
+        "powershell",
+        "actionlint",
+        "--prefix",
+    ]
+    return once("programs", lambda folder: sh(*create, folder))
+
+
+@pytest.fixture(scope="session")
+def powershell(conda_programs):
+    def run(command, **env):
+        quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+        env = {**os.environ, **quiet, "DOTNET_ROOT": str(conda_programs / "lib/dotnet"), **env}
+        return sh(conda_programs / "bin/pwsh", "-NoProfile", "-NonInteractive", "-Command", command, env=env).stdout
+
+    return run

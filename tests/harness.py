@@ -1,0 +1,193 @@
+"""Drives xpubuild as users do, through its command line."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+import pytest
+import tomli_w
+
+ROOT = Path(__file__).resolve().parent.parent
+STAGES = ["system", "source", "patch", "toolchain", "python", "env", "probe", "configure", "compile", "wheel", "verify"]
+# No test may reach these: each is mapped to a folder that does not exist, unless the test maps it itself.
+FAR_SERVERS = [
+    "https://github.com/",
+    "https://repositories.intel.com/",
+    "https://apt.repos.intel.com/",
+    "https://yum.repos.intel.com/",
+    "https://registrationcenter-download.intel.com/",
+    "https://download.pytorch.org/",
+]
+GIT_IDENTITY = {
+    f"GIT_{role}_{name}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for name, value in (("NAME", "xpubuild"), ("EMAIL", "tests@xpubuild.invalid"))
+}
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            unavailable(f"{program} is not installed")
+
+
+def require_root():
+    if os.geteuid() or not shutil.which("unshare") or sh("unshare", "--mount", "--net", "true", check=False).returncode:
+        unavailable("this needs root, with the right to make namespaces and mounts")
+
+
+def sh(*argv, check=True, **options):
+    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, errors="replace", **options)
+    assert not (check and done.returncode), f"{argv}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+    return done
+
+
+def git(folder, *arguments):
+    command = ["git", "-c", "protocol.file.allow=always", "-C", folder, *arguments]
+    return sh(*command, env={**os.environ, **GIT_IDENTITY}).stdout.strip()
+
+
+def commit(folder, subject="A change"):
+    git(folder, "add", "--all")
+    git(folder, "commit", "--quiet", "--allow-empty", "--message", subject)
+    return git(folder, "rev-parse", "HEAD")
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+    return path
+
+
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def processes_in(folder):
+    """Live processes that name `folder` or work inside it."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "cwd", "status"])
+        if process.info["status"] != psutil.STATUS_ZOMBIE
+        and str(folder) in " ".join([*(process.info["cmdline"] or ()), process.info["cwd"] or ""])
+    ]
+
+
+def snapshot(folder):
+    return {path: (path.lstat().st_size, path.lstat().st_mtime_ns) for path in folder.rglob("*")}
+
+
+@dataclass
+class Tool:
+    """xpubuild in one folder, with flags that every build and plan gets."""
+
+    folder: Path
+    cache: Path
+    flags: tuple = ()
+    env: dict = field(default_factory=dict)
+    program: tuple = (sys.executable, "-m", "xpubuild")
+
+    def __post_init__(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.work = self.folder / "work"
+        self.settings()
+
+    def settings(self, mirrors=None, **values):
+        dead_ends = {server: str(self.folder / "unreachable") for server in FAR_SERVERS}
+        table = {**values, "mirrors": {**dead_ends, **{key: str(to) for key, to in (mirrors or {}).items()}}}
+        (self.folder / "xpubuild.toml").write_text(tomli_w.dumps(table))
+
+    def options(self):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("XPUBUILD_")}
+        env = {**inherited, "XPUBUILD_CACHE_DIR": str(self.cache), **self.env}
+        return {"cwd": self.folder, "env": env}
+
+    def run(self, *words, code=0, input=""):
+        done = sh(*self.program, *words, check=False, input=input, **self.options())
+        assert "Traceback" not in done.stderr or "checks.py" in done.stderr, done.stderr
+        assert code is None or done.returncode == code, f"{done.stdout[-3000:]}\n{done.stderr[-5000:]}"
+        return done
+
+    def json(self, *words, code=0):
+        return json.loads(self.run(*words, "--json", code=code).stdout)
+
+    def build(self, *flags, code=0):
+        return self.json("build", "--yes", *self.flags, *flags, code=code)
+
+    def start(self, *words, **options):
+        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+        argv = list(map(str, [*self.program, *words]))
+        return subprocess.Popen(argv, stdin=subprocess.DEVNULL, start_new_session=True, **self.options(), **options)
+
+    def reruns(self, *flags):
+        stages = self.json("plan", *self.flags, *flags)["stages"]
+        return {stage["name"]: stage["reason"] for stage in stages if stage["action"] == "run"}
+
+    def states(self):
+        from xpubuild.pipeline.status import read_status
+
+        return {stage.name: stage.state for stage in read_status(self.work).stages}
+
+    def evaluate(self, expression):
+        """In the package as `compile` installed it into the source tree."""
+        code = f"import json, minitorch; print(json.dumps({expression}))"
+        line = '. env/runtime.sh && cd pytorch && ../venv/bin/python -B -c "$0"'
+        return json.loads(sh("bash", "-c", line, code, cwd=self.work).stdout)
+
+
+def ran(result):
+    return [stage["name"] for stage in result["stages"] if stage["action"] == "run"]
+
+
+def stand_in_ocloc(folder, known="pvc ats-m150 xe-lpg", version="1"):
+    """Takes any SPIR-V, as no ocloc that runs here does. Gives the file in which it lists its compiles."""
+    script(
+        folder / "ocloc",
+        f"""#!{sys.executable} -IS
+import hashlib, sys  # version {version}
+words = sys.argv[1:]
+if "-file" not in words:
+    sys.exit(print("<device_type> can be: {known}"))
+value = lambda flag: words[words.index(flag) + 1]
+for target in value("-device").split(","):
+    if target not in "{known}".split():
+        sys.exit(f"Error: Cannot get HW Info for device {{target}}.")
+digest = hashlib.sha256(open(value("-file"), "rb").read() + value("-device").encode()).hexdigest()
+open(value("-output"), "w").write(digest * 8)
+open("{folder}/calls", "a").write(digest + "\\n")
+""",
+    )
+    (folder / "calls").touch()
+    return folder / "calls"

@@ -1,0 +1,196 @@
+"""The caches are never stale. Real icpx, on a copy of the sample with one or two kernels."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import Tool, edit, free_port, listening, require, script, sh, stand_in_ocloc, wait_for
+
+KERNELS = "ops/src/kernels"
+
+
+def counts(result, kind):
+    return tuple(result["cache"].get(kind, {"hits": 0, "misses": 0}).values())
+
+
+@pytest.fixture(scope="module")
+def redis():
+    require("redis-server")
+    port = free_port()
+    argv = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--requirepass", "hunter2", "--save", ""]
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as server:
+        wait_for(lambda: listening(port))
+        yield f"redis://hunter2@127.0.0.1:{port}"
+        server.terminate()
+
+
+@pytest.fixture(scope="module")
+def project(toolchain, copy_sample, redis, tmp_path_factory):
+    top = tmp_path_factory.mktemp("caches")
+    sample = copy_sample(top / "sample")
+    for kernel in (sample / KERNELS).iterdir():
+        if kernel.name != "Scale.cpp":
+            kernel.rename(top / kernel.name)
+    source = ("--source", sample / "main", "--xpu-ops", sample / "ops", "--toolchain", toolchain)
+    flags = (*source, "--arch", "pvc", "--remote-cache", redis, "--until", "compile")
+    tool = Tool(top / "first", top / "cache", flags, {"PATH": f"{top / 'bin'}:{os.environ['PATH']}"})
+    tool.top, tool.sample, tool.ocloc_calls = top, sample, stand_in_ocloc(top / "bin")
+    assert counts(tool.build(), "kernel") == (0, 1)
+    return tool
+
+
+def test_another_workdir_with_an_empty_cache_hits_through_redis(project):
+    other = Tool(project.top / "a much longer päth", project.top / "empty-cache", project.flags, project.env)
+    calls = project.ocloc_calls.read_text()
+    result = other.build()
+    assert {kind: counts(result, kind) for kind in result["cache"]} == {
+        "host": (3, 0),
+        "kernel": (1, 0),
+        "nested": (1, 0),
+        "link": (1, 0),
+    }
+    assert project.ocloc_calls.read_text() == calls
+    assert other.evaluate("minitorch.run('scale', [1, 2])") == [2, 4]
+    assert not sh("grep", "-rl", "hunter2", "--exclude-dir=venv", other.work, check=False).stdout
+
+
+@pytest.mark.parametrize(
+    ("header", "old", "new", "expected"),
+    [
+        ("ScaleHost.h", "kHostOffset = 0", "kHostOffset = 100", [102, 104]),
+        ("ScaleDevice.h", "kDeviceOffset = 0", "kDeviceOffset = 10", [112, 114]),
+        ("ScaleFactor.h", "kFactor = 2", "kFactor = 3", [113, 116]),
+    ],
+)
+def test_an_edit_to_any_header_changes_the_result(project, header, old, new, expected):
+    edit(project.sample / "ops/src/ATen/xpu" / header, old, new)
+    assert counts(project.build(), "kernel") == (0, 1)
+    assert project.evaluate("minitorch.run('scale', [1, 2])") == expected
+
+
+def test_a_new_kernel_and_a_change_in_the_nested_project_are_built(project):
+    shutil.copy(project.top / "Negate.cpp", project.sample / KERNELS)
+    edit(project.sample / "main/third_party/ideep/mkl-dnn/src/prefix_sum.cpp", "+= values", "-= values")
+    calls = len(project.ocloc_calls.read_text().split())
+    result = project.build()
+    assert (counts(result, "kernel"), counts(result, "nested")) == ((1, 1), (0, 1))
+    assert project.evaluate("[minitorch.run('negate', [1]), minitorch.prefix_sum([1, 5])]") == [[-1], [1, 4]]
+    # Only the new kernel's image went to ocloc.
+    assert counts(result, "aot")[0] >= 1 and len(project.ocloc_calls.read_text().split()) == calls + 1
+
+
+def test_a_cached_link_equals_an_uncached_one(project):
+    device_object = next(project.work.glob("pytorch/build/**/*device_obj.o"))
+    cached = device_object.read_bytes()
+    device_object.unlink()
+    calls = len(project.ocloc_calls.read_text().split())
+    flags = [flag for flag in project.flags if "redis" not in str(flag) and flag != "--remote-cache"]
+    project.run("build", *flags, "--no-compiler-cache", "--redo", "compile")
+    assert len(project.ocloc_calls.read_text().split()) >= calls + 2
+    assert device_object.read_bytes() == cached
+
+
+def test_a_new_header_that_hides_an_old_one_is_seen(project):
+    hiding = project.sample / "main/third_party/ideep/include/first/ideep.h"
+    edit(
+        project.sample / "main/CMakeLists.txt",
+        "PRIVATE third_party/ideep",
+        "PRIVATE third_party/ideep/include/first third_party/ideep",
+    )
+    (hiding.parent).mkdir()
+    (hiding.parent / "keep.txt").touch()
+    project.build()
+    hiding.write_text("namespace ideep { inline float sum(const float*, int) { return 42; } }\n")
+    project.build()
+    assert project.evaluate("minitorch.host_sum([1])") == 42
+
+
+def test_a_new_ocloc_misses_and_a_dead_server_does_no_harm(project):
+    stand_in_ocloc(project.top / "bin", version="2 ")
+    assert "ocloc changed" in project.reruns()["env"]
+    result = project.build("--remote-cache", f"redis://127.0.0.1:{free_port()}")
+    assert counts(result, "kernel") == (2, 0) and counts(result, "link") == (0, 1) and counts(result, "aot")[1] >= 2
+
+
+def test_a_new_compiler_misses_and_a_damaged_entry_is_not_served(project):
+    probe = ["shell", "--command", "cd ../probe && ../env/wrappers/nested icpx -MD -MF x.d -c x.cpp -o x.o && nm x.o"]
+    (project.work / "probe/x.cpp").write_text("int answer() { return 42; }\n")
+    statistics = project.work / "env/statistics/nested.log"
+
+    def hit():
+        statistics.unlink(missing_ok=True)
+        assert "answer" in project.run(*probe).stdout
+        return "direct_cache_hit" in statistics.read_text()
+
+    assert [hit(), hit()] == [False, True]
+    newest = max(project.cache.glob("ccache/*/*/*R"), key=lambda path: path.stat().st_mtime_ns)
+    newest.write_bytes(newest.read_bytes()[:-40])
+    assert [hit(), hit()] == [False, True]
+    checkpoint = project.work / "state/env.json"
+    state = json.loads(checkpoint.read_text())
+    edit(checkpoint, state["result"]["programs"]["sycl"]["identity"], "anothercompiler")
+    assert not hit()
+    checkpoint.write_text(json.dumps(state))
+
+
+def test_real_ocloc_is_cached_on_spirv_that_it_accepts(project):
+    require("ocloc")
+    project.env = {}
+    result = project.build(code=1)
+    # It is also too old for this compiler's SPIR-V, which the probe must find and blame on it.
+    assert result["failed_stage"] == "probe" and "ocloc" in result["error"] and "--arch none" in result["fix"]
+    assert result["findings"][0]["kind"] == "aot-compiler-crash"
+    folder = project.work / "probe"
+    (folder / "k.cl").write_text("kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }\n")
+    sh("ocloc", "-file", "k.cl", "-device", "pvc", "-output", "k", "-output_no_suffix", cwd=folder)
+    statistics = project.work / "env/statistics/aot.log"
+    statistics.unlink()
+    line = (
+        "cd ../probe && for out in a b; do ../env/wrappers/aot/ocloc -output $out "
+        "-file k.spv -output_no_suffix -spirv_input -device pvc; done"
+    )
+    project.run("shell", "--command", line)
+    sh("ocloc", "-output", "c", "-file", "k.spv", "-output_no_suffix", "-spirv_input", "-device", "pvc", cwd=folder)
+    assert statistics.read_text().count("direct_cache_hit") == 1
+    assert (folder / "a").read_bytes() == (folder / "b").read_bytes() == (folder / "c").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def on_cpu(can_build, cache, tmp_path_factory):
+    require("ccache")
+    return Tool(tmp_path_factory.mktemp("cpu"), cache, ("--source", "sample", "--device", "cpu", "--no-compiler-cache"))
+
+
+def test_a_compiler_killed_for_memory_still_ends_in_a_wheel(on_cpu):
+    # g++ runs the first cc1plus that -B offers; this one dies once, as under the OOM killer.
+    real = sh("g++", "-print-prog-name=cc1plus").stdout.strip()
+    mark = on_cpu.folder / "killed"
+    script(
+        on_cpu.folder / "oom/cc1plus",
+        f'#!/bin/sh\ncase "$*" in *sum.cpp*) mkdir {mark} 2>/dev/null && kill -9 $$;; esac\nexec {real} "$@"\n',
+    )
+    result = on_cpu.build("--jobs", "2", "--set", f"CXXFLAGS=-B{on_cpu.folder}/oom", "--until", "wheel")
+    assert mark.exists() and Path(result["wheel"]).exists() and result["jobs"] == 1
+    assert "killed for memory" in on_cpu.run("logs", "--stage", "compile").stdout
+    assert "MAX_JOBS='1'" in on_cpu.run("env").stdout
+
+
+def test_a_real_distccd_takes_jobs_and_a_dead_one_does_no_harm(on_cpu):
+    require("distcc", "distccd")
+    port = free_port()
+    argv = ["distccd", "--daemon", "--no-detach", "--listen", "127.0.0.1", "--allow", "127.0.0.1", "--port", str(port)]
+    argv += ["--enable-tcp-insecure", "--log-stderr", "--log-level", "info"]
+    flags = ("--distcc", f"127.0.0.1:{port}/2", "--until", "compile")
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            wait_for(lambda: listening(port))
+            on_cpu.build(*flags)
+        finally:
+            server.terminate()
+        assert "COMPILE_OK" in server.stderr.read()
+    on_cpu.run("clean")
+    on_cpu.build(*flags)
+    assert on_cpu.evaluate("minitorch.host_sum([1, 2])") == 3

@@ -1,0 +1,84 @@
+"""The planner and executor, on stages that only write files."""
+
+import threading
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from xpubuild.engine.checkpoints import Checkpoints
+from xpubuild.engine.executor import execute
+from xpubuild.engine.planner import plan
+from xpubuild.engine.stage import Listener, Stage, action
+from xpubuild.errors import Interrupted, XpubuildError
+
+NEEDS = {"a": (), "b": (), "c": ("a",), "d": ("b", "c"), "e": ("d",)}
+
+
+class Joining(Stage):
+    """Its output is its input, and the outputs of the stages that it needs."""
+
+    def __init__(self, name, folder, value, fault=None):
+        self.name, self.needs, self.folder, self.value, self.fault = name, NEEDS[name], folder, value, fault
+
+    def inputs(self):
+        return {"value": self.value}
+
+    def steps(self):
+        return [action("join", self.run)]
+
+    def run(self, attempt):
+        output = self.folder / self.name
+        output.write_text("half")
+        if self.fault:
+            raise self.fault
+        output.write_text(f"{self.value}({','.join((self.folder / name).read_text() for name in self.needs)})")
+        attempt.produced(output, "size")
+
+
+def build(folder, values, faults=None, until="e"):
+    stages = [Joining(name, folder, values[name], (faults or {}).get(name)) for name in NEEDS if name <= until]
+    return execute(plan(stages, Checkpoints(folder)), Checkpoints(folder), Listener())
+
+
+EVENTS = st.tuples(
+    st.sampled_from(["change", "fail", "interrupt", "until", "delete", "empty", "tear", "forget"]),
+    st.sampled_from(list(NEEDS)),
+    st.sampled_from("xyz"),
+)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.lists(EVENTS, max_size=12))
+def test_any_history_ends_as_a_clean_build_would(tmp_path_factory, events):
+    folder, values = tmp_path_factory.mktemp("history"), dict.fromkeys(NEEDS, "x")
+    for event, name, value in events:
+        checkpoint = folder / "state" / f"{name}.json"
+        if event == "change":
+            values[name] = value
+        elif event in ("fail", "interrupt"):
+            build(folder, values, {name: XpubuildError("No.") if event == "fail" else Interrupted(15)})
+        elif event == "until":
+            build(folder, values, until=name)
+        elif event == "empty":
+            (folder / name).write_text("")
+        elif event == "tear" and checkpoint.exists():
+            checkpoint.write_bytes(checkpoint.read_bytes()[:40])
+        else:
+            (checkpoint if event == "forget" else folder / name).unlink(missing_ok=True)
+    build(folder, values)
+    assert (folder / "e").read_text() == "{e}({d}({b}(),{c}({a}())))".format(**values)
+    assert build(folder, values) == {}
+
+
+def test_stages_that_may_overlap_do(tmp_path):
+    meeting = threading.Barrier(2, timeout=30)
+
+    class Meeting(Joining):
+        overlaps = ("a",)
+
+        def run(self, attempt):
+            meeting.wait()
+
+    stages = [Meeting(name, tmp_path, "x") for name in "ab"]
+    outcomes = execute(plan(stages, Checkpoints(tmp_path)), Checkpoints(tmp_path), Listener())
+    assert [outcome.state for outcome in outcomes.values()] == ["done", "done"]

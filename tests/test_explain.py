@@ -1,0 +1,250 @@
+import gzip
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from xpubuild.diagnose.explain import describe, explain_file, explain_stream
+from xpubuild.diagnose.logtext import LONGEST_LINE, clean_lines
+from xpubuild.diagnose.rules import anchors_of, load_rules
+from xpubuild.errors import UsageError
+from xpubuild.files import MEGABYTE
+
+SHARED = Path(__file__).parents[2] / "shared/reports/failures.json"
+CASES = json.loads(SHARED.read_text(encoding="utf-8")) if SHARED.exists() else []
+
+GOOD = """\
+$ cmake -DCMAKE_CXX_FLAGS=-Werror=format ..
+fatal: not a git repository (or any of the parent directories): .git
+-- Performing Test HAS_WERROR_FORMAT - Failed
+-- Could NOT find SYCL (missing: SYCL_INCLUDE_DIR)
+CMake Warning at cmake/Dependencies.cmake:90 (message):
+  Not compiling with XPU.  Could NOT find SYCL.  Suppress this warning with
+  probe.cpp:3:1: error: 'x' was not declared in this scope
+/b/CMakeFiles/CMakeScratch/TryCompile-1/src.c:1:10: fatal error: arm_neon.h: No such file or directory
+[7/9] Building CXX object c10/CMakeFiles/c10.dir/util/error.cpp.o
+/usr/bin/c++ -Werror -Wno-error=deprecated -Werror=return-type -c error.cpp
+a.cpp:4:2: warning: 'sycl::old' is deprecated: error: use the new one [-Wdeprecated-declarations]
+    4 |   fail("error: No space left on device");
+a.cpp(9): warning C4996: 'sycl::old': was declared deprecated
+WARNING: Retrying (Retry(total=4)) after connection broken by 'ProxyError('Cannot connect to proxy.')'
+Setting up liberror-perl (0.17-1) ...
+"""
+KILLED = "c++: fatal error: Killed signal terminated program cc1plus"
+ENDING = "ninja: build stopped: subcommand failed.\nerror: The compile stage failed.\n"
+
+WORDINGS = {
+    "out-of-memory": [
+        "g++: internal compiler error: Killed (program cc1plus)",
+        "c++: schwerwiegender Fehler: Signal Getötet hat Programm cc1plus beendet",
+        "{standard input}:24: Error: bad name\ngcc: 致命错误：已杀死 signal terminated program cc1",
+        "icpx: error: unable to execute command: Killed\nicpx: error: clang frontend command failed due to signal",
+        "collect2: fatal error: ld terminated with signal 9 [Killed]",
+        "llvm-foreach: Killed\nicpx: error: gen compiler command failed with exit code 254",
+        "cc1plus: out of memory allocating 65536 bytes after a total of 9 bytes",
+        "a.cpp(9): fatal error C1060: 编译器的堆空间不足",
+        "LINK : fatal error LNK1102: out of memory",
+    ],
+    "compiler-crash": ["icpx: error: unable to execute command: Segmentation fault (core dumped)"],
+    "gcc-internal-compiler-error": [
+        "c++: internal compiler error: Segmentation fault signal terminated program cc1plus"
+    ],
+    "aot-compiler-crash": ["llvm-foreach: Segmentation fault (core dumped)"],
+    "aot-target-unknown": ["Could not determine device target: bmg.\nicpx: error: gen compiler command failed"],
+    "apt-key": ["Error: GPG check FAILED", "Signature verification failed for file 'repomd.xml' from repository 'x'."],
+    "driver-package-renamed": ["No match for argument: level-zero-devel", "E: Unable to locate package libze1"],
+    "cmake-too-old": ["CMake Error at CMakeLists.txt:1 (x):\n  CMake 3.27 or higher is required.  You are running"],
+    "disk-full": ["OSError: [Errno 28] Auf dem Gerät ist kein Speicherplatz mehr verfügbar"],
+    "gcc-too-new": ["a.h:5:3: error: ‘uint64_t’ in namespace ‘std’ does not name a type"],
+    "gcc-too-old": ["a.h:2:10: fatal error: filesystem: No such file or directory"],
+    "level-zero-headers-missing": [
+        "m.cpp(1): fatal error C1083: Datei kann nicht geöffnet werden: 'level_zero/ze_api.h'"
+    ],
+    "level-zero-too-old": ["a.cpp:1:9: error: use of undeclared identifier 'zeInitDrivers'"],
+    "libstdcxx-headers-missing": ["a.cpp:1:10: fatal error: 'iostream' file not found"],
+    "linker-missing": ["clang++: error: invalid linker name in argument '-fuse-ld=mold'"],
+    "mixed-oneapi-versions": ["ImportError: /v/libsycl.so.8: undefined symbol: urBindlessImagesCopyExp"],
+    "oneapi-env-not-sourced": ["/bin/sh: 1: icpx: not found"],
+    "oneapi-runtime-lib-missing": ["ImportError: libsvml.so: cannot open shared object file: No such file"],
+    "oneapi-version-mismatch": [
+        "a.cpp:3:9: error: no member named 'clock' in namespace 'sycl::ext::intel'",
+        'a.cpp(3): error C2039: “clock”: 不是 "sycl::_V1::ext" 的成员',
+    ],
+    "sycl-include-path": ["a.h:3:10: fatal error: sycl/sycl.hpp: No such file or directory"],
+    "werror-compiler-version": ["a.h:3:1: error: unused variable 'n' [-Werror,-Wunused-variable]"],
+    "windows-command-line-too-long": ["a.rsp : fatal error LNK1170: 命令文件中的行包含 131071 个或更多字符"],
+    "network": [
+        "W: Failed to fetch http://example.org/a  Could not resolve 'a'\nE: Unable to locate package libze1",
+        "fatal: unable to access 'https://example.org/a.git/': Could not resolve host: example.org",
+        "WARNING: Retrying after 'Name or service not known'\nERROR: Could not find a version that satisfies",
+    ],
+    "proxy": ["fatal: unable to access 'https://example.org/': CONNECT tunnel failed, response 407"],
+    "tls-certificate": ["fatal: unable to access 'https://example.org/': SSL certificate problem: expired"],
+    "unknown": [
+        "a.cpp:3:1: error: expected ';' before '}' token",
+        "collect2: fatal error: ld terminated with signal 11 [Segmentation fault]",
+        "torch.OutOfMemoryError: XPU out of memory. Tried to allocate 2.00 GiB",
+        "LINK : fatal error LNK1181: cannot open input file 'uv.lib'",
+        "ERROR: Could not find a version that satisfies the requirement nothing",
+        "KeyError: 'x'",
+    ],
+}
+
+
+def prefixed(prefix):
+    return lambda log: "".join(f"{prefix}{line}\n" for line in log.splitlines()).encode()
+
+
+FORMS = {
+    "plain": str.encode,
+    "crlf": lambda log: log.replace("\n", "\r\n").encode(),
+    "colour": lambda log: re.sub(r"\w+", "\x1b[01;31m\x1b[K\\g<0>\x1b[m", log).encode(),
+    "actions": prefixed("2025-01-02T03:04:05.1234567Z "),
+    "buildkit-in-jenkins": prefixed("[2025-01-02T03:04:05.123Z] #12 345.6 "),
+    "compose": prefixed("builder-1  | "),
+    "utf-16": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-without-mark": lambda log: log.encode("utf-16-le"),
+    "gzip": lambda log: gzip.compress(log.encode()),
+}
+
+
+class Pipe(io.RawIOBase):
+    def __init__(self, content):
+        self._content = io.BytesIO(content)
+
+    def read(self, size=-1):
+        return self._content.read(1)
+
+
+def explain(log):
+    return explain_stream(io.BytesIO(log.encode() if isinstance(log, str) else log))
+
+
+def places(log):
+    return [(finding.kind, finding.line) for finding in explain(log)]
+
+
+@pytest.mark.skipif(not CASES, reason="the shared reports are absent")
+@pytest.mark.parametrize("form", FORMS)
+def test_shared_cases_give_their_kind_first(form):
+    found = {case["id"]: explain(FORMS[form](f"{GOOD}{case['log']}\n{ENDING}"))[0].kind for case in CASES}
+    assert found == {case["id"]: case["kind"] for case in CASES}
+
+
+@pytest.mark.parametrize(("kind", "log"), [(kind, log) for kind, logs in WORDINGS.items() for log in logs])
+def test_other_wordings(kind, log):
+    assert [finding.kind for finding in explain(log)] == [kind]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_form_of_a_log_changes_nothing(form):
+    assert explain(FORMS[form](GOOD)) == []
+    log = f"{GOOD}FAILED: a.o\n{KILLED}\n{ENDING}"
+    assert explain(FORMS[form](log)) == explain(log)
+    assert places(log)[0] == ("out-of-memory", GOOD.count("\n") + 2)
+
+
+def test_a_code_page_hides_no_error():
+    assert places("a.cpp(9): fatal error C1060: 编译器的堆空间不足\n".encode("gbk")) == [("out-of-memory", 1)]
+
+
+def test_the_first_cause_comes_first_and_its_echoes_are_left_out():
+    log = "FAILED: a.o\na.cpp:3:1: error: expected ';'\n" + "...\n" * 30 + f"{KILLED}\n{KILLED}\n{ENDING}"
+    assert places(log) == [("unknown", 2), ("out-of-memory", 33)]
+
+
+def test_a_flood_of_errors_hides_no_later_cause():
+    log = "a.cpp:3:1: error: expected ';'\n" * 5000 + KILLED
+    assert places(log) == [("unknown", 1), ("out-of-memory", 5001)]
+
+
+def test_a_cause_outranks_an_earlier_symptom():
+    log = "UserWarning: XPU device count is zero!\n" + "\n" * 30 + "libze.so: undefined symbol: zeInitDrivers"
+    assert [kind for kind, _ in places(log)] == ["level-zero-too-old", "no-xpu-device"]
+
+
+def test_lines_are_counted_across_blocks_long_lines_and_progress_meters():
+    log = "ok\n" * MEGABYTE + "1%\r2%\r\n" + "x" * 3 * MEGABYTE + f" {KILLED}\n"
+    [finding] = explain(log)
+    assert finding.line == MEGABYTE + 2
+    assert finding.text.endswith(KILLED)
+    assert len(finding.text) < LONGEST_LINE
+
+
+def test_context_crosses_the_end_of_a_block():
+    log = "." * (MEGABYTE - 20) + f"\nFAILED: a.o\n{KILLED}\nafter\n"
+    assert explain(log)[0].context[-3:] == ["FAILED: a.o", KILLED, "after"]
+
+
+def test_a_pipe_that_trickles_joined_gzip_members():
+    content = gzip.compress(b"one\n") + gzip.compress(KILLED.encode())
+    assert [finding.line for finding in explain_stream(Pipe(content))] == [2]
+
+
+def test_a_truncated_gzip_gives_what_can_be_read():
+    content = gzip.compress((KILLED + "".join(f"\n{number}" for number in range(5000))).encode())
+    assert places(content[: len(content) // 2]) == [("out-of-memory", 1)]
+
+
+def test_clean_lines():
+    log = b"12:00:01 \x1b[1mone\x1b[0m\r\n1%\r100%\n\n  th\x07ree"
+    assert list(clean_lines(io.BytesIO(log))) == ["one", "100%", "", "  three"]
+
+
+@pytest.mark.parametrize("name", ["absent.log", "."])
+def test_an_unreadable_file_is_a_usage_error(tmp_path, name):
+    with pytest.raises(UsageError, match="Cannot read the log"):
+        explain_file(tmp_path / name)
+
+
+def test_description():
+    text = describe(explain(f"git clone https://me:secret@example.org/a\n{'long ' * 900}\n{KILLED}\n"))
+    assert text.startswith("Likeliest cause: out-of-memory, at line 3")
+    assert f"  > {KILLED}" in text
+    assert "`xpubuild build --jobs 2`" in text
+    assert "secret" not in text
+    assert max(map(len, text.splitlines())) <= 80
+    assert describe([]) == "No failure was found in the log."
+
+
+def test_every_shipped_pattern_compiles():
+    for rule in load_rules().rules:
+        sources = [rule.near, rule.unless, *(pattern.source for pattern in rule.patterns)]
+        assert all(re.compile(source) for source in sources)
+
+
+def test_anchors_are_the_text_that_every_match_holds():
+    assert anchors_of(r"^Cannot (?:a|b[)])finds? \d+x\.so") == (b"cannot ", b"find", b"x.so")
+
+
+@pytest.mark.parametrize(
+    ("rule", "complaint"),
+    [
+        ("match = ['first|second']", "outside any group"),
+        ("match = ['(?:first)']", "plain characters"),
+        ("match = ['first<<absent>>']", "not in"),
+        ("match = ['first']\nrole = 'other'", "role"),
+    ],
+)
+def test_a_wrong_rule_is_named(tmp_path, rule, complaint):
+    path = tmp_path / "failures.toml"
+    head = "format = 1\nignore = []\nwarning = 'w'\n[terms]\n[[rule]]\nkind = 'a'\ncause = 'b'\nfix = 'c'\n"
+    path.write_text(head + rule)
+    with pytest.raises(UsageError, match=complaint):
+        load_rules(path)
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.sampled_from([b"", b"\x1f\x8b\x08", b"\xff\xfe", b"error: "]), st.binary())
+def test_any_bytes_give_a_printable_description(start, content):
+    assert describe(explain(start + content)).replace("\n", "").isprintable()
+
+
+@settings(max_examples=30, deadline=None)
+@given(st.lists(st.sampled_from(GOOD.splitlines()[7:])), st.lists(st.sampled_from(GOOD.splitlines()[7:])))
+def test_harmless_lines_only_move_the_finding(before, after):
+    assert places("\n".join([*before, KILLED, *after])) == [("out-of-memory", len(before) + 1)]

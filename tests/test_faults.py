@@ -1,0 +1,249 @@
+"""Kills, full disks and damaged state. `--long` runs the campaign at full length."""
+
+import collections
+import json
+import os
+import pty
+import random
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import STAGES, Tool, processes_in, ran, require, require_root, script, sh, wait_for
+
+from xpubuild.engine.checkpoints import Checkpoints
+
+SEED = 20241029
+CPU = ("--source", "sample", "--device", "cpu")
+
+
+@pytest.fixture(scope="module")
+def reference(toolchain, cache, tmp_path_factory):
+    tool = Tool(tmp_path_factory.mktemp("faults"), cache, ("--source", "sample"))
+    result = tool.build()
+    tool.wheel = Path(result["wheel"]).read_bytes()
+    tool.seconds = {stage["name"]: stage["seconds"] for stage in result["stages"]}
+    return tool
+
+
+def finished(tool):
+    checkpoints = {name: Checkpoints(tool.work).read(name) for name in STAGES}
+    return {name: found.run for name, found in checkpoints.items() if found and found.state == "done"}
+
+
+def until_it_starts(tool, stage):
+    """Gives a function that waits, from now, for a new attempt at the stage or for the end of the build."""
+
+    def attempts():
+        return len(list(tool.work.glob(f"logs/{stage}-*.log")))
+
+    before = attempts()
+    return lambda build: wait_for(lambda: attempts() > before or build.poll() is not None)
+
+
+def strike(tool, stage, delay, number, whole_group):
+    """Gives whether the signal found the stage still running."""
+    wait = until_it_starts(tool, stage)
+    with tool.start("build", "--yes", *tool.flags, stderr=subprocess.PIPE, text=True) as build:
+        wait(build)
+        time.sleep(delay)
+        if build.poll() is None:
+            (os.killpg if whole_group else os.kill)(build.pid, number)
+        said = build.stderr.read()
+    assert build.returncode in (0, -number, 128 + number) and "Traceback" not in said, said
+    if number != signal.SIGKILL:
+        assert not processes_in(tool.work)
+    wait_for(lambda: not processes_in(tool.work), 30)
+    return build.returncode != 0
+
+
+def test_the_campaign(reference, request, capsys):
+    chance, tool = random.Random(SEED), reference
+    goal = 200 if request.config.getoption("--long") else len(STAGES)
+    ways = [(number, group) for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT) for group in (False, True)]
+    # Warm times, since the reference build may have been a cold one.
+    longest = {name: min(seconds, 3) for name, seconds in tool.seconds.items()}
+    struck = collections.Counter()
+    rounds = 0
+    while struck.total() < goal:
+        rounds += 1
+        tool.run("clean", "--all")
+        for stage in STAGES:
+            for _ in range(1 if goal < 200 else 4):
+                done = finished(tool)
+                if stage in done:
+                    break
+                number, group = ways[struck.total() % len(ways)]
+                if strike(tool, stage, chance.uniform(0, longest[stage]) * chance.random(), number, group):
+                    struck[stage, number.name, group] += 1
+                assert done.items() <= finished(tool).items(), "a finished stage ran again"
+        result = tool.build()
+        assert Path(result["wheel"]).read_bytes() == tool.wheel
+        leftovers = [*tool.work.glob("pytorch/**/.git/**/*.lock"), *tool.work.glob("pytorch/**/*.partial")]
+        assert leftovers == [] and (tool.work / "pytorch/LICENSE").read_text().count("\n") == 1
+        if goal < 200 and struck.total() >= 7:
+            break
+    with capsys.disabled():
+        for place, what in enumerate(("stage", "signal", "whole group")):
+            counts = collections.Counter(key[place] for key in struck.elements())
+            print(f"\n{struck.total()} signals in {rounds} builds, by {what}: {dict(counts)}", end="")
+
+
+@pytest.fixture(scope="module")
+def cpu(can_build, cache, tmp_path_factory):
+    tool = Tool(tmp_path_factory.mktemp("cpu"), cache, (*CPU, "--until", "wheel"))
+    tool.wheel = Path(tool.build()["wheel"]).read_bytes()
+    return tool
+
+
+def ends_well(tool):
+    result = tool.build()
+    assert Path(result["wheel"]).read_bytes() == tool.wheel
+    return ran(result)
+
+
+def test_a_second_build_is_told_who_holds_the_workdir_and_leftovers_are_ended(cpu):
+    hang = script(
+        cpu.folder / "hang.cmake",
+        "execute_process(COMMAND sh -c \"trap '' TERM; setsid sleep 600 & touch hanging; wait\")\n",
+    )
+    with cpu.start("build", *cpu.flags, "--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={hang}") as build:
+        wait_for(lambda: list(cpu.work.glob("pytorch/**/hanging")))
+        assert f"process {build.pid}" in cpu.run("build", *cpu.flags, code=4).stderr
+        cpu.run("clean", code=4)
+        assert cpu.json("status")["running"] and "setup.py" in cpu.run("logs").stdout
+        # With the watchdog gone too, it falls to the next run.
+        for child in psutil.Process(build.pid).children():
+            if "leftovers" in " ".join(child.cmdline()):
+                child.kill()
+        build.kill()
+    assert processes_in(cpu.work) and cpu.states()["configure"] == "interrupted"
+    ends_well(cpu)
+    assert not processes_in(cpu.work)
+
+
+@pytest.mark.parametrize("content", ["", '{"format": 1, "sta', "\0" * 100])
+def test_a_damaged_checkpoint_reruns_its_stage(cpu, content):
+    (cpu.work / "state/wheel.json").write_text(content)
+    assert cpu.reruns() == {"wheel": "its checkpoint is damaged"}
+    assert ends_well(cpu) == ["wheel"]
+
+
+def test_a_newer_checkpoint_is_refused_and_kept(cpu):
+    checkpoint = cpu.work / "state/wheel.json"
+    original = checkpoint.read_text()
+    checkpoint.write_text(json.dumps({"format": 2}))
+    assert "Upgrade" in cpu.build(code=2)["fix"] and json.loads(checkpoint.read_text()) == {"format": 2}
+    checkpoint.write_text(original)
+
+
+def test_a_cut_short_library_and_a_failing_test_spoil_no_wheel(cpu):
+    library = cpu.work / "pytorch/build/lib/libc10.so"
+    library.write_bytes(library.read_bytes()[:100])
+    assert ends_well(cpu) == ["compile", "wheel"]
+    # The same name, with other content.
+    with (cpu.work / "pytorch/minitorch/extra.py").open("w") as file:
+        file.write("x = 1\n")
+    assert cpu.json("build", *CPU, "--redo", "wheel", "--test", "false", code=1)["failed_stage"] == "verify"
+    assert cpu.wheel in [wheel.read_bytes() for wheel in cpu.work.glob("dist/*.whl")]
+    assert next(cpu.work.glob("wheel/*.whl")).read_bytes() != cpu.wheel
+    (cpu.work / "pytorch/minitorch/extra.py").unlink()
+
+
+def test_a_clock_that_jumped_back(cpu):
+    cpu.build()
+    for path in (path for path in cpu.work.rglob("*") if not path.is_symlink()):
+        os.utime(path, (path.stat().st_mtime + 86400,) * 2)
+    old = 'extern "C" float minitorch_host_sum(const float* values, int count) { return ideep::sum(values, count); }'
+    hunk = f"@@ -2,3 +2,3 @@\n \n-{old}\n+{old.replace('return', 'return 1 +')}\n \n"
+    patch = script(cpu.folder / "one.patch", f"--- a/c10/sum.cpp\n+++ b/c10/sum.cpp\n{hunk}")
+    cpu.build("--patch", patch)
+    assert cpu.evaluate("minitorch.host_sum([1])") == 2
+    ends_well(cpu)
+
+
+def test_a_moved_workdir(cpu):
+    moved = Tool(cpu.folder / "moved", cpu.cache, cpu.flags)
+    cpu.work.rename(moved.work)
+    cpu.work, cpu.folder = moved.work, moved.folder
+    assert ends_well(cpu) == ["python", "env", "probe", "configure", "compile", "wheel"]
+
+
+def test_a_closed_pipe_does_not_stop_it_and_a_closed_terminal_stops_it_cleanly(cpu):
+    with cpu.start("build", *cpu.flags, "--redo", "compile", stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as build:
+        build.stdout.close()
+    assert build.returncode == 0
+    ours, theirs = pty.openpty()
+    with cpu.start("build", *cpu.flags, "--redo", "configure", stdout=theirs, stderr=theirs) as build:
+        assert b"configure" in os.read(ours, 100)
+        os.close(ours)
+        os.close(theirs)
+        build.send_signal(signal.SIGHUP)
+    assert build.returncode == 143
+    ends_well(cpu)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    require_root()
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    sh("mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", folder)
+    yield folder
+    sh("umount", "--lazy", folder)
+
+
+def test_full_and_read_only_disks(cpu, small_disk):
+    tool = Tool(small_disk / "user", small_disk / "cache", cpu.flags, {"TMPDIR": str(small_disk)})
+    tool.wheel = cpu.wheel
+
+    def fill():
+        sh("dd", "if=/dev/zero", f"of={small_disk}/filler", "bs=1M", check=False)
+
+    # Workdir, cache and temporary folder are all on it. First it fills while each stage runs.
+    for stage in ("source", "configure", "compile", "wheel"):
+        wait = until_it_starts(tool, stage)
+        with tool.start("build", *tool.flags, "--redo", stage, stderr=subprocess.PIPE, text=True) as build:
+            wait(build)
+            build.send_signal(signal.SIGSTOP)
+            fill()
+            build.send_signal(signal.SIGCONT)
+            said = build.stderr.read()
+        assert build.returncode == 1 and "Traceback" not in said, said
+        assert "space" in tool.run("build", *tool.flags, code=None).stderr
+        (small_disk / "filler").unlink()
+    ends_well(tool)
+    sh("mount", "-o", "remount,ro", small_disk)
+    tool.env = {}
+    assert "cannot write" in tool.build("--redo", "wheel", code=3)["error"]
+
+
+def test_eight_builds_share_one_new_cache(cpu, tmp_path):
+    require("ccache")
+    tools = [
+        Tool(tmp_path / str(number), tmp_path / "cache", ("--source", "sample", "--until", "patch"))
+        for number in range(8)
+    ]
+    builds = [tool.start("build", *tool.flags) for tool in tools]
+    assert [build.wait() for build in builds] == [0] * 8
+    assert (
+        len(
+            {
+                sh("git", "-C", tool.work / "pytorch/third_party/torch-xpu-ops", "rev-parse", "HEAD").stdout
+                for tool in tools
+            }
+        )
+        == 1
+    )
+
+
+def test_a_deleted_toolchain_is_installed_again(toolchain, tool):
+    flags = ("--source", "sample", "--until", "toolchain")
+    tool.build(*flags)
+    shutil.rmtree(tool.cache / "toolchains/dpcpp-2024.2.1/bin")
+    assert "icpx is missing" in tool.reruns(*flags)["toolchain"]
+    assert ran(tool.build(*flags)) == ["toolchain"] and (tool.cache / "toolchains/dpcpp-2024.2.1/bin/icpx").exists()

@@ -1,0 +1,254 @@
+"""Real apt, dnf and zypper, run by an ordinary user with sudo, in throw-away Debian roots.
+
+Only the host's identity, the addresses and the key fingerprints are overridden.
+"""
+
+import functools
+import http.server
+import json
+import shlex
+import shutil
+import ssl
+import threading
+from pathlib import Path
+
+import pytest
+import tomli_w
+from harness import FAR_SERVERS, STAGES, Tool, ran, require, require_root, script, sh, snapshot
+from intel_stand_in import LIBRARIES, Repositories, write_installers
+
+PACKAGES = "sudo,ca-certificates,build-essential,git,python3-dev,python3-venv,gpg,ccache,dnf,zypper,rpm,bubblewrap"
+IDENTITIES = {"ubuntu22": ("ubuntu", "22.04"), "rhel9": ("rhel", "9.2"), "sles15": ("sles", "15.5")}
+
+
+class Quiet(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def intel(toolchain, tmp_path_factory):
+    require("reprepro", "rpmbuild", "rpmsign", "createrepo_c", "gpg")
+    repositories = Repositories(tmp_path_factory.mktemp("intel"), toolchain)
+    write_installers(repositories.top, toolchain)
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(Quiet, directory=repositories.top)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        repositories.url = f"http://127.0.0.1:{server.server_port}/"
+        yield repositories
+        server.shutdown()
+
+
+class Root:
+    """Entered with chroot, since under bubblewrap sudo cannot work."""
+
+    def __init__(self, folder, binds=()):
+        self.folder, self.binds, self.home = folder, binds, folder / "home/dev"
+
+    def run(self, line, user="dev", code=0):
+        mounts = [(path, path) for path in ("/dev", "/proc", "/sys")] + list(self.binds)
+        lines = [
+            f"mkdir -p {self.folder}{inside}; mount --rbind {outside} {self.folder}{inside}"
+            for outside, inside in mounts
+        ]
+        environment = (
+            f"env -i HOME=/home/{user} PATH=/opt/xpubuild/bin:/usr/sbin:/usr/bin LANG=C.UTF-8 PIP_CERT=/etc/host.pem"
+        )
+        lines.append(
+            f"exec chroot --userspec={user} {self.folder} {environment} bash -c {shlex.quote('cd /home/dev; ' + line)}"
+        )
+        done = sh("unshare", "--mount", "sh", "-ec", "\n".join(lines), check=False, input="")
+        assert done.returncode == code, done.stdout[-2000:] + done.stderr[-6000:]
+        return done
+
+    def build(self, flags="", code=0):
+        return json.loads(self.run(f"xpubuild build --source sample --yes --json {flags}", code=code).stdout)
+
+    def settings(self, intel, fingerprint=None, **mirrors):
+        fingerprints = dict.fromkeys(("intel-graphics", "intel-sw-products"), fingerprint or intel.fingerprint)
+        table = {
+            "cache-dir": "/cache",
+            "mirrors": dict.fromkeys(FAR_SERVERS, intel.url) | mirrors,
+            "fingerprints": fingerprints,
+        }
+        (self.home / "xpubuild.toml").write_text(tomli_w.dumps(table))
+
+    def repository_files(self):
+        return sorted(path.name for path in self.folder.glob("etc/**/*intel*") if path.suffix in (".list", ".repo"))
+
+
+@pytest.fixture(scope="module")
+def base(once, own_wheel, tmp_path_factory):
+    require_root()
+    require("mmdebstrap", "unshare")
+    folder = tmp_path_factory.mktemp("base") / "root"
+    sh(
+        "cp",
+        "-a",
+        once(
+            "debian-root", lambda folder: sh("mmdebstrap", "--variant=apt", f"--include={PACKAGES}", "bookworm", folder)
+        ),
+        folder,
+    )
+    shutil.copy(ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt", folder / "etc/host.pem")
+    shutil.copy("/etc/hosts", folder / "etc/hosts")
+    shutil.copy(own_wheel, folder / "opt")
+    # Debian's own GPU packages would stand in for the stand-ins.
+    (folder / "etc/apt/sources.list").write_text("")
+    (folder / "etc/sudoers.d/dev").write_text("dev ALL=(ALL) NOPASSWD: ALL\n")
+    script(folder / "etc/rpm/macros", "%_dbpath /var/lib/rpm\n")
+    script(folder / "etc/dnf/vars/releasever", "9\n")
+    sh("chroot", folder, "useradd", "--create-home", "--uid", "1000", "dev")
+    Root(folder).run("python3 -m venv /opt/xpubuild && pip install --quiet /opt/*.whl", "root")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def users_cache(cache, tmp_path_factory):
+    """Shared by the roots, and warm if the sample was built before."""
+    folder = tmp_path_factory.mktemp("cache")
+    (folder / ".xpubuild").touch()
+    if (cache / "ccache").exists():
+        sh("cp", "-a", cache / "ccache", folder, check=False)
+    sh("chown", "-R", "1000:1000", folder)
+    return folder
+
+
+@pytest.fixture
+def make_root(base, intel, toolchain, users_cache, tmp_path):
+    def make(distro):
+        # Hard links: package managers replace files, and the tests unlink before they write.
+        sh("cp", "-al", base, tmp_path / "root")
+        sh("cp", "-a", "--remove-destination", base / "var", base / "etc", tmp_path / "root")
+        root = Root(tmp_path / "root", [(toolchain, toolchain), (users_cache, "/cache")])
+        (root.folder / "etc/os-release").unlink()
+        (root.folder / "etc/os-release").write_text('ID={}\nVERSION_ID="{}"\n'.format(*IDENTITIES[distro]))
+        for place in ("etc/yum.repos.d", "etc/zypp/repos.d"):
+            script(
+                root.folder / place / "base.repo",
+                f"[base]\nname=Base\nbaseurl={intel.url}base\nenabled=1\ngpgcheck=0\n",
+            )
+        if distro == "sles15":
+            for name in ("g++", "gcc", "c++", "cc"):
+                (root.folder / "usr/bin" / name).unlink()
+                script(root.folder / "usr/bin" / name, "#!/bin/sh\necho 'This is gcc 7.' >&2; exit 1\n")
+        root.settings(intel)
+        return root
+
+    yield make
+    shutil.rmtree(tmp_path / "root")
+
+
+@pytest.mark.parametrize("distro", IDENTITIES)
+def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, distro):
+    root = make_root(distro)
+    assert "--yes" in root.run("xpubuild build --source sample", code=3).stderr
+    assert not (root.home / "work").exists()
+
+    root.settings(intel, intel.other_fingerprint)
+    assert "not the expected one" in root.build(code=1)["error"]
+    # The right fingerprint, of a key that did not sign the repository.
+    root.settings(
+        intel,
+        intel.other_fingerprint,
+        **{"https://repositories.intel.com/gpu/intel-graphics.key": f"{intel.url}other.key"},
+    )
+    assert root.build(code=1)["failed_stage"] == "system"
+    assert root.repository_files() == []
+    root.run("sudo rm -rf /var/cache/dnf /var/cache/zypp")
+
+    root.settings(intel)
+    result = root.build()
+    assert ran(result) == STAGES and len(root.repository_files()) == 2
+    assert "6 SYCL kernels" in root.run("xpubuild logs").stdout
+    lock = json.loads((root.home / "work/xpubuild.lock.json").read_text())
+    assert lock["options"]["distro"] == distro
+    assert ("intel-pti-dev-0.9" in lock["toolchain"]["packages"]) == lock["options"]["pti"] == (distro != "rhel9")
+
+    before = snapshot(root.folder / "etc") | snapshot(root.folder / "opt/intel")
+    assert ran(root.build()) == []
+    # Another workdir finds it all installed, and so needs neither consent nor sudo.
+    root.run(
+        "xpubuild build --source sample --workdir other --until system && xpubuild "
+        "plan --source sample --workdir other | (! grep sudo)"
+    )
+    assert snapshot(root.folder / "etc") | snapshot(root.folder / "opt/intel") == before
+
+
+def test_a_working_driver_is_not_replaced_for_ocloc(make_root):
+    root = make_root("ubuntu22")
+    package = root.home / "driver"
+    for name in ("libze_intel_gpu.so.1", "libze_loader.so.1"):
+        script(package / LIBRARIES / name, "")
+    script(
+        package / "DEBIAN/control",
+        "Package: libze-intel-gpu1\nVersion: 1\nArchitecture: amd64\nMaintainer: xpubuild\nDescription: Old\n",
+    )
+    root.run("dpkg-deb --build driver && dpkg --install driver.deb", "root")
+    assert "would replace the working GPU driver (libze-intel-gpu1)" in root.build("--arch pvc", code=1)["error"]
+    assert root.run("dpkg-query -W libze-intel-gpu1").stdout.split() == ["libze-intel-gpu1", "1"]
+
+
+def test_an_ordinary_user_provisions_a_sandbox_from_a_root_tarball(base, intel, tmp_path):
+    require("bwrap", "setpriv")
+    # A folder that this user can reach, which pytest's own is not.
+    top = Path(sh("mktemp", "-d").stdout.strip())
+    sh("tar", "-cf", top / "root.tar", "--exclude=./opt", "--exclude=./usr/share/doc", "-C", base, ".")
+    root = Root(base, [(top, "/home/dev/top")])
+    root.settings(intel)
+    sh("chown", "-R", "1000:1000", top)
+    # The kernel gives no user namespace to a process in a chroot, so the base becomes the root instead.
+    command = (
+        "xpubuild build --source sample --distro ubuntu22 --sandbox-root top/root.tar "
+        "--workdir top/work --cache-dir top/cache --yes --until toolchain"
+    )
+    lines = [
+        f"mount --rbind {base} {base}",
+        f"mkdir -p {base}/home/dev/top {base}/mnt",
+        f"mount --bind {top} {base}/home/dev/top",
+    ]
+    lines += [f"mount --rbind /{name} {base}/{name}" for name in ("dev", "proc", "sys")]
+    lines += [f"cd {base}", "pivot_root . mnt", "cd /home/dev"]
+    lines += [
+        "exec setpriv --reuid 1000 --regid 1000 --clear-groups env -i "
+        f"HOME=/home/dev PATH=/opt/xpubuild/bin:/usr/bin {command}"
+    ]
+    try:
+        sh("unshare", "--mount", "sh", "-ec", "\n".join(lines))
+        assert (top / "work/root/opt/intel/oneapi/pti/0.9/env/vars.sh").stat().st_uid == 1000
+        assert not (base / "opt/intel").exists()
+    finally:
+        shutil.rmtree(top)
+
+
+def test_the_installers_need_no_root_and_are_not_believed(intel, tmp_path):
+    tool = Tool(
+        tmp_path / "user", tmp_path / "cache", ("--source", "sample", "--toolchain", "installer", "--until", "env")
+    )
+    tool.env = {"HOME": str(tmp_path / "home")}
+    liar = script(tmp_path / "liar.sh", "#!/bin/sh\nexit 0\n")
+    tool.settings({"https://registrationcenter-download.intel.com/": intel.url, _bundle_url(): liar})
+    assert "should now exist" in tool.build("--no-pti", code=1)["error"]
+    shutil.rmtree(tool.cache / "downloads")
+    tool.settings({"https://registrationcenter-download.intel.com/": intel.url})
+    tool.build()
+    assert (
+        "toolchains/intel-for-pytorch-gpu-dev-0.5.3/oneapi/pti/0.9"
+        in tool.run("shell", "--command", "echo $CMAKE_PREFIX_PATH").stdout
+    )
+    assert not (tmp_path / "home/intel").exists()
+    twice = (
+        f"set -eu; set -- a b; . {tool.work}/env/env.sh; first=$(env); . "
+        f'{tool.work}/env/env.sh; [ "$first" = "$(env)" ]; echo $- $*'
+    )
+    assert sh("bash", "-c", twice).stdout.split()[1:] == ["a", "b"]
+    require("shellcheck")
+    sh("shellcheck", tool.work / "env/env.sh")
+
+
+def _bundle_url():
+    from xpubuild.spec import recipes
+
+    return recipes.toolchain("pytorch-gpu-dev-0.5").installers["linux"].compiler.url

@@ -1,0 +1,137 @@
+"""A 2025 toolchain with the scikit-build-core route, portable wheels, companions and --develop."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+from harness import Tool, commit, edit, git, ran, require, script, sh
+
+
+def one_kernel(sample):
+    for kernel in (sample / "ops/src/kernels").glob("*"):
+        if kernel.name != "Negate.cpp":
+            kernel.unlink()
+    return sample / "ops"
+
+
+def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache, copy_sample, tmp_path):
+    require("bwrap")
+    sample = copy_sample(tmp_path / "sample")
+    flags = (
+        "--source",
+        sample / "main",
+        "--ref",
+        "scikit-build-core",
+        "--xpu-ops",
+        one_kernel(sample),
+        "--torch",
+        "2.8",
+        "--portable",
+    )
+    tool = Tool(tmp_path / "user", cache, flags)
+    tool.build("--until", "configure")
+    assert not list(tool.work.glob("pytorch/build/**/*.cpp.o"))
+    result = tool.build("--until", "wheel")
+    assert ran(result) == ["compile", "wheel"] and "setup.py" not in tool.run("logs").stdout
+    assert json.loads(Path(result["lock"]).read_text())["compilers"]["sycl"]["version"].startswith("2025.1")
+    with zipfile.ZipFile(result["wheel"]) as wheel:
+        wheel.extractall(tmp_path / "site")
+    bundled = {path.name for path in (tmp_path / "site/minitorch/lib").iterdir()}
+    assert "libsycl.so.8" in bundled and not [
+        name for name in bundled if name.startswith(("libze", "libigc", "libintelocl"))
+    ]
+
+    # A root with the system's /usr and nothing else; then with the CPU device's runtime, less any SYCL library.
+    bare = [
+        "bwrap",
+        "--clearenv",
+        "--ro-bind",
+        "/usr",
+        "/usr",
+        "--ro-bind",
+        tmp_path / "site",
+        "/site",
+        "--dev",
+        "/dev",
+        "--proc",
+        "/proc",
+    ]
+    bare += [word for name in ("lib", "lib64") for word in ("--symlink", f"usr/{name}", f"/{name}")]
+    bare += ["--ro-bind", "/sys", "/sys", "--tmpfs", "/tmp", "--chdir", "/site"]
+    assert (
+        sh(*bare, "/usr/bin/python3", "-c", "import minitorch; print(repr(minitorch.device_name()))").stdout == "''\n"
+    )
+    runtime = cache / "toolchains/dpcpp-2025.1.0/lib"
+    sh("cp", "-al", runtime, cache / "cpu-runtime")
+    try:
+        for library in (*(cache / "cpu-runtime").glob("libsycl*"), *(cache / "cpu-runtime").glob("libur_*")):
+            library.unlink()
+        bare += ["--ro-bind", cache / "cpu-runtime", "/cpu", "--setenv", "LD_LIBRARY_PATH", "/cpu"]
+        bare += ["--setenv", "OCL_ICD_FILENAMES", "/cpu/intel-ocl-cpu/libintelocl.so"]
+        assert (
+            sh(*bare, "/usr/bin/python3", "-c", "import minitorch; print(minitorch.run('negate', [2]))").stdout
+            == "[-2.0]\n"
+        )
+    finally:
+        shutil.rmtree(cache / "cpu-runtime")
+
+
+def test_develop_builds_in_place_and_an_edit_skips_configure(toolchain, cache, copy_sample, tmp_path):
+    sample = copy_sample(tmp_path / "sample")
+    main, ops = sample / "main", one_kernel(sample)
+    (main / "third_party/xpu.txt").write_text(commit(ops) + "\n")
+    commit(main)
+    git(main, "submodule", "deinit", "--all")
+    tool = Tool(tmp_path / "user", cache, ("--source", main, "--develop", "--until", "wheel"))
+    assert tool.build()["wheel"] is None
+    assert git(main, "status", "--porcelain") == "" and not (tool.work / "pytorch").exists()
+    assert tool.reruns() == {}
+    edit(main / "third_party/torch-xpu-ops/src/kernels/Negate.cpp", "-input", "-3 * input")
+    assert ran(tool.build()) == ["source", "patch", "compile", "wheel"]
+    use = f"cd / && . {tool.work}/env/runtime.sh && python -c \"import minitorch; print(minitorch.run('negate', [1]))\""
+    assert tool.run("shell", "--command", use).stdout == "[-3.0]\n"
+    (main / "c10/new.cpp").touch()
+    assert "configure" in tool.reruns()
+    tool.run("clean", "--all")
+    assert not (main / "build").exists() and (main / "c10/new.cpp").exists()
+
+
+def test_companions_are_built_checkpointed_and_locked(can_build, cache, tmp_path):
+    """The sample stands in for torch, and a few lines for each companion."""
+    vision = tmp_path / "vision"
+    setup = "import os, setuptools\nsetuptools.setup(name='torchvision', version=os.environ['BUILD_VERSION'], "
+    script(
+        vision / "setup.py",
+        setup + "py_modules=['torchvision', 'torch'], install_requires=['torch==' + os.environ['PYTORCH_VERSION']])\n",
+    )
+    script(vision / "torch.py", "import minitorch\nrand = lambda *size: size\n")
+    script(vision / "torchvision.py", "class ops:\n    nms = print\n")
+    git(tmp_path, "init", "--quiet", vision)
+    released = commit(vision)
+    tool = Tool(tmp_path / "user", cache, ("--source", "sample", "--device", "cpu", "--with", "triton,vision"))
+    mirrors = {
+        "https://github.com/pytorch/vision.git": vision,
+        "https://download.pytorch.org/whl/xpu": tmp_path / "index",
+    }
+    tool.settings(mirrors)
+
+    project = tmp_path / "index/pytorch-triton-xpu"
+    wheel = "pytorch_triton_xpu-3.1.0-py3-none-any.whl"
+    script(project / "index.html", f'<!DOCTYPE html><a href="{wheel}">{wheel}</a>')
+    with zipfile.ZipFile(project / wheel, "w") as triton:
+        triton.writestr("triton/backends.py", "backends = ['intel']\n")
+        for name, text in (
+            ("METADATA", "Metadata-Version: 2.1\nName: pytorch-triton-xpu\nVersion: 3.1.0\n"),
+            ("WHEEL", "Wheel-Version: 1.0\n"),
+            ("RECORD", ""),
+        ):
+            triton.writestr(f"pytorch_triton_xpu-3.1.0.dist-info/{name}", text)
+    assert "no ref `v0.20.1`" in tool.build(code=1)["error"]
+    git(vision, "tag", "v0.20.1")
+    done = tool.run("build", *tool.flags, "--json")
+    result = json.loads(done.stdout)
+    assert ran(result) == ["companions"] and "pytorch-triton-xpu is up to date" in done.stderr
+    lock = json.loads(Path(result["lock"]).read_text())["companions"]
+    assert (lock["vision"]["commit"], lock["triton"]["version"]) == (released, "3.1.0")
+    assert len(list(tool.work.glob("dist/*.whl.spdx.json"))) == 3

@@ -1,0 +1,160 @@
+"""Wrong input gives exit code 2 and advice, and changes nothing; input as people type it is understood."""
+
+import sys
+
+import pytest
+from harness import ROOT, Tool, sh
+
+from xpubuild.errors import UsageError
+from xpubuild.spec.options import given_options
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("build --distor ubuntu22", "Did you mean --distro"),
+        ("build --distro ubunto22", "Did you mean ubuntu22"),
+        ("build --torch 2.5.2", "2.5.1"),
+        ("build --profile quik", "Did you mean quick"),
+        ("build --until compil", "Did you mean compile"),
+        ("build --arch pvx", "Did you mean pvc"),
+        ("build --arch none,pvc", "Give it alone"),
+        ("build --toolchain condo", "Did you mean conda"),
+        ("build --source sampel", "Did you mean sample"),
+        ("build --with vison", "Did you mean vision"),
+        ("build --jobs many", "whole number"),
+        ("build --jobs 0", "whole number"),
+        ("build --jobs", "needs a value"),
+        ("build --version", "no flag --version"),
+        ("build --debug", "no flag --debug"),
+        ("build clean", "takes only flags"),
+        ("build --pti --no-pti", "Drop either"),
+        ("build --distro ubuntu22 --pti --driver lts", "--driver rolling"),
+        ("build --distro rhel9 --pti", "--driver none --pti"),
+        ("build --distro wsl2 --arch lunarlake", "Windows only"),
+        ("build --distro windows --torch 2.4", "no XPU build"),
+        ("build --distro debian12 --torch 2.13", "--toolchain installer"),
+        ("build --distro rhel9 --sandbox", "--sandbox-root"),
+        ("build --distro ubuntu22 --set INTEL_MKL_DIR=/opt/intel/oneapi/mkl/2024.2", "clashes"),
+        ("build --set USE_CUDA=maybe", "takes 0 or 1"),
+        ("build --set USE_XPU=0", "--device cpu"),
+        ("build --set use_mpi=0", "USE_MPI"),
+        ("build --set NOVALUE", "NAME=VALUE"),
+        ("build --ref=--upload-pack=x", "a branch"),
+        ("build --source sample --ref main", "Drop --ref"),
+        ("build --develop", "--source PATH"),
+        ("build --distro debian12 --python 3.7", "--python 3.11"),
+        ("build --patch missing.patch", "Cannot read"),
+        ("build --lock xpubuild.toml", "not a whole lock file"),
+        ("build --bundle xpubuild.toml", "no tarball"),
+        ("biuld", "Did you mean build"),
+        ("logs --stage compil", "Did you mean compile"),
+        ("shell", "no build in"),
+        ("verify", "--wheel"),
+        ("bisect --good a --bad b", "--test"),
+    ],
+)
+def test_a_mistake_gives_advice_and_changes_nothing(tool, line, advice):
+    assert advice in tool.run(*line.split(), code=2).stderr
+    assert not tool.work.exists() and not list(tool.cache.glob("*/*/*"))
+
+
+def test_a_refused_build_still_gives_its_document(tool):
+    refusal = tool.json("build", "--torch", "9", code=2)
+    assert refusal.items() >= {"status": "failed", "stages": [], "wheel": None, "lock": None, "findings": []}.items()
+
+
+def test_plain_invoke_has_the_same_tasks_and_guards(tool):
+    tool.program = (sys.executable, "-m", "invoke", "--search-root", ROOT)
+    assert (
+        tool.json("build", "--dry", "--distro", "rhel9", "--with", "vision", "--no-pti")["stages"][-1]["name"]
+        == "companions"
+    )
+    for words in (["build", "--version"], ["build", "--jobs"], ["plan", "clean"]):
+        tool.run(*words, code=2)
+    assert "--trust-lock" in tool.run("build", "--help").stdout
+    assert not tool.work.exists()
+
+
+def test_a_recipe_of_ones_own(tool):
+    (tool.folder / "mine.toml").write_text('extends = "ubuntu22"\n[streams.rolling.repository]\nsuite = "jammy/mine"\n')
+    assert "jammy/mine unified" in tool.run("plan", "--distro", "mine.toml").stdout
+    for text, advice in (
+        ('extends = "ubuntu22"\npakages = []', "Did you mean packages"),
+        ('extends = "ubuntu22"\n[streams.rolling.repository]\nsiute = "x"', "Did you mean suite"),
+        ('extends = "mine.toml"', "extends itself"),
+        ('extends = "ubuntu22"\nformat = 2', "Upgrade xpubuild"),
+        ('extends = "ubuntu22"\npackages = "git"', "under `packages`"),
+    ):
+        (tool.folder / "mine.toml").write_text(text)
+        assert advice in tool.run("plan", "--distro", "mine.toml", code=2).stderr
+
+
+def test_a_recipe_for_another_host_offers_the_sandbox(tool):
+    if "22.04" in sh("cat", "/etc/os-release").stdout:
+        pytest.skip("this host fits that recipe")
+    assert "--sandbox" in tool.run("build", "--distro", "ubuntu22", "--yes", code=3).stderr
+    assert not tool.work.exists()
+
+
+def test_a_folder_of_someone_else_is_refused(tool):
+    (tool.work / "pytorch").mkdir(parents=True)
+    (tool.cache / "git").mkdir(parents=True)
+    for words in (["build", "--source", "sample", "--yes"], ["clean", "--all"], ["clean", "--caches"]):
+        assert "did not make" in tool.run(*words, code=2).stderr
+    assert (tool.work / "pytorch").exists() and (tool.cache / "git").exists()
+
+
+def test_clean_follows_no_link(tool, tmp_path):
+    (tmp_path / "precious/build").mkdir(parents=True)
+    tool.work.mkdir()
+    (tool.work / ".xpubuild").touch()
+    for name in ("pytorch", "venv", "dist"):
+        (tool.work / name).symlink_to(tmp_path / "precious")
+    tool.run("clean")
+    tool.run("clean", "--all")
+    assert (tmp_path / "precious/build").is_dir()
+
+
+def test_names_mean_what_they_say(tmp_path):
+    tool = Tool(tmp_path, tmp_path / "cache")
+    for distro, torch in (("Ubuntu22", "v2.5.1"), ("ubuntu-22.04", "2.5")):
+        plan = tool.json("plan", "--distro", distro, "--torch", torch, "--arch", "PVC, Arc A770")
+        assert (plan["distro"], plan["torch"], plan["arch"]) == ("ubuntu22", "2.5.1", ["pvc", "ats-m150"])
+
+
+def test_flags_win_over_variables_and_those_over_settings(tmp_path):
+    (tmp_path / "xpubuild.toml").write_text(
+        'jobs = 1\nprofile = "debug"\narch = "pvc"\nno_pti = true\n[set]\nA = 1\nB = true\n'
+    )
+    given = given_options({"jobs": "3", "set": ["A=3"]}, {"XPUBUILD_JOBS": "2", "XPUBUILD_PROFILE": "quick"}, tmp_path)
+    assert given == {"jobs": 3, "profile": "quick", "arch": "pvc", "pti": False, "set_": ("A=3", "B=1")}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_settings_as_editors_save_them(tmp_path, encoding):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/s.toml").write_text('# Réglages\nProfile = "Quick"\nCACHE_DIR = "café"\n', encoding, newline="\r\n")
+    assert given_options({"settings": "in/s.toml"}, {}, tmp_path) == {
+        "profile": "quick",
+        "cache_dir": str(tmp_path / "in/café"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("python = 3.10", "lost a final zero"),
+        ("My settings\njobs = 2", "line 1"),
+        ('workdir = "C:\\temp"', "control character"),
+        ('[mirrors]\n"a" = "b"\njobs = "2"', "stands under"),
+        ("jbos = 2", "unknown key"),
+        ("\njobs =\u00a02", "non-breaking space in line 2"),
+        ("#" * (2 << 20), "limit of 1 MB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_ambiguous_settings_name_the_cause(tmp_path, text, advice):
+    (tmp_path / "xpubuild.toml").write_text(text)
+    with pytest.raises(UsageError, match=advice):
+        given_options({}, {}, tmp_path)

@@ -1,0 +1,238 @@
+"""xpubuild on Windows Python, under Wine. Visual Studio, git and Intel's installers are stand-ins."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from importlib.metadata import requires
+from pathlib import Path
+
+import distlib
+import pytest
+import tomli_w
+from faulty_server import Fault, FaultyServer, File
+from harness import FAR_SERVERS, ROOT, processes_in, require, sh, wait_for
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from xpubuild.render.script import Script
+from xpubuild.spec import recipes
+
+PYTHON = r"C:\python\python.exe"
+STUDIO = r"C:\Program Files\Microsoft Visual Studio\2022\BuildTools"
+ONEAPI = r"C:\Program Files (x86)\Intel\oneAPI"
+# No git for Windows is to be had here, so these builds leave out the two stages that need it.
+WITHOUT_GIT = """
+import xpubuild.pipeline.run as run, xpubuild.cli.program as program
+stages_of = run.stages_of
+run.stages_of = lambda build: [stage for stage in stages_of(build) if stage.name not in ("source", "patch")]
+program.main()
+"""
+
+
+def exe(code):
+    """A real Windows program that runs this Python code."""
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as zipped:
+        zipped.writestr("__main__.py", code)
+    return (Path(distlib.__file__).parent / "t64.exe").read_bytes() + f"#!{PYTHON}\r\n".encode() + archive.getvalue()
+
+
+class Wine:
+    def __init__(self, prefix):
+        self.c = prefix / "drive_c"
+        keep = ("PATH", "HOME", "PIP_CERT", "PIP_INDEX_URL", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+        self.env = {name: os.environ[name] for name in keep if name in os.environ}
+        self.env |= {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "LANG": "C.UTF-8", "WINEPATH": r"C:\python;C:\git"}
+        self.env["WINEDLLOVERRIDES"] = "mscoree,mshtml="
+
+    def path(self, windows_path):
+        return self.c / windows_path[3:].replace("\\", "/")
+
+    def write(self, windows_path, content):
+        self.path(windows_path).parent.mkdir(parents=True, exist_ok=True)
+        self.path(windows_path).write_bytes(
+            content if isinstance(content, bytes) else content.replace("\n", "\r\n").encode()
+        )
+
+    def run(self, *argv, code=0):
+        done = sh("wine", *argv, env=self.env, cwd=self.c, check=False, input="")
+        assert code is None or done.returncode == code, done.stdout[-3000:] + done.stderr[-3000:]
+        return done
+
+    def xpubuild(self, *words, code=0):
+        return self.run(PYTHON, "-c", WITHOUT_GIT, *words, code=code)
+
+
+@pytest.fixture(scope="module")
+def wine(once, own_wheel, tmp_path_factory):
+    require("wine", "micromamba")
+
+    def fetch(folder):
+        create = ["micromamba", "create", "--yes", "--quiet", "--platform", "win-64", "--channel", "conda-forge"]
+        sh(*create, "--prefix", folder, "python=3.11")
+        needed = [name for name in requires("xpubuild") if "extra ==" not in name]
+        flags = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:", "--no-compile"]
+        sh(
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            *flags,
+            "--target",
+            folder / "Lib/site-packages",
+            *needed,
+            "colorama",
+        )
+
+    wine = Wine(tmp_path_factory.mktemp("wine"))
+    # A server that stays spares each command Wine's start-up.
+    subprocess.run(["wineserver", "--persistent"], env=wine.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    subprocess.run(
+        ["wine", "winecfg", "/v", "win10"], env=wine.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    shutil.copytree(once("windows-python", fetch), wine.c / "python")
+    for library in wine.c.glob("python/Library/bin/*.dll"):
+        shutil.copy(library, wine.c / "python/DLLs")
+    zipfile.ZipFile(own_wheel).extractall(wine.c / "python/Lib/site-packages")
+    wine.write(r"C:\git\git.exe", exe("raise SystemExit(1)"))
+    wine.write(r"C:\Program Files (x86)\Microsoft Visual Studio\Installer\vswhere.exe", exe(f"print({STUDIO!r})"))
+    for toolset in ("14.42.34433", "14.44.35207"):
+        wine.write(rf"{STUDIO}\VC\Tools\MSVC\{toolset}\cl.exe", exe("print('Microsoft (R) C/C++ Version 19.42.34433')"))
+    wine.write(
+        rf"{STUDIO}\VC\Auxiliary\Build\vcvarsall.bat",
+        f'set "VCVARS=%*"\nset "PATH={STUDIO}\\VC\\Tools\\MSVC\\14.42.34433;%PATH%"\n',
+    )
+    yield wine
+    sh("wineserver", "--kill", env=wine.env, check=False)
+
+
+def installer(files):
+    return exe(f"""
+import pathlib, subprocess, sys
+assert sys.argv[1:4] == ["--action=install", "--eula=accept", "--silent"]
+for name, content in {files!r}.items():
+    path = pathlib.Path({ONEAPI!r}, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+""")
+
+
+def test_doctor_and_plan(wine):
+    checks = json.loads(wine.xpubuild("doctor", "--offline", "--json", code=None).stdout)["checks"]
+    found = {check["name"]: check for check in checks}
+    assert found["os"]["status"] == "ok" and found["compiler"]["detail"] == f"MSVC 14.42.34433 in {STUDIO}"
+    assert {"long-paths", "symlinks", "git", "path"} <= found.keys()
+    plan = json.loads(wine.run(PYTHON, "-m", "xpubuild", "plan", "--json").stdout)
+    assert (plan["distro"], plan["arch"]) == ("windows", ["ats-m150", "lnl-m", "mtl-u", "mtl-h"])
+    assert r'cd /d "C:\xpubuild\pytorch" && python setup.py build --cmake --cmake-only' in plan["stages"][7]["commands"]
+    assert "52" in wine.xpubuild("build", "--yes", "--workdir", "C:\\" + "w" * 50, code=3).stderr
+
+
+def test_downloads_installers_the_environment_and_resume(wine):
+    icx = exe(
+        "import sys; print('Intel(R) oneAPI DPC++/C++ Compiler 2024.1.4' if '--version' in sys.argv else sys.argv[1:])"
+    )
+    bundle = {
+        "pytorch-gpu-dev-0.5/oneapi-vars.bat": b'if not defined VCVARS exit /b 254\r\nset "CMPLR_ROOT=%~dp0."\r\n',
+        "pytorch-gpu-dev-0.5/bin/icx.exe": icx,
+        "ocloc/2024.2/env/vars.bat": b'set "OCLOC_ROOT=%~dp0"\r\n',
+    }
+    installers = recipes.toolchain("pytorch-gpu-dev-0.5").installers["windows"]
+    files = {
+        "/bundle.exe": File(installer(bundle)),
+        "/pti.exe": File(installer({"pti/0.9/env/vars.bat": b"set PTI_ROOT=1\r\n"})),
+    }
+    with FaultyServer() as server:
+        server.files = files
+        mirrors = dict.fromkeys(FAR_SERVERS, r"C:\unreachable")
+        mirrors |= {
+            installers.compiler.url: f"{server.address}/bundle.exe",
+            installers.pti.url: f"{server.address}/pti.exe",
+        }
+        wine.write(r"C:\xpubuild.toml", tomli_w.dumps({"mirrors": mirrors}))
+        # Wine's symbolic links are not Windows'.
+        wine.write(r"C:\release.toml", 'extends = "2.5.1"\nneeds_symlinks = false\n')
+        flags = ("build", "--source", "sample", "--torch", r"C:\release.toml", "--pti", "--until", "env", "--json")
+        assert "installs for all users" in wine.xpubuild(*flags, code=3).stderr
+        server.faults += [Fault(status=404), Fault(status=404)]
+        assert json.loads(wine.xpubuild(*flags, "--yes", code=1).stdout)["failed_stage"] == "toolchain"
+        server.faults[:] = [Fault(drop_after=1000)]
+        resumed = json.loads(wine.xpubuild(*flags, "--yes").stdout)
+    assert [stage["name"] for stage in resumed["stages"] if stage["action"] == "run"] == ["toolchain", "env"]
+    wine.path(r"C:\xpubuild\pytorch").mkdir()
+    seen = dict(line.split("=", 1) for line in wine.xpubuild("shell", "--command", "set").stdout.splitlines())
+    assert seen["VCVARS"] == "x64 -vcvars_ver=14.42" and seen["PTI_ROOT"] == "1" and "OCLOC_ROOT" in seen
+    assert (seen["CMAKE_EXE_LINKER_FLAGS"], seen["USE_KINETO"]) == ("/FORCE:MULTIPLE", "0")
+    assert seen["PATH"].startswith(r"C:\xpubuild\venv\Scripts;C:\git;")
+    link = wine.run(
+        r"C:\xpubuild\env\wrappers\sycl.exe", "-fsycl-targets=spir64_gen,spir64", "-Xs", "-device pvc", "-o", "x"
+    )
+    assert link.stdout.strip() == "['-fsycl-targets=spir64', '-o', 'x']"
+
+
+def test_the_lock_and_the_end_of_a_process_tree(wine):
+    # A Python that answers for its version, but hangs, with a child, when it is to make the venv.
+    hanging = f"""
+import subprocess, sys, time
+if "venv" not in sys.argv:
+    sys.exit(print("3.11.0"))
+subprocess.Popen([{PYTHON!r}, "-c", "open('C:/hanging', 'w').close(); import time; time.sleep(600)", "grandchild"])
+time.sleep(600)
+"""
+    wine.write(r"C:\slow\python.exe", exe(hanging))
+    flags = [
+        "build",
+        "--source",
+        "sample",
+        "--device",
+        "cpu",
+        "--workdir",
+        r"C:\held",
+        "--python",
+        r"C:\slow\python.exe",
+    ]
+    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.PIPE}
+    with subprocess.Popen(["wine", PYTHON, "-c", WITHOUT_GIT, *flags], env=wine.env, cwd=wine.c, **quiet) as build:
+        wait_for(lambda: (wine.c / "hanging").exists() or build.poll() is not None)
+        assert processes_in("grandchild"), build.stdout.read()
+        holder = json.loads((wine.c / "held/.xpubuild.holder").read_text())["pid"]
+        assert f"process {holder}" in wine.xpubuild(*flags, code=4).stderr
+        wine.run(PYTHON, "-c", f"import os; os.kill({holder}, 9)")
+        wait_for(lambda: not processes_in("grandchild"), 30)
+    status = json.loads(wine.xpubuild("status", "--workdir", r"C:\held", "--json").stdout)
+    assert not status["running"] and status["stages"][4]["state"] == "interrupted"
+
+
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(st.lists(st.text(st.sampled_from("ab $%&'^()<>|=,~#"), min_size=1), max_size=20))
+def test_cmd_keeps_text_as_text(wine, values):
+    variables = {f"V{number}": f"{value}." for number, value in enumerate(["a b $x %PATH% & 'q' ^", *values])}
+    wine.write(r"C:\quoting.bat", Script("A test", True, variables=variables).text("cmd").encode())
+    found = dict(
+        line.split("=", 1) for line in wine.run("cmd", "/c", r"call C:\quoting.bat && set V").stdout.splitlines()
+    )
+    assert {name: found[name] for name in variables} == variables
+
+
+def test_a_script_from_another_host_finds_visual_studio(wine, tool):
+    workdir = r"C:\a b$x%OS%&'y"
+    wine.write(r"C:\env.bat", tool.run("env", "--distro", "windows", "--workdir", workdir).stdout)
+    found = dict(
+        line.split("=", 1)
+        for line in wine.run("cmd", "/c", r"call C:\env.bat >nul && call C:\env.bat >nul && set").stdout.splitlines()
+    )
+    assert (found["VIRTUAL_ENV"], found["VS2022INSTALLDIR"], found["VCVARS"]) == (rf"{workdir}\venv", STUDIO, "x64")
+    assert found["PATH"].count(workdir) == 1
+
+
+def test_invokew_cmd(wine):
+    clone = wine.c / "a clone"
+    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "work", "__pycache__"))
+    wrapper = r"C:\a clone\invokew.cmd"
+    first = wine.run("cmd", "/c", wrapper, "recipes", "--json")
+    assert "Installing" in first.stderr and "windows" in [item["name"] for item in json.loads(first.stdout)["distros"]]
+    assert "Installing" not in wine.run("cmd", "/c", wrapper, "plan", "--distro", "nonsense", code=2).stderr
