@@ -60,6 +60,8 @@ class Compile(BuildStage):
             # ninja goes by file times, and would take a damaged library for a new one.
             for name in spoiled:
                 remove(self.layout.workdir / name)
+            if not (self.layout.build / "build.ninja").exists():
+                run_step(self.build.command("cmake", self.layout.build), attempt)
             distrust_cache = prepare_for_compile(self.build, attempt)
 
         return [

@@ -58,7 +58,8 @@ class Configure(BuildStage):
         from xpubuild.stages.environment import OUTCOME_FILE
 
         folder = self.layout.build
-        for name in ("CMakeCache.txt", "build.ninja", OUTCOME_FILE):
+        # Not build.ninja: ninja deletes it when it is stopped while rerunning CMake, and `compile` mends that.
+        for name in ("CMakeCache.txt", OUTCOME_FILE):
             attempt.produced(folder / name)
         outcome = dict(
             line.partition("=")[::2] for line in (folder / OUTCOME_FILE).read_text(errors="replace").splitlines()
