@@ -44,7 +44,7 @@ def test_an_install_builds_the_sample_in_any_folder(can_build, cache, own_wheel,
     assert "no task `lint`" in tool.run("lint", code=2).stderr
     complete = (
         "source <(xpubuild --print-completion-script bash); COMP_WORDS=(xpubuild build --dis); "
-        'COMP_CWORD=2; _complete_xpubuild; echo "${COMPREPLY[@]}"'
+        'COMP_CWORD=2; _complete_xpubuild xpubuild --dis; echo "${COMPREPLY[@]}"'
     )
     assert sorted(sh("bash", "-c", complete, env={"PATH": f"{prefix}/bin:/usr/bin"}).stdout.split()) == [
         "--distcc",

@@ -108,6 +108,7 @@ def wine(once, own_wheel, tmp_path_factory):
     )
     yield wine
     sh("wineserver", "--kill", env=wine.env, check=False)
+    shutil.rmtree(wine.c, ignore_errors=True)
 
 
 def installer(files):

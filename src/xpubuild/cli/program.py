@@ -1,5 +1,6 @@
 """The `xpubuild` console script."""
 
+import contextlib
 import sys
 
 from invoke import Collection, Program
@@ -44,6 +45,7 @@ def main(namespace: Collection | None = None, binary: str = "xpubuild") -> None:
         output.error(UsageError(f"There is no task `{first}`.", nearest(first, namespace.tasks)))
         sys.exit(UsageError.exit_code)
     argv = [first, "--help"] if first in namespace.tasks else words if first.startswith("-") and words else ["--help"]
-    Xpubuild(namespace=namespace, name="xpubuild", binary=binary, binary_names=[binary], version="-").run(
-        [binary, *argv]
-    )
+    program = Xpubuild(namespace=namespace, name="xpubuild", binary=binary, binary_names=[binary], version="-")
+    # As with `--help | head`.
+    with contextlib.suppress(BrokenPipeError):
+        program.run([binary, *argv])

@@ -138,9 +138,10 @@ def before_any_change(prepared: Prepared, decisions: list[Decision], listener: L
     refuse_wrong_compiler(build)
     running = [decision.stage for decision in decisions if decision.runs]
     steps = [step for stage in running if stage.name in ("system", "toolchain") for step in stage.steps()]
-    checks = list(build_checks(build, steps))
-    if not any(decision.stage.name == "env" for decision in decisions):
-        checks = [check for check in checks if check.name != "ocloc"]
+    # A build that stops early needs neither.
+    reached = {decision.stage.name for decision in decisions}
+    moot = {check for check, stage in (("ocloc", "env"), ("disk", "compile")) if stage not in reached}
+    checks = [check for check in build_checks(build, steps) if check.name not in moot]
     if failed := [check for check in checks if check.status == "fail"]:
         if len(failed) == 1:
             raise HostNotReady(f"This host is not ready. {failed[0].name}: {failed[0].detail}.", failed[0].fix)
