@@ -164,7 +164,7 @@ def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, distro):
     assert ran(result) == STAGES and len(root.repository_files()) == 2
     assert "6 SYCL kernels" in root.run("xpubuild logs").stdout
     lock = json.loads((root.home / "work/xpubuild.lock.json").read_text())
-    assert lock["options"]["distro"] == distro
+    assert lock["options"]["distro"] == distro and lock["system_packages"]["intel-ocloc"]["version"].startswith("2")
     assert ("intel-pti-dev-0.9" in lock["toolchain"]["packages"]) == lock["options"]["pti"] == (distro != "rhel9")
 
     before = snapshot(root.folder / "etc") | snapshot(root.folder / "opt/intel")

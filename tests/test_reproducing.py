@@ -69,7 +69,7 @@ def test_a_lock_gives_the_same_bytes_elsewhere_later_and_uncached(locked):
 def test_what_a_lock_cannot_match_is_listed_and_a_wrong_one_is_refused(locked, tool):
     lock = json.loads(Path(locked.result["lock"]).read_text())
     file = tool.folder / "lock.json"
-    file.write_text(json.dumps(lock | {"python": "3.11.99", "system_packages": {"git": "0.1"}}), "utf-16")
+    file.write_text(json.dumps(lock | {"python": "3.11.99", "system_packages": {"git": {"version": "0.1"}}}), "utf-16")
     said = tool.run("build", "--lock", file, "--trust-lock", "--until", "system").stdout
     assert said.index("Python was 3.11.99") < said.index("starts") and "git was 0.1" in said
     for change in (

@@ -36,6 +36,7 @@ def test_the_lock_records_the_inputs(built):
     lock = json.loads(Path(built.first["lock"]).read_text())
     paths = ["", "third_party/ideep", "third_party/ideep/mkl-dnn", "third_party/torch-xpu-ops"]
     assert [repository["path"] for repository in lock["repositories"]] == paths
+    assert len(lock["system_packages"]["git"]["sha256"]) == 64
     assert lock["compilers"]["sycl"]["version"] == "2024.2.1"
     assert lock["python_packages"]["setuptools"]["version"] == "72.1.0"
     assert len(lock["toolchain"]["packages"]["intel-sycl-rt"]["sha256"]) == 64

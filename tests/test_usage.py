@@ -59,6 +59,10 @@ def test_a_mistake_gives_advice_and_changes_nothing(tool, line, advice):
     assert not tool.work.exists() and not list(tool.cache.glob("*/*/*"))
 
 
+def test_the_flags_of_a_build_may_stay_on_the_line(tool):
+    assert not tool.json("status", "--source", "sample", "--arch", "none", "--yes")["running"]
+
+
 def test_a_refused_build_still_gives_its_document(tool):
     refusal = tool.json("build", "--torch", "9", code=2)
     assert refusal.items() >= {"status": "failed", "stages": [], "wheel": None, "lock": None, "findings": []}.items()

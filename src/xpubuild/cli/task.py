@@ -12,7 +12,7 @@ from invoke import Argument, Context, Exit, Task
 from xpubuild.cli import output
 from xpubuild.cli.arguments import parse
 from xpubuild.errors import Interrupted, XpubuildError, from_os_error
-from xpubuild.spec.flags import Flag
+from xpubuild.spec.flags import BUILD_FLAGS, BY_NAME, Flag
 
 
 class Command(Task[Callable[..., None]]):
@@ -20,13 +20,16 @@ class Command(Task[Callable[..., None]]):
         """`handler` is "module.function", imported only when the task runs: start-up time counts."""
 
         def body(context: Context, **parsed: Any) -> None:
-            given = {flag.name: value for flag in flags if (value := parsed.get(flag.attribute))}
+            given = {flag.name: value for flag in self.accepted if (value := parsed.get(flag.attribute))}
             if code := self.run(given, bool(context.config.run.dry)):
                 raise Exit(code=code)
 
         body.__name__, body.__doc__ = name, summary
         super().__init__(body, name=name, positional=[], auto_shortflags=False)
         self.handler, self.flags = handler, flags
+        # So that `build` can be swapped for `status` or `shell` in a command line, and the rest left standing.
+        tolerated = [flag for flag in BUILD_FLAGS if flag not in flags] if BY_NAME["workdir"] in flags else []
+        self.accepted = [*flags, *(flag._replace(help="Accepted, but not needed here.") for flag in tolerated)]
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -44,7 +47,7 @@ class Command(Task[Callable[..., None]]):
                 help=flag.help,
                 attr_name=flag.attribute if flag.attribute != flag.name else None,
             )
-            for flag in self.flags
+            for flag in self.accepted
         ]
 
     def run(self, values: dict[str, Any], dry: bool, words: Sequence[str] | None = None) -> int:
@@ -58,7 +61,7 @@ class Command(Task[Callable[..., None]]):
             words = sys.argv[sys.argv.index(self.name, 1) + 1 :]
         output.start(wants_json="--json" in (words or ()))
         try:
-            values = values if words is None else parse(self.name, words, self.flags)
+            values = values if words is None else parse(self.name, words, self.accepted)
             module, _, function = self.handler.rpartition(".")
             handler = getattr(importlib.import_module(f"xpubuild.cli.{module}"), function)
             return int(handler({**values, "dry": dry or values.get("dry", False)}) or 0)

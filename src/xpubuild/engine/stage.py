@@ -1,5 +1,6 @@
 """What a stage is, and what it can do while it runs."""
 
+import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -51,7 +52,9 @@ class Attempt:
             # For `status`, in another process.
             if time.monotonic() - self._saved_at > 1:
                 self._saved_at = time.monotonic()
-                self._checkpoints.write(self.stage, self._checkpoint)
+                # Windows refuses to replace a file at the instant that `status` is reading it.
+                with contextlib.suppress(PermissionError):
+                    self._checkpoints.write(self.stage, self._checkpoint)
 
     def produced(self, path: Path, proof: Proof = "exists", fix: str = "") -> None:
         """Claim an output. Programs exit 0 after failing, so a missing one fails the stage."""

@@ -64,7 +64,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
     compilers: dict[str, Compiler] = {}
     host: str = ""
     driver: str = ""
-    system_packages: dict[str, str] = {}
+    system_packages: dict[str, Package] = {}
     python: str = ""
     python_packages: dict[str, Package] = {}
     companions: dict[str, dict[str, str]] = {}

@@ -5,10 +5,11 @@ import io
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from xpubuild.errors import XpubuildError
+from xpubuild.files import sha256_of
 from xpubuild.host.machine import Machine
 from xpubuild.spec.model import Repository
 
@@ -38,6 +39,23 @@ class Manager:
     def versions(self, machine: Machine, names: Collection[str] | None = None) -> dict[str, str]:
         rows = re.findall(r"(?m)^(\S+) (\S+) installed$", machine.capture(self.listing).text)
         return {name: version for name, version in sorted(rows) if names is None or name in names}
+
+    def described(self, machine: Machine, names: Collection[str]) -> dict[str, dict[str, str]]:
+        """Each installed one's version, and a SHA-256 that covers its files: the package itself is long gone."""
+        versions = self.versions(machine, names)
+        if self.kind == "rpm":
+            rows = machine.capture(["rpm", "--query", "--all", "--queryformat", r"%{NAME} %{SHA256HEADER}\n"]).text
+            digests = dict(re.findall(r"(?m)^(\S+) ([0-9a-f]{64})$", rows))
+        else:
+            info = machine.path(Path("/var/lib/dpkg/info"))
+            lists = {
+                name: info / f"{name}{arch}.md5sums"
+                for name in versions
+                for arch in ("", ":amd64")
+                if (info / f"{name}{arch}.md5sums").exists()
+            }
+            digests = {name: sha256_of(path) for name, path in lists.items()}
+        return {name: {"version": version, "sha256": digests.get(name, "")} for name, version in versions.items()}
 
     def repository_file(self, repository: Repository) -> PurePosixPath:
         return PurePosixPath(self.repositories, repository.name + (".list" if self.kind == "apt" else ".repo"))

@@ -70,7 +70,7 @@ def write_lock(build: Build, stale: set[str]) -> None:
         compilers={name: program for name, program in programs.items() if program.identity},
         host=host_facts().identity,
         driver=next((name for name, stream in spec.distro.streams.items() if stream == spec.stream), ""),
-        system_packages=found("system", "packages", dict[str, str], {}),
+        system_packages=found("system", "packages", dict[str, Package], {}),
         python=python,
         python_packages=found("python", "packages", dict[str, Package], {}),
         companions=msgspec.convert(result("companions"), dict[str, dict[str, str]]) if options.with_ else {},

@@ -10,7 +10,7 @@ import msgspec
 
 from xpubuild.errors import UsageError
 from xpubuild.files import DATA, printable, short_digest
-from xpubuild.formats.lock import LockedSource, read_lock
+from xpubuild.formats.lock import LockedSource, Package, read_lock
 from xpubuild.formats.pins import Pin
 from xpubuild.host.facts import host_facts
 from xpubuild.host.git import try_git
@@ -171,11 +171,13 @@ class Replay:
                 yield "the toolchain was {} {} ({}), and is {} {} ({})".format(*was, *now)
         if spec.distro.manager and build.can_look:
             own = lock.toolchain.packages if lock.toolchain and lock.toolchain.method == "packages" else {}
-            wanted = lock.system_packages | {name: package.version for name, package in own.items()}
-            installed = MANAGERS[spec.distro.manager].versions(machine)
-            for name, version in wanted.items():
-                if installed.get(name) != version:
-                    yield f"{name} was {version}, and is {installed.get(name, 'whatever the repositories have now')}"
+            wanted = lock.system_packages | own
+            installed = MANAGERS[spec.distro.manager].described(machine, wanted)
+            for name, package in wanted.items():
+                if name not in installed:
+                    yield f"{name} was {package.version}, and will be whatever the repositories have now"
+                elif (found := Package(**installed[name])) != package:
+                    yield f"{name} was {_brief(package)}, and is {_brief(found)}"
         if build.can_look and not spec.windows:
             from xpubuild.cache.identity import host_compiler
             from xpubuild.host.pythons import version_of
@@ -208,7 +210,9 @@ _DEPENDENCIES = (
 
 
 def _brief(item: msgspec.Struct) -> str:
-    return " ".join(str(value)[:12] for value in msgspec.structs.astuple(item) if value)
+    return " ".join(
+        re.sub(r"^([0-9a-f]{12})[0-9a-f]+$", r"\1", value) for value in msgspec.structs.astuple(item) if value
+    )
 
 
 def _location(source: LockedSource) -> str:

@@ -51,6 +51,8 @@ def _build_for(wheel: Path, given: Table) -> Iterator[Build]:
             "workdir": folder,
             "arch": "none",
             "source": "",
+            "ref": "",
+            "xpu_ops": "",
             "develop": False,
             "sandbox": False,
             "sandbox_root": "",

@@ -103,4 +103,4 @@ class System(BuildStage):
                 *(name for stream in distro.streams.values() for name in stream.runtime + stream.ocloc),
             ]
             names = {choice for name in wanted for choice in name.split("|")}
-            attempt.result["packages"] = MANAGERS[distro.manager].versions(machine, names)
+            attempt.result["packages"] = MANAGERS[distro.manager].described(machine, names)

@@ -201,5 +201,4 @@ class InstallToolchain(BuildStage):
             from xpubuild.host.packages import MANAGERS
 
             names = toolchain.recipe.packages + toolchain.recipe.pti_packages
-            versions = MANAGERS[self.spec.distro.manager].versions(machine, names)
-            attempt.result["packages"] = {name: {"version": version} for name, version in versions.items()}
+            attempt.result["packages"] = MANAGERS[self.spec.distro.manager].described(machine, names)
