@@ -155,6 +155,8 @@ class Companions(BuildStage):
         env["PATH"] = f"{self.layout.env / 'bin'}{';' if self.spec.windows else ':'}{env['PATH']}"
         argv = [str(self.layout.python(self.folder / "venv")), "setup.py", "bdist_wheel", "--dist-dir", str(output)]
         attempt.write(f"$ {build.shown(argv, cwd=source)}")
-        if code := build.machine.run(argv, env, attempt.log, cwd=source) or not any(output.glob("*.whl")):
-            raise XpubuildError(f"Building {self.release.companions[name].package} failed with exit code {int(code)}.")
+        if build.machine.run(argv, env, attempt.log, cwd=source) or not any(output.glob("*.whl")):
+            raise XpubuildError(
+                f"{self.release.companions[name].package} {version} did not build.", "The log says why."
+            )
         return commit

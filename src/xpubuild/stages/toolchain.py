@@ -101,16 +101,13 @@ class InstallToolchain(BuildStage):
             *(recipe.packages if "compiler" in missing or not recipe.pti_packages else ()),
             *(recipe.pti_packages if "pti" in missing else ()),
         ]
-        repository = provisioner.add_repository(recipe.repositories[provisioner.manager.kind]) or [
-            provisioner.refresh()
-        ]
-        if (
-            keys := provisioner.missing(self.spec.distro.key_packages)
-            if self.build.can_look and self.build.exists(toolchain.proof)
-            else []
-        ):
-            repository.insert(0, provisioner.install(keys))
-        return [*repository, provisioner.install(names)]
+        add_repository = provisioner.add_repository(recipe.repositories[provisioner.manager.kind])
+        # The system stage brings gpg only to a host without the compiler; here PTI alone may be wanted.
+        keys = (
+            provisioner.missing(self.spec.distro.key_packages) if add_repository and "compiler" not in missing else []
+        )
+        preparation = [*([provisioner.install(keys)] if keys else []), *add_repository] or [provisioner.refresh()]
+        return [*preparation, provisioner.install(names)]
 
     def _from_conda(self, toolchain: Toolchain, _missing: list[str]) -> list[Step]:
         def link_runtime() -> None:
