@@ -68,7 +68,7 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
         for library in (*(cache / "cpu-runtime").glob("libsycl*"), *(cache / "cpu-runtime").glob("libur_*")):
             library.unlink()
         bare += ["--ro-bind", cache / "cpu-runtime", "/cpu", "--setenv", "LD_LIBRARY_PATH", "/cpu"]
-        bare += ["--setenv", "OCL_ICD_FILENAMES", "/cpu/intel-ocl-cpu/libintelocl.so"]
+        bare += ["--setenv", "OCL_ICD_VENDORS", "/cpu/intel-ocl-cpu/libintelocl.so"]
         assert (
             sh(*bare, "/usr/bin/python3", "-c", "import minitorch; print(minitorch.run('negate', [2]))").stdout
             == "[-2.0]\n"
