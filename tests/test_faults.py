@@ -133,6 +133,12 @@ def test_a_damaged_checkpoint_reruns_its_stage(cpu, content):
     assert ends_well(cpu) == ["wheel"]
 
 
+def test_bytecode_that_a_full_disk_cut_short_is_dropped(cpu):
+    bytecode = next(cpu.work.glob("venv/lib/*/site-packages/setuptools/__pycache__/dist.*.pyc"))
+    bytecode.write_bytes(bytecode.read_bytes()[:4096])
+    assert ran(cpu.build("--redo", "wheel")) == ["wheel"]
+
+
 def test_a_newer_checkpoint_is_refused_and_kept(cpu):
     checkpoint = cpu.work / "state/wheel.json"
     original = checkpoint.read_text()

@@ -74,8 +74,10 @@ def test_plain_invoke_has_the_same_tasks_and_guards(tool):
         tool.json("build", "--dry", "--distro", "rhel9", "--with", "vision", "--no-pti")["stages"][-1]["name"]
         == "companions"
     )
-    for words in (["build", "--version"], ["build", "--jobs"], ["plan", "clean"]):
+    for words in (["build", "--version"], ["build", "--set"], ["plan", "clean"]):
         tool.run(*words, code=2)
+    # This one invoke refuses by itself.
+    assert "needed value" in tool.run("build", "--jobs", code=1).stderr
     assert "--trust-lock" in tool.run("build", "--help").stdout
     assert not tool.work.exists()
 

@@ -11,6 +11,7 @@ from xpubuild.engine.planner import Decision, plan
 from xpubuild.engine.stage import Listener
 from xpubuild.errors import HostNotReady, Interrupted, XpubuildError
 from xpubuild.host import cancel
+from xpubuild.pipeline.bytecode import drop_cut_bytecode
 from xpubuild.pipeline.cache_folder import claim_cache, refuse_foreign_cache
 from xpubuild.pipeline.clock import follow_clock_back
 from xpubuild.pipeline.memory import recall, remember
@@ -94,6 +95,7 @@ def run_build(given: Table, listener: Listener, ask: Ask) -> Result:
             listener.noted("", f"Ended {ended} process{'es' * (ended > 1)} that a killed build had left.")
         if follow_clock_back(build.layout):
             listener.noted("", "The clock has gone back; the build's file times were moved with it.")
+        drop_cut_bytecode(build.layout)
         remember(folder, prepared.memory)
         # Another build may have come and gone since the first plan.
         result = Result(build, plan_build(build))
