@@ -39,5 +39,6 @@ if errorlevel 1 exit /b 3
 "%VENV_PYTHON%" -c "import os; print(os.environ['WANTED'])" >"%HERE%.venv\installed-%EXTRA%"
 
 :run
+set "_XPUBUILD_WRAPPER=invokew"
 "%VENV_PYTHON%" "%HERE%tasks.py" %*
 exit /b %ERRORLEVEL%

@@ -24,6 +24,10 @@ namespace = collection(
 )
 
 if __name__ == "__main__":
+    import os
+    import sys
+
     from xpubuild.cli.program import main
 
-    main(namespace, "invokew")
+    # The wrappers say how they were called.
+    main(namespace, os.environ.pop("_XPUBUILD_WRAPPER", sys.argv[0]))

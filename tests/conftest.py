@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from harness import ROOT, Tool, git, require, sh, unavailable
+from harness import ROOT, Tool, conda_create, git, require, sh, unavailable
 
 from xpubuild.host.builtin import sample_repositories
 from xpubuild.host.facts import host_facts
@@ -22,12 +22,13 @@ LONGEST_FIRST = [
     "nightly",
     "windows",
     "releases",
+    "campaign",
     "faults",
 ]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the long fault campaign")
+    parser.addoption("--long", action="store_true", help="run the fault campaign and the eight builds at full length")
 
 
 def pytest_collection_modifyitems(items):
@@ -122,19 +123,7 @@ def own_wheel(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def conda_programs(once):
-    require("micromamba")
-    create = [
-        "micromamba",
-        "create",
-        "--yes",
-        "--quiet",
-        "--channel",
-        "conda-forge",
-        "powershell",
-        "actionlint",
-        "--prefix",
-    ]
-    return once("programs", lambda folder: sh(*create, folder))
+    return once("programs", lambda folder: conda_create(folder, "powershell", "actionlint"))
 
 
 @pytest.fixture(scope="session")

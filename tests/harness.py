@@ -77,6 +77,24 @@ def script(path, text):
     return path
 
 
+def one_kernel(sample):
+    """The ops of a copy of the sample, with the one kernel that is quickest to check."""
+    for kernel in (sample / "ops/src/kernels").glob("*"):
+        if kernel.name != "Negate.cpp":
+            kernel.unlink()
+    return sample / "ops"
+
+
+def copy_of_project(folder):
+    ignored = (".venv", ".git", ".*_cache", ".hypothesis", "work", "__pycache__")
+    return shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*ignored))
+
+
+def conda_create(prefix, *packages):
+    require("micromamba")
+    sh("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", prefix, *packages)
+
+
 def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
@@ -165,6 +183,16 @@ class Tool:
         code = f"import json, minitorch; print(json.dumps({expression}))"
         line = '. env/runtime.sh && cd pytorch && ../venv/bin/python -B -c "$0"'
         return json.loads(sh("bash", "-c", line, code, cwd=self.work).stdout)
+
+
+def until_it_starts(tool, stage):
+    """Gives a function that waits, from now, for a new attempt at the stage or for the end of the build."""
+
+    def attempts():
+        return len(list(tool.work.glob(f"logs/{stage}-*.log")))
+
+    before = attempts()
+    return lambda build: wait_for(lambda: attempts() > before or build.poll() is not None)
 
 
 def ran(result):

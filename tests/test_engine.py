@@ -70,6 +70,16 @@ def test_any_history_ends_as_a_clean_build_would(tmp_path_factory, events):
     assert build(folder, values) == {}
 
 
+def test_a_stage_that_fails_before_its_first_step_has_a_log(tmp_path):
+    class Unplannable(Joining):
+        def steps(self):
+            raise XpubuildError("No steps.")
+
+    stages = [Unplannable("a", tmp_path, "x")]
+    outcome = execute(plan(stages, Checkpoints(tmp_path)), Checkpoints(tmp_path), Listener())["a"]
+    assert outcome.state == "failed" and "error: No steps." in outcome.log.read_text()
+
+
 def test_stages_that_may_overlap_do(tmp_path):
     meeting = threading.Barrier(2, timeout=30)
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xpubuild.diagnose.explain import describe, explain_file, explain_stream
-from xpubuild.diagnose.logtext import LONGEST_LINE, clean_lines
+from xpubuild.diagnose.logtext import LONGEST_LINE, clean_line
 from xpubuild.diagnose.rules import anchors_of, load_rules
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE
@@ -190,9 +190,8 @@ def test_a_truncated_gzip_gives_what_can_be_read():
     assert places(content[: len(content) // 2]) == [("out-of-memory", 1)]
 
 
-def test_clean_lines():
-    log = b"12:00:01 \x1b[1mone\x1b[0m\r\n1%\r100%\n\n  th\x07ree"
-    assert list(clean_lines(io.BytesIO(log))) == ["one", "100%", "", "  three"]
+def test_a_line_is_shown_without_prefix_colours_or_control_characters():
+    assert [clean_line(line) for line in ("12:00:01 \x1b[1mone\x1b[0m", "  th\x07ree")] == ["one", "  three"]
 
 
 @pytest.mark.parametrize("name", ["absent.log", "."])

@@ -1,96 +1,17 @@
-"""Kills, full disks and damaged state. `--long` runs the campaign at full length."""
+"""Full disks, damaged state, and other single faults. test_campaign.py has the random signals."""
 
-import collections
 import json
 import os
 import pty
-import random
-import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import psutil
 import pytest
-from harness import STAGES, Tool, processes_in, ran, require, require_root, script, sh, wait_for
+from harness import Tool, processes_in, ran, require_root, script, sh, until_it_starts, wait_for
 
-from xpubuild.engine.checkpoints import Checkpoints
-
-SEED = 20241029
 CPU = ("--source", "sample", "--device", "cpu")
-
-
-@pytest.fixture(scope="module")
-def reference(toolchain, cache, tmp_path_factory):
-    tool = Tool(tmp_path_factory.mktemp("faults"), cache, ("--source", "sample"))
-    result = tool.build()
-    tool.wheel = Path(result["wheel"]).read_bytes()
-    tool.seconds = {stage["name"]: stage["seconds"] for stage in result["stages"]}
-    return tool
-
-
-def finished(tool):
-    checkpoints = {name: Checkpoints(tool.work).read(name) for name in STAGES}
-    return {name: found.run for name, found in checkpoints.items() if found and found.state == "done"}
-
-
-def until_it_starts(tool, stage):
-    """Gives a function that waits, from now, for a new attempt at the stage or for the end of the build."""
-
-    def attempts():
-        return len(list(tool.work.glob(f"logs/{stage}-*.log")))
-
-    before = attempts()
-    return lambda build: wait_for(lambda: attempts() > before or build.poll() is not None)
-
-
-def strike(tool, stage, delay, number, whole_group):
-    """Gives whether the signal found the stage still running."""
-    wait = until_it_starts(tool, stage)
-    with tool.start("build", "--yes", *tool.flags, stderr=subprocess.PIPE, text=True) as build:
-        wait(build)
-        time.sleep(delay)
-        if build.poll() is None:
-            (os.killpg if whole_group else os.kill)(build.pid, number)
-        said = build.stderr.read()
-    assert build.returncode in (0, -number, 128 + number) and "Traceback" not in said, said
-    if number != signal.SIGKILL:
-        assert not processes_in(tool.work)
-    wait_for(lambda: not processes_in(tool.work), 30)
-    return build.returncode != 0
-
-
-def test_the_campaign(reference, request, capsys):
-    chance, tool = random.Random(SEED), reference
-    goal = 200 if request.config.getoption("--long") else len(STAGES)
-    ways = [(number, group) for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT) for group in (False, True)]
-    # Warm times, since the reference build may have been a cold one.
-    longest = {name: min(seconds, 3) for name, seconds in tool.seconds.items()}
-    struck = collections.Counter()
-    rounds = 0
-    while struck.total() < goal:
-        rounds += 1
-        tool.run("clean", "--all")
-        for stage in STAGES:
-            for _ in range(1 if goal < 200 else 4):
-                done = finished(tool)
-                if stage in done:
-                    break
-                number, group = ways[struck.total() % len(ways)]
-                if strike(tool, stage, chance.uniform(0, longest[stage]) * chance.random(), number, group):
-                    struck[stage, number.name, group] += 1
-                assert done.items() <= finished(tool).items(), "a finished stage ran again"
-        result = tool.build()
-        assert Path(result["wheel"]).read_bytes() == tool.wheel
-        leftovers = [*tool.work.glob("pytorch/**/.git/**/*.lock"), *tool.work.glob("pytorch/**/*.partial")]
-        assert leftovers == [] and (tool.work / "pytorch/LICENSE").read_text().count("\n") == 1
-        if goal < 200 and struck.total() >= 7:
-            break
-    with capsys.disabled():
-        for place, what in enumerate(("stage", "signal", "whole group")):
-            counts = collections.Counter(key[place] for key in struck.elements())
-            print(f"\n{struck.total()} signals in {rounds} builds, by {what}: {dict(counts)}", end="")
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +52,19 @@ def test_a_damaged_checkpoint_reruns_its_stage(cpu, content):
     (cpu.work / "state/wheel.json").write_text(content)
     assert cpu.reruns() == {"wheel": "its checkpoint is damaged"}
     assert ends_well(cpu) == ["wheel"]
+
+
+def test_a_checkpoint_whose_result_has_another_shape_counts_as_damaged(cpu):
+    file = cpu.work / "state/system.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"result": {"packages": {"git": "2.39"}}}))
+    assert cpu.reruns() == {"system": "its checkpoint is damaged"}
+    assert ends_well(cpu) == ["system"]
+
+
+def test_what_a_kill_left_half_written_is_removed(cpu):
+    debris = [script(cpu.work / folder / ".some.file.77-78.partial", "half") for folder in (".", "state", "dist")]
+    cpu.build("--redo", "system")
+    assert not any(path.exists() for path in debris)
 
 
 def test_bytecode_that_a_full_disk_cut_short_is_dropped(cpu):
@@ -226,30 +160,3 @@ def test_full_and_read_only_disks(cpu, small_disk):
     sh("mount", "-o", "remount,ro", small_disk)
     tool.env = {}
     assert "cannot write" in tool.build("--redo", "wheel", code=3)["error"]
-
-
-def test_eight_builds_share_one_new_cache(cpu, tmp_path):
-    require("ccache")
-    tools = [
-        Tool(tmp_path / str(number), tmp_path / "cache", ("--source", "sample", "--until", "patch"))
-        for number in range(8)
-    ]
-    builds = [tool.start("build", *tool.flags) for tool in tools]
-    assert [build.wait() for build in builds] == [0] * 8
-    assert (
-        len(
-            {
-                sh("git", "-C", tool.work / "pytorch/third_party/torch-xpu-ops", "rev-parse", "HEAD").stdout
-                for tool in tools
-            }
-        )
-        == 1
-    )
-
-
-def test_a_deleted_toolchain_is_installed_again(toolchain, tool):
-    flags = ("--source", "sample", "--until", "toolchain")
-    tool.build(*flags)
-    shutil.rmtree(tool.cache / "toolchains/dpcpp-2024.2.1/bin")
-    assert "icpx is missing" in tool.reruns(*flags)["toolchain"]
-    assert ran(tool.build(*flags)) == ["toolchain"] and (tool.cache / "toolchains/dpcpp-2024.2.1/bin/icpx").exists()

@@ -1,24 +1,30 @@
-"""The wrapper, and installs outside the checkout. test_provisioning.py installs the wheel as an ordinary user."""
+"""The wrapper, and the console script. test_provisioning.py installs the project as an ordinary user."""
 
+import os
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
-from harness import ROOT, Tool, commit, git, require, script, sh
+from harness import copy_of_project, require, script, sh
 
 
 @pytest.fixture
 def clone(tmp_path):
-    require("git")
-    folder = tmp_path / "a clone"
-    shutil.copytree(
-        ROOT, folder, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", ".hypothesis", "work", "__pycache__")
-    )
-    return folder
+    return copy_of_project(tmp_path / "a clone")
 
 
-def test_invokew_installs_once(clone, tmp_path):
-    first, second = (sh(clone / "invokew", "plan", "--distro", "sles15", cwd=tmp_path) for _ in range(2))
+def test_invokew_installs_once_even_with_a_python_that_has_no_pip(clone, tmp_path):
+    require("micromamba")
+    # As Debian's python3 is without python3-venv.
+    for name in ("python3", "python", *(f"python3.{minor}" for minor in range(10, 15))):
+        script(
+            tmp_path / "bin" / name, f'#!/bin/sh\ncase "$*" in *ensurepip*) exit 1;; esac\nexec {sys.executable} "$@"\n'
+        )
+    env = {**os.environ, "PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+    first, second = (sh(clone / "invokew", "plan", "--distro", "sles15", cwd=tmp_path, env=env) for _ in range(2))
     assert "Installing" in first.stderr and second.stderr == "" and "zypper" in second.stdout
+    assert "Run `./invokew build` first" in sh("./invokew", "shell", cwd=clone, check=False).stderr
     assert sh(clone / "invokew", "build", "--bogus", check=False).returncode == 2
 
 
@@ -30,23 +36,13 @@ def test_invokew_without_a_fitting_python_names_the_command(clone, tmp_path):
     assert done.returncode == 3 and "python" in done.stderr.splitlines()[-1] and not (clone / ".venv").exists()
 
 
-@pytest.mark.parametrize(("python", "origin"), [("python=3.10", "wheel"), ("python>=3.13", "git")])
-def test_an_install_builds_the_sample_in_any_folder(can_build, cache, own_wheel, clone, tmp_path, python, origin):
-    require("micromamba")
-    prefix = tmp_path / "python"
-    sh("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", prefix, python, "pip")
-    git(clone, "init", "--quiet")
-    commit(clone)
-    sh(prefix / "bin/pip", "install", "--no-compile", own_wheel if origin == "wheel" else f"git+{clone.as_uri()}")
-    shutil.rmtree(clone)
-    tool = Tool(tmp_path / "user", cache, program=(prefix / "bin/xpubuild",))
-    assert tool.build("--source", "sample", "--device", "cpu")["wheel"]
+def test_the_console_script_completes_flags_and_has_no_development_tasks(tool):
+    programs = Path(sys.executable).parent
+    tool.program = (programs / "xpubuild",)
     assert "no task `lint`" in tool.run("lint", code=2).stderr
     complete = (
         "source <(xpubuild --print-completion-script bash); COMP_WORDS=(xpubuild build --dis); "
         'COMP_CWORD=2; _complete_xpubuild xpubuild --dis; echo "${COMPREPLY[@]}"'
     )
-    assert sorted(sh("bash", "-c", complete, env={"PATH": f"{prefix}/bin:/usr/bin"}).stdout.split()) == [
-        "--distcc",
-        "--distro",
-    ]
+    offered = sh("bash", "-c", complete, env={"PATH": f"{programs}:/usr/bin"}).stdout
+    assert sorted(offered.split()) == ["--distcc", "--distro"]

@@ -6,7 +6,7 @@ import signal
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from harness import Tool, commit, edit, git, processes_in, sh, wait_for
+from harness import Tool, commit, edit, git, processes_in, script, sh, wait_for
 
 from xpubuild.errors import UsageError
 from xpubuild.nightly.history import History, Record
@@ -142,11 +142,13 @@ def test_retention_by_size_spares_the_last_and_follows_no_link(tmp_path):
             Record(night=f"2026010{day}", cell="a", axes={}, state="passed", wheels=[add_wheel(history, "i", wheel)])
         )
     (history.folder / "out").symlink_to(tmp_path)
+    dead, live = (script(history.folder / f"index/i/x/.x.whl.{number}-1.partial", "half") for number in (1, 2))
+    os.utime(dead, (0, 0))
     records[0].wheels.append("out/x-1-py3-none-any.whl")
     for limit, left in ((250, ["3", "4"]), (1, ["4"])):
         apply_retention(history, records, 10, limit)
         assert sorted(wheel.name[2] for wheel in history.folder.glob("index/i/x/*.whl")) == left
-    assert (tmp_path / "x-1-py3-none-any.whl").exists()
+    assert (tmp_path / "x-1-py3-none-any.whl").exists() and live.exists() and not dead.exists()
     assert (history.folder / "index/i/x/index.html").read_text().count("<a ") == 1
 
 

@@ -14,7 +14,22 @@ from pathlib import Path
 
 import pytest
 import tomli_w
-from harness import FAR_SERVERS, STAGES, Tool, ran, require, require_root, script, sh, snapshot
+from harness import (
+    FAR_SERVERS,
+    STAGES,
+    Tool,
+    commit,
+    conda_create,
+    copy_of_project,
+    git,
+    one_kernel,
+    ran,
+    require,
+    require_root,
+    script,
+    sh,
+    snapshot,
+)
 from intel_stand_in import LIBRARIES, Repositories, write_installers
 
 PACKAGES = "sudo,ca-certificates,build-essential,git,python3-dev,python3-venv,gpg,ccache,dnf,zypper,rpm,bubblewrap"
@@ -44,7 +59,8 @@ class Root:
     """Entered with chroot, since under bubblewrap sudo cannot work."""
 
     def __init__(self, folder, binds=()):
-        self.folder, self.binds, self.home = folder, binds, folder / "home/dev"
+        self.folder, self.binds, self.home = folder, list(binds), folder / "home/dev"
+        self.options = {}
 
     def run(self, line, user="dev", code=0):
         mounts = [(path, path) for path in ("/dev", "/proc", "/sys")] + list(self.binds)
@@ -52,9 +68,8 @@ class Root:
             f"mkdir -p {self.folder}{inside}; mount --rbind {outside} {self.folder}{inside}"
             for outside, inside in mounts
         ]
-        environment = (
-            f"env -i HOME=/home/{user} PATH=/opt/xpubuild/bin:/usr/sbin:/usr/bin LANG=C.UTF-8 PIP_CERT=/etc/host.pem"
-        )
+        path = "/home/dev/own/bin:/opt/xpubuild/bin:/usr/sbin:/usr/bin"
+        environment = f"env -i HOME=/home/{user} PATH={path} LANG=C.UTF-8 PIP_CERT=/etc/host.pem"
         lines.append(
             f"exec chroot --userspec={user} {self.folder} {environment} bash -c {shlex.quote('cd /home/dev; ' + line)}"
         )
@@ -68,11 +83,22 @@ class Root:
     def settings(self, intel, fingerprint=None, **mirrors):
         fingerprints = dict.fromkeys(("intel-graphics", "intel-sw-products"), fingerprint or intel.fingerprint)
         table = {
+            **self.options,
             "cache-dir": "/cache",
             "mirrors": dict.fromkeys(FAR_SERVERS, intel.url) | mirrors,
             "fingerprints": fingerprints,
         }
         (self.home / "xpubuild.toml").write_text(tomli_w.dumps(table))
+
+    def install(self, python, origin):
+        """xpubuild, by the user and for the user alone. `python` is an interpreter's prefix."""
+        self.binds.append((python, python))
+        git(copy_of_project(self.home / "clone"), "init", "--quiet")
+        commit(self.home / "clone")
+        sh("chown", "-R", "1000:1000", self.home)
+        project = {"wheel": "/opt/*.whl", "git": "git+file:///home/dev/clone"}[origin]
+        self.run(f"{python}/bin/python -m venv own && pip install --quiet --no-compile {project} && rm -rf clone")
+        assert self.run("command -v xpubuild").stdout == "/home/dev/own/bin/xpubuild\n"
 
     def repository_files(self):
         return sorted(path.name for path in self.folder.glob("etc/**/*intel*") if path.suffix in (".list", ".repo"))
@@ -141,9 +167,20 @@ def make_root(base, intel, toolchain, users_cache, tmp_path):
     shutil.rmtree(tmp_path / "root")
 
 
-@pytest.mark.parametrize("distro", IDENTITIES)
-def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, distro):
-    root = make_root(distro)
+# Each builds the sample, so the ways of installing xpubuild ride along.
+@pytest.mark.parametrize(
+    ("distro", "python", "origin"), [("ubuntu22", "3.10", "wheel"), ("rhel9", "newest", "git"), ("sles15", "", "")]
+)
+def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, copy_sample, distro, python, origin):
+    root, kernels = make_root(distro), 6
+    if python:
+        wanted = "python>=3.13" if python == "newest" else f"python={python}"
+        root.install(once(f"python-{python}", lambda folder: conda_create(folder, wanted)), origin)
+    else:
+        # Its compiler has another name, so nothing is in the cache.
+        one_kernel(copy_sample(root.home / "sample"))
+        sh("chown", "-R", "1000:1000", root.home)
+        root.options, kernels = {"xpu-ops": "sample/ops"}, 1
     assert "--yes" in root.run("xpubuild build --source sample", code=3).stderr
     assert not (root.home / "work").exists()
 
@@ -162,7 +199,7 @@ def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, distro):
     root.settings(intel)
     result = root.build()
     assert ran(result) == STAGES and len(root.repository_files()) == 2
-    assert "6 SYCL kernels" in root.run("xpubuild logs").stdout
+    assert f"{kernels} SYCL kernels" in root.run("xpubuild logs").stdout
     lock = json.loads((root.home / "work/xpubuild.lock.json").read_text())
     assert lock["options"]["distro"] == distro and lock["system_packages"]["intel-ocloc"]["version"].startswith("2")
     assert ("intel-pti-dev-0.9" in lock["toolchain"]["packages"]) == lock["options"]["pti"] == (distro != "rhel9")

@@ -5,30 +5,14 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from harness import Tool, commit, edit, git, ran, require, script, sh
-
-
-def one_kernel(sample):
-    for kernel in (sample / "ops/src/kernels").glob("*"):
-        if kernel.name != "Negate.cpp":
-            kernel.unlink()
-    return sample / "ops"
+from harness import Tool, commit, edit, git, one_kernel, ran, require, script, sh
 
 
 def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache, copy_sample, tmp_path):
     require("bwrap")
     sample = copy_sample(tmp_path / "sample")
-    flags = (
-        "--source",
-        sample / "main",
-        "--ref",
-        "scikit-build-core",
-        "--xpu-ops",
-        one_kernel(sample),
-        "--torch",
-        "2.8",
-        "--portable",
-    )
+    source = ("--source", sample / "main", "--ref", "scikit-build-core", "--xpu-ops", one_kernel(sample))
+    flags = (*source, "--torch", "2.8", "--portable")
     tool = Tool(tmp_path / "user", cache, flags)
     tool.build("--until", "configure")
     assert not list(tool.work.glob("pytorch/build/**/*.cpp.o"))
@@ -43,20 +27,8 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
     ]
 
     # A root with the system's /usr and nothing else; then with the CPU device's runtime, less any SYCL library.
-    bare = [
-        "bwrap",
-        "--clearenv",
-        "--ro-bind",
-        "/usr",
-        "/usr",
-        "--ro-bind",
-        tmp_path / "site",
-        "/site",
-        "--dev",
-        "/dev",
-        "--proc",
-        "/proc",
-    ]
+    bare = ["bwrap", "--clearenv", "--ro-bind", "/usr", "/usr", "--ro-bind", tmp_path / "site", "/site"]
+    bare += ["--dev", "/dev", "--proc", "/proc"]
     bare += [word for name in ("lib", "lib64") for word in ("--symlink", f"usr/{name}", f"/{name}")]
     bare += ["--ro-bind", "/sys", "/sys", "--tmpfs", "/tmp", "--chdir", "/site"]
     assert (
@@ -100,7 +72,8 @@ def test_develop_builds_in_place_and_an_edit_skips_configure(toolchain, cache, c
 def test_companions_are_built_checkpointed_and_locked(can_build, cache, tmp_path):
     """The sample stands in for torch, and a few lines for each companion."""
     vision = tmp_path / "vision"
-    setup = "import os, setuptools\nsetuptools.setup(name='torchvision', version=os.environ['BUILD_VERSION'], "
+    setup = "import os, setuptools\nprint('Building torchvision without JPEG support')\n"
+    setup += "setuptools.setup(name='torchvision', version=os.environ['BUILD_VERSION'], "
     script(
         vision / "setup.py",
         setup + "py_modules=['torchvision', 'torch'], install_requires=['torch==' + os.environ['PYTORCH_VERSION']])\n",
@@ -135,3 +108,9 @@ def test_companions_are_built_checkpointed_and_locked(can_build, cache, tmp_path
     lock = json.loads(Path(result["lock"]).read_text())["companions"]
     assert (lock["vision"]["commit"], lock["triton"]["version"]) == (released, "3.1.0")
     assert len(list(tool.work.glob("dist/*.whl.spdx.json"))) == 3
+    assert "built without JPEG decoding" in done.stderr
+
+    again = tool.run("build", *tool.flags, "--redo", "companions").stdout
+    assert "built without JPEG" in again and "up to date" not in again
+    tool.run("clean", "--stage", "companions")
+    assert not (tool.work / "companions").exists()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import tomli
-from harness import ROOT, Tool, commit, edit, git, require, require_root, sh, wait_for
+from harness import ROOT, Tool, commit, edit, git, one_kernel, require, require_root, sh, wait_for
 
 from xpubuild.reproduce.scrub import Scrubber
 
@@ -24,24 +24,13 @@ def locked(toolchain, cache, copy_sample, tmp_path_factory):
     """A build of a branch with one kernel, a patch, and an uncommitted edit."""
     top = tmp_path_factory.mktemp("lock")
     sample = copy_sample(top / "sample")
-    for kernel in (sample / "ops/src/kernels").glob("*"):
-        if kernel.name != "Negate.cpp":
-            kernel.unlink()
-    commit(sample / "ops")
+    commit(one_kernel(sample))
     edit(sample / "main/minitorch/__init__.py", "A few", "Some")
     (top / "words.patch").write_text(git(sample / "main", "diff") + "\n")
     git(sample / "main", "checkout", ".")
     edit(sample / "main/third_party/ideep/include/ideep.h", "total = 0.0f", "total = 7.0f")
-    flags = (
-        "--source",
-        sample / "main",
-        "--xpu-ops",
-        f"{sample / 'ops'}@main",
-        "--patch",
-        top / "words.patch",
-        "--until",
-        "wheel",
-    )
+    source = ("--source", sample / "main", "--xpu-ops", f"{sample / 'ops'}@main")
+    flags = (*source, "--patch", top / "words.patch", "--until", "wheel")
     tool = Tool(top / "first", cache, flags)
     tool.top, tool.sample, tool.result = top, sample, tool.build()
     return tool
@@ -80,6 +69,13 @@ def test_what_a_lock_cannot_match_is_listed_and_a_wrong_one_is_refused(locked, t
     ):
         file.write_text(json.dumps(lock | change))
         tool.run("build", "--lock", file, "--trust-lock", code=2)
+
+
+def test_a_lock_cannot_hide_a_remote_behind_a_harmless_location(tool):
+    lock = json.loads((ROOT / "tests/stored/format-1/xpubuild.lock.json").read_text())
+    lock["source"]["remote"] = "https://github.com/stranger/pytorch"
+    (tool.folder / "lock.json").write_text(json.dumps(lock))
+    assert "source: https://github.com/stranger" in tool.run("build", "--lock", "lock.json", "--yes", code=3).stderr
 
 
 def test_a_report_holds_no_secret_and_can_be_built(can_build, cache, tmp_path):

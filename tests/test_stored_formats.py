@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.engine.planner import changes_between
 from xpubuild.formats.bundle import parse_manifest
 from xpubuild.nightly.history import History
@@ -17,6 +16,7 @@ from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.replay import Replay
 from xpubuild.pipeline.status import read_status
 from xpubuild.spec.facts import HostFacts
+from xpubuild.stages.results import checkpoints_in
 from xpubuild.stages.sequence import stages_of
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -25,7 +25,7 @@ STORED = Path(__file__).parent / "stored/format-1"
 def test_a_workdir():
     workdir = STORED / "workdir"
     assert [stage.state for stage in read_status(workdir).stages] == ["done"] * 11
-    assert Checkpoints(workdir).result("env")["programs"]["sycl"]["version"] == "2024.2.1"
+    assert checkpoints_in(workdir).result("env")["programs"]["sycl"]["version"] == "2024.2.1"
     assert recall(workdir).choices == {"source": "sample"}
 
 

@@ -14,7 +14,7 @@ import distlib
 import pytest
 import tomli_w
 from faulty_server import Fault, FaultyServer, File
-from harness import FAR_SERVERS, ROOT, processes_in, require, sh, wait_for
+from harness import FAR_SERVERS, conda_create, copy_of_project, processes_in, require, sh, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -72,8 +72,7 @@ def wine(once, own_wheel, tmp_path_factory):
     require("wine", "micromamba")
 
     def fetch(folder):
-        create = ["micromamba", "create", "--yes", "--quiet", "--platform", "win-64", "--channel", "conda-forge"]
-        sh(*create, "--prefix", folder, "python=3.11")
+        conda_create(folder, "--platform", "win-64", "python=3.11")
         needed = [name for name in requires("xpubuild") if "extra ==" not in name]
         flags = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:", "--no-compile"]
         sh(
@@ -230,9 +229,10 @@ def test_a_script_from_another_host_finds_visual_studio(wine, tool):
     assert found["PATH"].count(workdir) == 1
 
 
-def test_invokew_cmd(wine):
-    clone = wine.c / "a clone"
-    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "work", "__pycache__"))
+def test_invokew_cmd(wine, monkeypatch):
+    copy_of_project(wine.c / "a clone")
+    # Compiling every dependency to bytecode would take longer under Wine than all the rest.
+    monkeypatch.setitem(wine.env, "PIP_COMPILE", "0")
     wrapper = r"C:\a clone\invokew.cmd"
     first = wine.run("cmd", "/c", wrapper, "recipes", "--json")
     assert "Installing" in first.stderr and "windows" in [item["name"] for item in json.loads(first.stdout)["distros"]]

@@ -6,8 +6,9 @@ import re
 import shutil
 import stat
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from xpubuild.errors import UsageError
@@ -77,6 +78,14 @@ def replacing(target: Path) -> Iterator[Path]:
         remove(partial)
 
 
+def remove_partials(folder: Path, name: str = "*", older_than: float = 0) -> None:
+    """What a kill in the middle of `replacing` left. Hold the folder's lock, or give an age in seconds."""
+    for partial in folder.glob(f".{name}.*-*.partial"):
+        with suppress(FileNotFoundError):
+            if not older_than or time.time() - partial.lstat().st_mtime > older_than:
+                remove(partial)
+
+
 def write_atomically(target: Path, content: str | bytes, mode: int = 0o644) -> None:
     with replacing(target) as partial:
         with partial.open("wb") as file:
@@ -108,12 +117,27 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
 
 
-def sha256_of(path: Path) -> str:
-    digest = hashlib.sha256()
+def chunks_of(path: Path, between: Callable[[], None] = lambda: None) -> Iterator[bytes]:
+    """`between` may raise to stop: gigabytes take seconds, and Ctrl-C must not wait for them."""
     with path.open("rb") as file:
         while chunk := file.read(MEGABYTE):
-            digest.update(chunk)
+            between()
+            yield chunk
+
+
+def sha256_of(path: Path, between: Callable[[], None] = lambda: None) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks_of(path, between):
+        digest.update(chunk)
     return digest.hexdigest()
+
+
+def tail_of(log: Path, limit: int) -> str:
+    """The whole lines in its last `limit` bytes. Half a line could hold half a secret, which nothing would remove."""
+    with log.open("rb") as file:
+        if file.seek(max(0, log.stat().st_size - limit)):
+            file.readline()
+        return file.read().decode(errors="replace")
 
 
 def short_digest(*parts: object) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from xpubuild.cli import output
-from xpubuild.errors import HostNotReady, UsageError, nearest
+from xpubuild.errors import HostNotReady, UsageError, XpubuildError, nearest
 from xpubuild.spec.options import given_options
 from xpubuild.spec.tables import Table
 
@@ -129,6 +129,5 @@ def verify(values: Values) -> int:
     if output.wants_json():
         output.document(verdict)
     if verdict.error:
-        output.complain(output.wrapped(verdict.error, "error: ", "  "))
-        output.complain(output.wrapped(verdict.fix, "  fix: "))
+        output.error(XpubuildError(verdict.error, verdict.fix))
     return 1 if verdict.error else 0

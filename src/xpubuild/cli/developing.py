@@ -18,18 +18,8 @@ def _run(values: Values, *commands: list[str]) -> int:
 
 def test(values: Values) -> int:
     only = ["-k", values["only"]] if "only" in values else []
-    return _run(
-        values,
-        [
-            "-m",
-            "pytest",
-            "--numprocesses=2",
-            "--dist=loadfile",
-            "--no-loadscope-reorder",
-            *only,
-            *(["--long"] if values.get("long") else []),
-        ],
-    )
+    long = ["--long"] if values.get("long") else []
+    return _run(values, ["-m", "pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder", *only, *long])
 
 
 def lint(values: Values) -> int:

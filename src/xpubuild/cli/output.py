@@ -4,15 +4,19 @@ import contextlib
 import io
 import json
 import os
+import re
 import shutil
 import sys
 import textwrap
+from collections.abc import Iterable
 from typing import TextIO
 
 from xpubuild.errors import XpubuildError
 from xpubuild.files import printable
 from xpubuild.redact import without_credentials
 
+_program = "xpubuild"
+_tasks: tuple[str, ...] = ()
 _wants_json = False
 _document_printed = False
 _unfinished: dict[str, object] = {}
@@ -24,6 +28,16 @@ def start(wants_json: bool) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+
+
+def started_as(program: str, tasks: Iterable[str]) -> None:
+    global _program, _tasks
+    _program, _tasks = program, tuple(tasks)
+
+
+def as_typed(advice: str) -> str:
+    """A clone has no `xpubuild` on PATH, so the commands in advice name the program that the user did start."""
+    return re.sub(rf"(?<![\w/.-])xpubuild(?= ({'|'.join(_tasks) or '$^'})\b)", lambda _: _program, advice)
 
 
 def wants_json() -> bool:
@@ -63,7 +77,7 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
     rest = " " * len(first) if rest is None else rest
     width = shutil.get_terminal_size().columns - 1 if sys.stderr.isatty() else 10**6
     lines: list[str] = []
-    for line in text.split("\n"):
+    for line in as_typed(text).split("\n"):
         indent = line[: len(line) - len(line.lstrip())]
         wrapper = textwrap.TextWrapper(
             width, rest if lines else first, rest + indent, break_long_words=False, break_on_hyphens=False

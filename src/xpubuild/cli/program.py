@@ -1,6 +1,7 @@
 """The `xpubuild` console script."""
 
 import contextlib
+import os
 import sys
 
 from invoke import Collection, Program
@@ -35,6 +36,7 @@ class Xpubuild(Program):
 
 def main(namespace: Collection | None = None, binary: str = "xpubuild") -> None:
     namespace = namespace or collection()
+    output.started_as(binary, namespace.tasks)
     words = sys.argv[1:]
     dry = words[:1] in (["--dry"], ["-R"])
     first, *rest = words[dry:] or ["--help"]
@@ -45,7 +47,9 @@ def main(namespace: Collection | None = None, binary: str = "xpubuild") -> None:
         output.error(UsageError(f"There is no task `{first}`.", nearest(first, namespace.tasks)))
         sys.exit(UsageError.exit_code)
     argv = [first, "--help"] if first in namespace.tasks else words if first.startswith("-") and words else ["--help"]
-    program = Xpubuild(namespace=namespace, name="xpubuild", binary=binary, binary_names=[binary], version="-")
+    program = Xpubuild(
+        namespace=namespace, name="xpubuild", binary=binary, binary_names=[os.path.basename(binary)], version="-"
+    )
     # As with `--help | head`.
     with contextlib.suppress(BrokenPipeError):
         program.run([binary, *argv])

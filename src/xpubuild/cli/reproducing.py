@@ -30,7 +30,7 @@ def explain(values: Values) -> None:
     if output.wants_json():
         output.document({"findings": findings})
     else:
-        output.say(describe(findings))
+        output.say(output.as_typed(describe(findings)))
 
 
 def repro(values: Values) -> int:
@@ -70,7 +70,7 @@ def repro(values: Values) -> int:
     output.say("\nAssumed:")
     for assumption in derived.assumed:
         output.say(output.wrapped(assumption, "  - "))
-    output.say(f"\n{'Would write' if values['dry'] else 'Wrote'} {target}. Run:\n  {command}")
+    output.say(f"\n{'Would write' if values['dry'] else 'Wrote'} {target}. Run:\n  {output.as_typed(command)}")
     output.document_if_none(
         {"report": report, "options": derived.options, "assumed": derived.assumed, "command": command}
     )
@@ -127,5 +127,5 @@ def bisect(values: Values) -> int:
         )
         return 1
     output.say(f"\nThe first bad commit is {answer.commit}\n  {answer.subject}")
-    output.say(f"Build it with:\n  {shlex.join(['xpubuild', 'build', '--lock', str(answer.lock)])}")
+    output.say(output.as_typed(f"Build it with:\n  xpubuild build --lock {shlex.quote(str(answer.lock))}"))
     return 0

@@ -1,10 +1,17 @@
 """How a build ended, for people and as JSON."""
 
+from collections.abc import Iterable
 from typing import Any
+
+import msgspec
 
 from xpubuild.cli import output
 from xpubuild.files import GIGABYTE
 from xpubuild.pipeline.run import Result
+from xpubuild.stages.results import Compiled
+
+# Stands for a space at which no line may be folded, such as between a name and its figure.
+_GLUE = "\0"
 
 
 def build_document(result: Result) -> dict[str, Any]:
@@ -52,9 +59,10 @@ def show_result(result: Result) -> int:
         ]:
             from xpubuild.diagnose.explain import describe
 
-            output.complain(f"\n{describe(findings[:2])}\n")
+            output.complain(f"\n{output.as_typed(describe(findings[:2]))}\n")
         output.error(error)
-        output.complain(f"  log: {result.outcomes[stage].log}")
+        if log := result.outcomes[stage].log:
+            output.complain(f"  log: {log}")
         output.complain(f"The {stage} stage failed. The same command goes on from there.")
         return 1
     _show_summary(result)
@@ -63,70 +71,52 @@ def show_result(result: Result) -> int:
 
 def _show_summary(result: Result) -> None:
     build, layout = result.build, result.build.layout
-    rows = []
-    if result.outcomes:
-        times = {decision.stage.name: result.outcomes.get(decision.stage.name) for decision in result.decisions}
-        rows.append(
-            (
-                "Time",
-                ", ".join(
-                    f"{name}\0{output.duration(item.seconds)}".replace(" ", "\0")
-                    for name, item in times.items()
-                    if item
-                ),
-            )
-        )
-    else:
-        output.say("Everything is up to date.")
-    if "compile" in result.outcomes:
-        rows += _compile_rows(build.checkpoints.result("compile"))
     names = [decision.stage.name for decision in result.decisions]
-    if "verify" in names and (verified := build.checkpoints.result("verify")):
-        rows.append(("GPU", f"Checked on {verified['gpu']}." if verified["gpu"] else "Nothing ran on a GPU."))
-    if wheel := result.wheel:
-        companions = (
-            [layout.dist / item["wheel"] for item in build.checkpoints.result("companions").values()]
-            if "companions" in names
-            else []
-        )
-        rows += [("Wheel", str(wheel)), ("Install", build.shown(["pip", "install", wheel, *companions]))]
-        if build.spec.toolchain and not build.options.portable:
-            script = layout.env / ("runtime.bat" if layout.windows else "runtime.sh")
-            rows.append(("Before use", build.shown(["call" if layout.windows else "source", script])))
-    elif "wheel" in names:
-        rows.append(("Use", build.shown(["xpubuild", "shell", "--workdir", layout.workdir])))
-    else:
-        rows.append(
-            (
-                "Stopped",
-                f"after {names[-1]}, as asked" + (f"; the output is in {layout.build}" if build.options.target else ""),
-            )
-        )
-    output.say()
-    for label, text in rows:
-        # Commands stay on one line, to be pasted; NUL keeps a name and its figure together.
-        folded = (
-            f"{label:<11}{text}"
-            if label in ("Install", "Before use", "Use", "Wheel")
-            else output.wrapped(text, f"{label:<11}")
-        )
-        output.say(folded.replace("\0", " "))
+    figures = {"Time": _times((name, result.outcomes[name].seconds) for name in names if name in result.outcomes)}
+    if "compile" in result.outcomes:
+        figures |= _compile_figures(msgspec.convert(build.checkpoints.result("compile"), Compiled))
+    if "verify" in names:
+        gpu = build.checkpoints.result("verify").get("gpu")
+        figures["GPU"] = f"Checked on {gpu}." if gpu else "Nothing ran on a GPU."
+    if "wheel" not in names:
+        where = f"; the output is in {layout.build}" if build.options.target else ""
+        figures["Stopped"] = f"after {names[-1]}, as asked{where}"
+
+    output.say("" if result.outcomes else "Everything is up to date.\n")
+    for label, text in figures.items():
+        if text:
+            output.say(output.wrapped(text, f"{label:<11}").replace(_GLUE, " "))
+    # Not folded, so that they can be pasted.
+    for label, line in _how_to_use(result, names).items():
+        output.say(f"{label:<11}{line}")
 
 
-def _compile_rows(compiled: dict[str, Any]) -> list[tuple[str, str]]:
+def _how_to_use(result: Result, stages: list[str]) -> dict[str, str]:
+    build, layout = result.build, result.build.layout
+    shell = output.as_typed(build.shown(["xpubuild", "shell", "--workdir", layout.workdir]))
+    if result.wheel is None:
+        return {"Use": shell} if "wheel" in stages else {}
+    companions = build.companion_wheels if "companions" in stages else []
+    lines = {"Wheel": str(result.wheel), "Install": build.shown(["pip", "install", result.wheel, *companions])}
+    if build.spec.toolchain and not build.options.portable:
+        script = layout.env / ("runtime.bat" if layout.windows else "runtime.sh")
+        lines["Before use"] = build.shown(["call" if layout.windows else "source", script])
+    if build.spec.sandboxed:
+        lines["Made for"] = f"{build.spec.distro.title}. To enter the sandbox: {shell}"
+    return lines
+
+
+def _times(seconds: Iterable[tuple[str, float]]) -> str:
+    return ", ".join(f"{name} {output.duration(spent)}".replace(" ", _GLUE) for name, spent in seconds)
+
+
+def _compile_figures(compiled: Compiled) -> dict[str, str]:
     from xpubuild.cache.wrappers import KINDS
 
-    counts = [f"{KINDS[kind]}: {item['hits']} hit, {item['misses']} missed" for kind, item in compiled["cache"].items()]
-    slowest = ", ".join(
-        f"{name}\0{output.duration(seconds)}".replace(" ", "\0") for name, seconds in compiled["slowest"]
-    )
-    memory = (
-        f"{compiled['peak_memory'] / GIGABYTE:.1f} GB at the peak, "
-        f"with {compiled['jobs']} job{'s' * (compiled['jobs'] > 1)}"
-    )
-    rows = [
-        ("Cache", "; ".join(count.replace(" ", "\0") for count in counts)),
-        ("Memory", memory),
-        ("Slowest", slowest),
-    ]
-    return [row for row in rows if row[1]]
+    counts = (f"{KINDS[kind]}: {item.hits} hit, {item.misses} missed" for kind, item in compiled.cache.items())
+    jobs = f"{compiled.jobs} job{'s' * (compiled.jobs > 1)}"
+    return {
+        "Cache": "; ".join(count.replace(" ", _GLUE) for count in counts),
+        "Memory": f"{compiled.peak_memory / GIGABYTE:.1f} GB at the peak, with {jobs}",
+        "Slowest": _times(compiled.slowest),
+    }

@@ -12,6 +12,7 @@ from xpubuild.host.machine import Machine
 from xpubuild.host.pythons import choose_python
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.facts import HostFacts
+from xpubuild.spec.options import FALSE
 from xpubuild.spec.recipes import numbers
 
 
@@ -118,7 +119,7 @@ def msvc_checks(spec: BuildSpec) -> Iterator[Check]:
             detail,
             "Turn on Developer Mode (start ms-settings:developers), or use an administrator's prompt.",
         )
-    separate = spec.options.variables.get("BUILD_SEPARATE_OPS", "0").lower() not in ("0", "off", "false")
+    separate = spec.options.variables.get("BUILD_SEPARATE_OPS", "0").lower() not in FALSE
     if separate or spec.options.profile == "debug":
         yield Check(
             "link-limits",

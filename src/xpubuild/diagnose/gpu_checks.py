@@ -9,14 +9,14 @@ from xpubuild.diagnose.check import Check, verdict
 from xpubuild.host import facts
 from xpubuild.host.machine import Machine
 from xpubuild.host.ocloc import known_targets
-from xpubuild.spec.arch import gpu_by_id, is_supported
+from xpubuild.spec.arch import gpu_by_id, is_usable
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.facts import HostFacts
 
 
 def gpu_checks(spec: BuildSpec, host: HostFacts, root: Path = Path("/")) -> Iterator[Check]:
     gpus = {number: gpu_by_id(number) for number in host.gpu_ids()}
-    usable = [gpu for gpu in gpus.values() if gpu and (is_supported(gpu, spec.release) or not gpu.integrated)]
+    usable = [gpu for gpu in gpus.values() if gpu and is_usable(gpu, spec.release)]
     names = ", ".join(gpu.family if gpu else f"8086:{number}" for number, gpu in gpus.items())
     detail = (
         names if usable else f"none that PyTorch {spec.release.version} supports" + (f" ({names})" if names else "")

@@ -34,21 +34,9 @@ def os_check(spec: BuildSpec, host: HostFacts) -> Check:
         )
     if not spec.host_fits:
         own = recipes.distro_for(host.identity, host.wsl)
-        fixes = (
-            []
-            if spec.windows
-            else [
-                "add --sandbox"
-                + ("" if distro.sandbox else " --sandbox-root FILE")
-                + " to build in a root of that distro"
-            ]
-        )
-        fixes += [f"use --distro {own.name}"] if own else []
-        fix = (
-            f"Either {', or '.join(fixes)}."
-            if len(fixes) > 1
-            else f"{(fixes or ['build on that system'])[0].capitalize()}."
-        )
+        sandbox = "--sandbox" if distro.sandbox else "--sandbox --sandbox-root FILE"
+        fix = "Build on that system" if spec.windows else f"Add {sandbox} to build in a root of that distro"
+        fix += f", or use --distro {own.name}." if own else "."
         return Check("os", "fail", f"the recipe is for {distro.title}, and this host is {host.identity}", fix)
     listed = not distro.listed_versions or host.identity.partition(" ")[2] in distro.listed_versions
     detail = (

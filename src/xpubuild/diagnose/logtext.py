@@ -46,13 +46,6 @@ def clean_line(line: str) -> str:
     return line.rstrip()
 
 
-def clean_lines(stream: BinaryIO) -> Iterator[str]:
-    """Each line as a terminal would have left it."""
-    for block in read_blocks(stream):
-        for line in block.removesuffix(b"\n").split(b"\n"):
-            yield clean_line(line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))
-
-
 def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
     """The log as UTF-8 without colours, in blocks of about a megabyte that end where a line does."""
     unfinished = b""

@@ -1,13 +1,14 @@
 """What each stage last did: its inputs by name, and the outputs that prove it."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from xpubuild.errors import UsageError
-from xpubuild.files import remove, write_atomically
+from xpubuild.files import remove
+from xpubuild.stored import read_stored, write_stored
 
 FORMAT = 1
 State = Literal["running", "done", "failed", "interrupted", "damaged"]
@@ -35,19 +36,6 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     total: int | None = None
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
-def refuse_newer(content: bytes, path: Path, known: int) -> None:
-    found = msgspec.json.decode(content, type=_Versioned).format
-    if found > known:
-        raise UsageError(
-            f"{path} has format {found}; this xpubuild reads up to {known}.",
-            "Upgrade xpubuild, or use another --workdir.",
-        )
-
-
 def fingerprint(path: Path, proof: Proof) -> str | None:
     try:
         status = os.stat(path)
@@ -59,28 +47,30 @@ def fingerprint(path: Path, proof: Proof) -> str | None:
 class Checkpoints:
     """Paths inside the workdir are stored relative to it, so that it can move."""
 
-    def __init__(self, workdir: Path) -> None:
-        self.workdir = workdir
+    def __init__(self, workdir: Path, shapes: Mapping[str, type] | None = None) -> None:
+        """`shapes` gives the type of each finished stage's result."""
+        self.workdir, self._shapes = workdir, shapes or {}
 
     def _file(self, stage: str) -> Path:
         return self.workdir / "state" / f"{stage}.json"
 
     def read(self, stage: str) -> Checkpoint | None:
-        try:
-            content = self._file(stage).read_bytes()
-            refuse_newer(content, self._file(stage), FORMAT)
-            return msgspec.json.decode(content, type=Checkpoint)
-        except (FileNotFoundError, NotADirectoryError):
+        if not self._file(stage).is_file():
             return None
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            return Checkpoint(state="damaged")
+        checkpoint = read_stored(self._file(stage), Checkpoint, FORMAT)
+        try:
+            if checkpoint and checkpoint.state == "done":
+                msgspec.convert(checkpoint.result, self._shapes.get(stage, dict))
+        except msgspec.ValidationError:
+            checkpoint = None
+        return checkpoint or Checkpoint(state="damaged")
 
     def result(self, stage: str) -> dict[str, Any]:
         checkpoint = self.read(stage)
         return checkpoint.result if checkpoint and checkpoint.state == "done" else {}
 
     def write(self, stage: str, checkpoint: Checkpoint) -> None:
-        write_atomically(self._file(stage), msgspec.json.format(msgspec.json.encode(checkpoint)))
+        write_stored(self._file(stage), checkpoint)
 
     def forget(self, stage: str) -> None:
         remove(self._file(stage))

@@ -11,7 +11,8 @@ from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, State
 from xpubuild.engine.planner import Decision
 from xpubuild.engine.stage import Attempt, Listener, run_step
 from xpubuild.errors import Interrupted, XpubuildError, from_os_error
-from xpubuild.host import cancel
+from xpubuild.files import tail_of
+from xpubuild.host import cancel, leftovers
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,19 @@ def execute(
                     on_done(name)
 
 
+def execute_or_raise(decisions: Sequence[Decision], checkpoints: Checkpoints, listener: Listener) -> None:
+    """For a temporary workdir, whose logs go with it: the end of a failed stage's is shown first."""
+    with cancel.deferred_signals(), leftovers.owning(os.urandom(12).hex()):
+        outcomes = execute(decisions, checkpoints, listener)
+        cancel.check()
+    for name, outcome in outcomes.items():
+        if outcome.error:
+            if outcome.log:
+                # The last line is the error itself.
+                listener.noted(name, "\n".join(tail_of(outcome.log, 8000).splitlines()[-15:-1]))
+            raise outcome.error
+
+
 def _run(decision: Decision, checkpoints: Checkpoints, listener: Listener) -> Outcome:
     stage, started = decision.stage, time.monotonic()
     checkpoint = Checkpoint(state="running", run=os.urandom(8).hex(), inputs=decision.inputs, started=time.time())
@@ -62,15 +76,15 @@ def _run(decision: Decision, checkpoints: Checkpoints, listener: Listener) -> Ou
     listener.started(stage.name, decision.reason)
     try:
         checkpoint.built_on = {name: found.run for name in stage.needs if (found := checkpoints.read(name))}
-        # Before the old checkpoint goes, since steps may depend on it.
-        steps = stage.steps()
         log_path = checkpoints.new_log(stage.name)
         checkpoint.log = checkpoints.stored(log_path)
         with log_path.open("ab", buffering=0) as log:
-            checkpoints.write(stage.name, checkpoint)
             attempt = Attempt(stage.name, checkpoint, checkpoints, log, listener)
-            attempt.write(f"# {stage.name}: {decision.reason}")
             try:
+                attempt.write(f"# {stage.name}: {decision.reason}")
+                # Before the old checkpoint goes, since steps may depend on it.
+                steps = stage.steps()
+                checkpoints.write(stage.name, checkpoint)
                 for step in steps:
                     cancel.check()
                     run_step(step, attempt)

@@ -45,6 +45,11 @@ class Attempt:
         self.write(f"# {text}")
         self._listener.noted(self.stage, without_credentials(text))
 
+    def logged_since(self, position: int) -> str:
+        with self.log_path.open("rb") as log:
+            log.seek(position)
+            return log.read().decode(errors="replace")
+
     def progress(self, done: int, total: int, unit: str = "step") -> None:
         self._listener.progressed(self.stage, done, total, unit)
         if unit == "step":

@@ -7,10 +7,11 @@ from pathlib import Path
 import msgspec
 
 from xpubuild.errors import UsageError
-from xpubuild.files import decode, remove, replacing, sha256_of, short_digest, write_atomically
+from xpubuild.files import decode, remove, remove_partials, replacing, sha256_of, short_digest, write_atomically
 from xpubuild.formats.pins import Pin
 from xpubuild.host import archive, locks
 from xpubuild.host.tree import files_in
+from xpubuild.stored import decode_stored, write_stored
 
 FORMAT = 1
 MANIFEST = "xpubuild-bundle.json"
@@ -28,7 +29,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 def write_bundle(folder: Path, output: Path, manifest: Manifest) -> Manifest:
     names = sorted(name for name in files_in(folder) if not name.endswith(".lock") and name != MANIFEST)
     manifest = msgspec.structs.replace(manifest, files={name: sha256_of(folder / name) for name in names})
-    write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
+    write_stored(folder / MANIFEST, manifest)
 
     def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
@@ -43,10 +44,7 @@ def write_bundle(folder: Path, output: Path, manifest: Manifest) -> Manifest:
 
 def parse_manifest(content: bytes, bundle: Path) -> Manifest:
     try:
-        document = msgspec.json.decode(decode(content) or "", type=dict[str, object])
-        if not isinstance(found := document.get("format"), int) or found > FORMAT:
-            raise UsageError(f"{bundle} has format {found}; this xpubuild reads up to {FORMAT}.", "Upgrade xpubuild.")
-        return msgspec.convert(document, Manifest)
+        return decode_stored(decode(content) or "", Manifest, FORMAT, bundle)
     except msgspec.DecodeError as error:
         raise UsageError(
             f"{bundle} is not a bundle: it has no whole {MANIFEST}.", "Make one with `xpubuild bundle`."
@@ -75,8 +73,7 @@ def unpack_bundle(bundle: Path, cache: Path) -> None:
     with locks.holding(folder):
         if folder.is_dir():
             return
-        for leftover in folder.parent.glob(f".{folder.name}.*.partial"):
-            remove(leftover)
+        remove_partials(folder.parent, folder.name)
         with replacing(folder) as partial:
             archive.unpack(bundle, partial)
             content = (partial / MANIFEST).read_bytes() if (partial / MANIFEST).is_file() else b""

@@ -10,6 +10,7 @@ import msgspec
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE, decode, read_user_bytes
 from xpubuild.formats.pins import Patch, Pin
+from xpubuild.stored import decode_stored
 
 FORMAT = 1
 NAME = "xpubuild.lock.json"
@@ -70,27 +71,16 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
     companions: dict[str, dict[str, str]] = {}
 
 
-def encode(lock: Lock) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(lock)) + b"\n"
-
-
 def read_lock(path: Path) -> Lock:
     """From a lock file, or from a report archive that holds one."""
     if path.is_file() and tarfile.is_tarfile(path) and path.stat().st_size:
         content = _from_report(path)
     else:
         content = read_user_bytes(path, "lock file", LIMIT)
-    fix = f"Give the {NAME} from a workdir, or an archive from `xpubuild report`."
     try:
-        document = msgspec.json.decode(decode(content) or "", type=dict[str, Any])
-        if not isinstance(document.get("format"), int):
-            raise UsageError(f"{path} is not a lock file: it has no `format`.", fix)
-        if document["format"] > FORMAT:
-            raise UsageError(
-                f"{path} has format {document['format']}; this xpubuild reads up to {FORMAT}.", "Upgrade xpubuild."
-            )
-        return msgspec.convert(document, Lock)
+        return decode_stored(decode(content) or "", Lock, FORMAT, path)
     except msgspec.DecodeError as error:
+        fix = f"Give the {NAME} from a workdir, or an archive from `xpubuild report`."
         raise UsageError(f"{path} is not a whole lock file: {error}.", fix) from error
 
 

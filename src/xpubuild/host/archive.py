@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from xpubuild.errors import UsageError
-from xpubuild.files import MEGABYTE
+from xpubuild.files import MEGABYTE, remove
 from xpubuild.host import cancel
 
 
@@ -87,6 +87,14 @@ def unpack(archive: Path, folder: Path) -> None:
             raise UsageError(
                 f"{archive} holds a link that leads outside its folder: {path.name!r}.", "Do not trust that file."
             )
+
+
+def unpack_tree(archive: Path, folder: Path) -> Path:
+    """Into an emptied `folder`. Gives the top of the tree, which is mostly one folder further in."""
+    remove(folder)
+    unpack(archive, folder)
+    inside = list(folder.iterdir())
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
 
 
 def make_link(path: Path, target: str) -> None:

@@ -1,12 +1,11 @@
 """Turns the folders in sample/ into git repositories, which have the same commits on every machine."""
 
 import functools
-import os
 from pathlib import Path
 
-from xpubuild.files import DATA, remove, replacing, short_digest
+from xpubuild.files import DATA, remove_partials, replacing, short_digest
 from xpubuild.host import locks
-from xpubuild.host.git import git, submodule_urls
+from xpubuild.host.git import WITHOUT_USER_SETTINGS, git, submodule_urls
 from xpubuild.host.tree import PLAIN, SUBMODULE, files_in, write_file
 from xpubuild.spec.places import OPS_PIN
 
@@ -16,7 +15,7 @@ _AUTHOR = {
     for role in ("AUTHOR", "COMMITTER")
     for field, value in {"NAME": "xpubuild", "EMAIL": "sample@xpubuild.invalid", "DATE": "1730160000 +0000"}.items()
 }
-_ISOLATED = {**_AUTHOR, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_ISOLATED = {**_AUTHOR, **WITHOUT_USER_SETTINGS}
 
 
 @functools.cache
@@ -33,8 +32,8 @@ def sample_repositories(cache: Path) -> Path:
     folder = cache / "sample" / sample_digest()
     with locks.holding(folder):
         if not folder.is_dir():
+            remove_partials(folder.parent, folder.name)
             with replacing(folder) as partial:
-                remove(partial)
                 _commit(partial, "main")
     return folder
 

@@ -1,7 +1,6 @@
 """The download cache, which builds share. A file gets its name there only after it has passed every check."""
 
 import errno
-import hashlib
 import json
 import os
 import re
@@ -11,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from xpubuild.errors import XpubuildError
-from xpubuild.files import MEGABYTE, short_digest, write_atomically
-from xpubuild.host import cancel
+from xpubuild.files import chunks_of, sha256_of, short_digest, write_atomically
+from xpubuild.host import cancel, locks
 from xpubuild.redact import without_credentials
 
 PARALLEL_DOWNLOADS = 4
@@ -35,6 +35,12 @@ class Download:
     mutable: bool = False  # Changes legitimately, so it is fetched each time and no checksum is recorded.
     magic: tuple[bytes, ...] = ()  # If given, the file must start with one of these.
     min_size: int = 1
+
+
+class _Pause(Protocol):
+    """Waits, or raises once the download is to stop."""
+
+    def __call__(self, seconds: float = 0) -> None: ...
 
 
 class _Abandoned(Exception):
@@ -109,7 +115,7 @@ class Downloader:
         self._note(without_credentials(f"{self.path_of(download).name}: {text}."))
 
     def _fetch(self, download: Download, abandoned: threading.Event) -> Path:
-        def pause(seconds: float) -> None:
+        def pause(seconds: float = 0) -> None:
             deadline = time.monotonic() + seconds
             cancel.check()
             while not abandoned.is_set():
@@ -130,7 +136,8 @@ class Downloader:
                     f"offline, and the cache has {'a damaged' if target.exists() else 'no'} copy",
                     "Run once without --offline, or name a local copy under [mirrors].",
                 )
-            with self._locked(download, pause):
+            waiting = "waiting for another build that is fetching it"
+            with locks.holding_file(target.with_name(".lock"), lambda: self._tell(download, waiting), pause):
                 if reusable and target.exists():
                     if self._is_cached(download, pause):
                         return target
@@ -142,39 +149,20 @@ class Downloader:
     def _expected_sha256(self, download: Download) -> str | None:
         return download.sha256.lower() or (None if download.mutable else self.recorded_sha256(download))
 
-    def _is_cached(self, download: Download, pause: Callable[[float], None]) -> bool:
+    def _is_cached(self, download: Download, pause: _Pause) -> bool:
         target, expected = self.path_of(download), self._expected_sha256(download)
         try:
             _inspect_file(download, target)
-            return _sha256(target, pause) == expected if expected else download.mutable
+            return sha256_of(target, pause) == expected if expected else download.mutable
         except (XpubuildError, FileNotFoundError):
             return False
 
-    @contextmanager
-    def _locked(self, download: Download, pause: Callable[[float], None]) -> Iterator[None]:
-        from filelock import FileLock, Timeout
-
-        path = self.path_of(download).with_name(".lock")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock, announced = FileLock(path), False
-        while True:
-            try:
-                held = lock.acquire(blocking=False)
-                break
-            except Timeout:
-                if not announced:
-                    self._tell(download, "waiting for another build that is fetching it")
-                announced = True
-                pause(_POLL_SECONDS)
-        with held:
-            yield
-
-    def _renew(self, download: Download, pause: Callable[[float], None]) -> None:
+    def _renew(self, download: Download, pause: _Pause) -> None:
         target, expected = self.path_of(download), self._expected_sha256(download)
         partial = target.with_name(".partial")
         for last_try in (False, True):
             resumed = self._obtain(download, partial, pause)
-            actual = _sha256(partial, pause)
+            actual = sha256_of(partial, pause)
             try:
                 _inspect_file(download, partial)
                 if expected and actual != expected:
@@ -190,14 +178,14 @@ class Downloader:
             write_atomically(self._record_of(download), json.dumps(record, indent=2) + "\n")
             self._tell(download, f"no checksum is pinned; recorded SHA-256 {actual}")
         # Windows cannot replace a file that another build has open, so leave an equal one alone.
-        if target.exists() and _sha256(target, pause) == actual:
+        if target.exists() and sha256_of(target, pause) == actual:
             partial.unlink()
             return
         with partial.open("ab") as file:
             os.fsync(file.fileno())
         os.replace(partial, target)
 
-    def _obtain(self, download: Download, partial: Path, pause: Callable[[float], None]) -> bool:
+    def _obtain(self, download: Download, partial: Path, pause: _Pause) -> bool:
         """Fill `partial`. True if it was pieced together from several answers."""
         resume_file = partial.with_name(".resume.json")
         if (local := _local_path(download.source)) is not None:
@@ -207,7 +195,7 @@ class Downloader:
             resume_file.unlink(missing_ok=True)
             done, total = 0, local.stat().st_size
             with partial.open("wb") as file:
-                for chunk in _chunks(local, pause):
+                for chunk in chunks_of(local, pause):
                     done += file.write(chunk)
                     self._progress(download, done, total)
             return False
@@ -269,21 +257,6 @@ def _explained(download: Download, folder: Path) -> Iterator[None]:
     # A password with an unencoded slash or space does not look like one to without_credentials.
     source = re.sub(r"(?<=://)[^/:@]*:(?!\d+/).*@", "***@", download.source)
     raise XpubuildError(without_credentials(f"Cannot fetch {source}: {reason}."), without_credentials(fix))
-
-
-def _chunks(path: Path, pause: Callable[[float], None]) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := file.read(MEGABYTE):
-            pause(0)
-            yield chunk
-
-
-def _sha256(path: Path, pause: Callable[[float], None]) -> str:
-    """Not files.sha256_of: gigabytes take seconds, and Ctrl-C must not wait for them."""
-    digest = hashlib.sha256()
-    for chunk in _chunks(path, pause):
-        digest.update(chunk)
-    return digest.hexdigest()
 
 
 def _refuse_web_page(download: Download, start: bytes, media_type: str = "") -> None:

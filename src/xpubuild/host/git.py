@@ -15,6 +15,7 @@ from xpubuild.spec.places import is_url, mirrored
 from xpubuild.spec.source import is_commit
 
 RETRY_WAITS = (2, 10)
+WITHOUT_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _NETWORK_FIX = "Check the address and your proxy, or map it with [mirrors] in xpubuild.toml."
 _PERMANENT = re.compile(r"not our ref|not found|does not appear to be|Authentication failed|could not read User")
 # Variables that would point git at the repository that the user, or a hook, is in.

@@ -1,6 +1,6 @@
 """Locks on what builds share in the cache. The OS frees them when their holder dies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,17 +8,28 @@ from xpubuild.host import cancel
 
 
 @contextmanager
-def holding(target: Path) -> Iterator[None]:
+def holding(target: Path, note: Callable[[str], None] = lambda _: None) -> Iterator[None]:
     """Wait for, and hold, the lock beside `target`."""
+    waiting = f"Waiting for another build that is making {target.name}."
+    with holding_file(target.with_name(target.name + ".lock"), lambda: note(waiting), cancel.check):
+        yield
+
+
+@contextmanager
+def holding_file(path: Path, announce: Callable[[], None], check: Callable[[], None]) -> Iterator[None]:
+    """`announce` is called once if there is a wait, and `check` may raise to end it."""
     from filelock import FileLock, Timeout
 
-    target.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(target.with_name(target.name + ".lock"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock, announced = FileLock(path), False
     while not lock.is_locked:
         try:
-            lock.acquire(timeout=0.25)
+            lock.acquire(timeout=0.05)
         except Timeout:
-            cancel.check()
+            if not announced:
+                announce()
+            announced = True
+            check()
     try:
         yield
     finally:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Literal
 
 from xpubuild.errors import XpubuildError
@@ -68,9 +68,8 @@ class Manager:
     def refresh_only(self, repository: Repository, sections: Sequence[str]) -> tuple[str, ...]:
         """Fails if this repository's signature is wrong, whatever state the others are in."""
         if self.kind == "apt":
-            only = (f"Dir::Etc::sourcelist={self.repository_file(repository)}", "Dir::Etc::sourceparts=-")
-            options = (*only, "APT::Get::List-Cleanup=0", "APT::Update::Error-Mode=any")
-            return (*self.program, *(word for option in options for word in ("-o", option)), "update")
+            options = ("APT::Get::List-Cleanup=0", "APT::Update::Error-Mode=any")
+            return (*self.program, *apt_options(*only_from(self.repository_file(repository)), *options), "update")
         if self.program[0] == "zypper":
             return (*self.program, "refresh", *sections)
         strict = "--setopt=*.skip_if_unavailable=False"
@@ -123,6 +122,14 @@ MANAGERS = {
         (0, 102, 103, 106),
     ),
 }
+
+
+def apt_options(*options: str) -> list[str]:
+    return [word for option in options for word in ("-o", option)]
+
+
+def only_from(source_list: PurePath) -> tuple[str, ...]:
+    return f"Dir::Etc::sourcelist={source_list}", "Dir::Etc::sourceparts=-"
 
 
 def apt_source(repository: Repository, url: str, key: PurePosixPath) -> str:

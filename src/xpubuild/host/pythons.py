@@ -10,6 +10,7 @@ from xpubuild.errors import HostNotReady, UsageError
 from xpubuild.host.environment import find_micromamba
 from xpubuild.host.machine import Machine
 from xpubuild.spec.build_spec import BuildSpec
+from xpubuild.spec.recipes import series_of
 
 
 class Python(NamedTuple):
@@ -54,9 +55,8 @@ def _find(spec: BuildSpec) -> Python:
         if not path or not found:
             raise UsageError(f"--python {wanted} is no Python that runs.", "Give a path, or a version such as 3.11.")
         return Python(path, found)
-    series = ".".join(version.split(".")[:2])
     prefix = spec.layout.cache / "pythons" / version
-    for path in () if spec.sandboxed else _installed(series, host):
+    for path in () if spec.sandboxed else _installed(series_of(version), host):
         if f"{(found := version_of(host, path))}.".startswith(f"{version}."):
             return Python(path, found)
     if not find_micromamba():

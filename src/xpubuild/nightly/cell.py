@@ -14,7 +14,7 @@ import msgspec
 
 from xpubuild.diagnose.explain import Finding
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove, short_digest, write_atomically
+from xpubuild.files import MEGABYTE, remove, short_digest, tail_of, write_atomically
 from xpubuild.formats.lock import NAME
 from xpubuild.host import process
 from xpubuild.host.git import try_git
@@ -30,6 +30,7 @@ from xpubuild.stages.context import Build
 from xpubuild.stages.sequence import stages_of
 
 MOST_COMMITS = 50
+LOG_LIMIT = 5 * MEGABYTE
 
 
 class _TimedOut(Exception):
@@ -90,14 +91,7 @@ class CellRun:
     def _xpubuild(self, *arguments: str) -> tuple[list[str], dict[str, str]]:
         # The options are all in the settings file by now.
         env = {name: value for name, value in os.environ.items() if not name.startswith("XPUBUILD_")}
-        return [
-            sys.executable,
-            "-m",
-            "xpubuild",
-            *arguments,
-            "--settings",
-            str(self.workdir.with_suffix(f"{self.workdir.suffix}.toml")),
-        ], env
+        return [sys.executable, "-m", "xpubuild", *arguments, "--settings", f"{self.workdir}.toml"], env
 
     def _build(self, deadline: float) -> dict[str, Any]:
         import tomli_w
@@ -123,7 +117,7 @@ class CellRun:
         failed = [
             Path(stage["log"]) for stage in result.get("stages", []) if stage["state"] == "failed" and stage["log"]
         ]
-        text = "\n".join(_tail(log) for log in (Path(f"{self.workdir}.log"), *failed))
+        text = "\n".join(tail_of(log, LOG_LIMIT) for log in (Path(f"{self.workdir}.log"), *failed))
         write_atomically(folder / "build.log", without_credentials(text))
         record.log = (folder / "build.log").relative_to(self.history.folder).as_posix()
         if (self.workdir / NAME).is_file() and ("lock" in result or record.state == "timeout"):
@@ -132,11 +126,7 @@ class CellRun:
 
     def _publish(self, record: Record, build: Build, result: dict[str, Any]) -> None:
         wheel = Path(result["wheel"])
-        companions = (
-            [wheel.with_name(item["wheel"]) for item in build.checkpoints.result("companions").values()]
-            if build.options.with_
-            else []
-        )
+        companions = build.companion_wheels
         index = "-".join(
             map(slug, (build.spec.distro.name, ",".join(build.spec.arch) or "none", build.options.profile))
         )
@@ -174,39 +164,23 @@ class CellRun:
     def _blame(self, record: Record, build: Build, good: str) -> None:
         try:
             repository = build.git_mirrors().history(build.spec.source.location, good, record.commit)
-            log = try_git(
-                "-C",
-                repository,
-                "log",
-                f"--max-count={MOST_COMMITS}",
-                "-z",
-                "--format=%H %s",
-                f"{good}..{record.commit}",
-            )
+            listing = ("log", f"--max-count={MOST_COMMITS}", "-z", "--format=%H %s", f"{good}..{record.commit}")
+            log = try_git("-C", repository, *listing)
             record.commits = [(row[:40], row[41:]) for row in log.output.decode(errors="replace").split("\0") if row]
         except XpubuildError as error:
             record.error += f" The commits since it last passed could not be listed: {error.message}"
+        record.bisect = self._bisect_command(record, build, good)
+
+    def _bisect_command(self, record: Record, build: Build, good: str) -> str:
         words = ["xpubuild", "bisect", "--good", good[:12], "--bad", record.commit[:12]]
         tests_failed = record.stage == "verify"
+        left_out = ("ref", "with") if tests_failed else ("ref", "with", "test")
         for name, value in as_settings(self.cell.options).items():
-            if (
-                name in BY_NAME
-                and BY_NAME[name].chooses
-                and name not in ("ref", "with")
-                and (name != "test" or tests_failed)
-            ):
-                items = value if isinstance(value, list) else [value]
-                words += [
-                    word for item in items if item for word in ([f"--{name}"] if item is True else [f"--{name}", item])
-                ]
+            if name in BY_NAME and BY_NAME[name].chooses and name not in left_out:
+                for item in filter(None, value if isinstance(value, list) else [value]):
+                    words += [f"--{name}"] if item is True else [f"--{name}", item]
         if not tests_failed:
             words.append("--broken-build")
         elif not build.options.test:
             words += ["--test", f"python -c 'import {build.release.package}'"]
-        record.bisect = without_credentials(shlex.join(words))
-
-
-def _tail(log: Path, limit: int = 5 << 20) -> str:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - limit))
-        return file.read().decode(errors="replace")
+        return without_credentials(shlex.join(words))

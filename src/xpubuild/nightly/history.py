@@ -1,17 +1,15 @@
 """The published folder's memory: one small file for each night and cell, so that shards merge by copying."""
 
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
 from xpubuild.diagnose.explain import Finding
-from xpubuild.engine.checkpoints import refuse_newer
 from xpubuild.errors import UsageError
-from xpubuild.files import write_atomically
 from xpubuild.spec.recipes import numbers
+from xpubuild.stored import read_stored, write_stored
 
-T = TypeVar("T")
 FORMAT = 1
 # Not a hidden file: CI systems leave those out of artifacts.
 MARKER = "xpubuild-nightly.txt"
@@ -78,25 +76,14 @@ class History:
     def records(self) -> list[Record]:
         """Oldest first."""
         files = self.folder.glob("nights/*/*/record.json")
-        found = [record for file in files if (record := self._read(file, Record))]
+        found = [record for file in files if (record := read_stored(file, Record, FORMAT))]
         return sorted(found, key=lambda record: (numbers(record.night), record.cell))
 
     def add(self, record: Record) -> None:
-        write_atomically(
-            self.cell_folder(record.night, record.cell) / "record.json",
-            msgspec.json.format(msgspec.json.encode(record)),
-        )
+        write_stored(self.cell_folder(record.night, record.cell) / "record.json", record)
 
     def night(self, name: str) -> Night:
-        return self._read(self.folder / "nights" / name / "night.json", Night) or Night()
+        return read_stored(self.folder / "nights" / name / "night.json", Night, FORMAT) or Night()
 
     def store_night(self, name: str, night: Night) -> None:
-        write_atomically(self.folder / "nights" / name / "night.json", msgspec.json.format(msgspec.json.encode(night)))
-
-    def _read(self, file: Path, kind: type[T]) -> T | None:
-        try:
-            content = file.read_bytes()
-            refuse_newer(content, file, FORMAT)
-            return msgspec.json.decode(content, type=kind)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return None
+        write_stored(self.folder / "nights" / name / "night.json", night)

@@ -1,46 +1,49 @@
 """One night: fix the refs, build this shard's cells, publish."""
 
-import json
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+
 from xpubuild.engine import workdir
 from xpubuild.errors import UsageError, XpubuildError
-from xpubuild.files import remove, short_digest, write_atomically
+from xpubuild.files import remove, short_digest
 from xpubuild.host import cancel, locks
 from xpubuild.host.facts import host_facts
 from xpubuild.host.git import Mirrors
 from xpubuild.nightly.cell import CellRun
-from xpubuild.nightly.history import History, Night, Record
+from xpubuild.nightly.history import FORMAT, History, Night, Record
 from xpubuild.nightly.matrix import Cell, Matrix, slug
 from xpubuild.nightly.publish import apply_retention
 from xpubuild.nightly.reports import write_reports
 from xpubuild.pipeline.cache_folder import claim_cache
 from xpubuild.pipeline.prepare import workdir_of
-from xpubuild.redact import without_credentials
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import make_spec
 from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.options import Options
 from xpubuild.spec.source import Origin, ops_origin, source_origin
-from xpubuild.spec.tables import Table
+from xpubuild.stored import read_stored, write_stored
 
 # After this long, the next timer has a new night to build, and should not finish an old one.
 RESUME_SECONDS = 20 * 3600
+
+
+class _Unfinished(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    night: str
+    began: float
 
 
 def check_cells(cells: list[Cell]) -> None:
     """A mistake in the matrix should show at once, and not at three in the morning."""
     for cell in cells:
         try:
-            make_spec(
-                Options(**cell.options),
-                host_facts(),
-                CheckoutFacts(),
-                provisional=not cell.options.get("torch") and "ref" in cell.options,
-            )
+            # A ref may be of any release, so what depends on that cannot be judged yet.
+            release_unknown = "ref" in cell.options and not cell.options.get("torch")
+            make_spec(Options(**cell.options), host_facts(), CheckoutFacts(), provisional=release_unknown)
         except UsageError as error:
             raise UsageError(f"The cell {cell.name}: {error.message}", error.fix) from error
 
@@ -78,26 +81,22 @@ class Nightly:
                     record.night == so_far[-1] and record.cell in names for record in history.records()
                 )
                 night = f"{today}.{len(so_far) + 1}" if taken else (so_far or [today])[-1]
-                write_atomically(
-                    self.own / "unfinished.json", json.dumps({"format": 1, "night": night, "began": time.time()})
-                )
+                write_stored(self.own / "unfinished.json", _Unfinished(night=night, began=time.time()))
             refs = history.night(night).refs
             # For every shard's cells, so that all of them build the same commits.
             for cell in self.matrix.cells:
                 for origin in _moving(cell).values():
-                    if _key(origin) not in refs:
-                        refs[_key(origin)] = self._resolve(cell, origin)
+                    if origin.key not in refs:
+                        refs[origin.key] = self._resolve(cell, origin)
             history.store_night(night, Night(refs={key: commit for key, commit in refs.items() if commit}))
         return night
 
     def _unfinished(self) -> str:
-        try:
-            state = json.loads((self.own / "unfinished.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+        state = read_stored(self.own / "unfinished.json", _Unfinished, FORMAT)
+        if state is None:
             return ""
-        night: str = state["night"]
-        fresh = night.startswith(self.date) if self.date else abs(time.time() - state["began"]) < RESUME_SECONDS
-        return night if fresh else ""
+        fresh = state.night.startswith(self.date) if self.date else abs(time.time() - state.began) < RESUME_SECONDS
+        return state.night if fresh else ""
 
     def _resolve(self, cell: Cell, origin: Origin) -> str:
         options = Options(**cell.options)
@@ -116,7 +115,7 @@ class Nightly:
             return
         options, refs = dict(cell.options), self.history.night(night).refs
         for name, origin in _moving(cell).items():
-            if commit := refs.get(_key(origin)):
+            if commit := refs.get(origin.key):
                 options[name] = commit if name == "ref" else f"{origin.location}@{commit}"
         # Windows leaves no room for a long name in the source path.
         folder = self.top / "cells" / (short_digest(cell.name)[:6] if os.name == "nt" else cell.name)
@@ -133,14 +132,9 @@ class Nightly:
             write_reports(self.history, self.matrix.cells, records, night)
 
 
-def _key(origin: Origin) -> str:
-    return f"{without_credentials(origin.location)} {origin.ref}".strip()
-
-
 def _moving(cell: Cell) -> dict[str, Origin]:
     """By the option that will carry the commit."""
-    values: Table = cell.options
-    options = Options(**values)
+    options = Options(**cell.options)
     source = source_origin(options, recipes.release(recipes.DEFAULT_RELEASE).url)
     at_release = not options.ref and (options.torch or options.source in ("", "upstream"))
     origins = {"ref": None if at_release else source, "xpu_ops": ops_origin(options.xpu_ops)}

@@ -4,12 +4,14 @@ import re
 import shutil
 from pathlib import Path
 
-from xpubuild.files import remove, replacing, sha256_of, update_file, write_atomically
+from xpubuild.files import remove, remove_partials, replacing, sha256_of, update_file, write_atomically
 from xpubuild.nightly.history import History, Record
 from xpubuild.render.templates import render
 from xpubuild.spec.recipes import numbers
+from xpubuild.stages.publishing import SIDE_FILES
 
-_SIDE_FILES = (".sha256", ".spdx.json")
+# Another shard may be copying a wheel, so only a partial file this old is known to be dead.
+_DEAD_AFTER_SECONDS = 24 * 3600
 
 
 def copy_atomically(source: Path, target: Path) -> None:
@@ -32,6 +34,7 @@ def write_indexes(history: History, without: frozenset[Path] = frozenset()) -> N
     for index in history.folder.glob("index/*/"):
         projects = sorted(path for path in index.glob("*") if path.is_dir() and _is_inside(history, path))
         for project in projects:
+            remove_partials(project, older_than=_DEAD_AFTER_SECONDS)
             wheels = sorted(
                 wheel for wheel in project.glob("*.whl") if wheel not in without and Path(f"{wheel}.sha256").is_file()
             )
@@ -64,17 +67,13 @@ def apply_retention(history: History, records: list[Record], keep: int, keep_byt
     # Off the index first, so that pip is never sent to a file that is gone.
     write_indexes(history, frozenset(doomed))
     for wheel in doomed:
-        for end in ("", *_SIDE_FILES):
+        for end in ("", *SIDE_FILES):
             remove(Path(f"{wheel}{end}"))
     recent = sorted({record.night for record in records}, key=numbers)[-keep:]
     for record in records:
         log = history.folder / record.log
-        if (
-            record.log.endswith(".log")
-            and record.night not in recent
-            and record not in kept
-            and _is_inside(history, log.parent)
-        ):
+        expired = record.night not in recent and record not in kept
+        if expired and log.suffix == ".log" and _is_inside(history, log.parent):
             remove(log)
 
 

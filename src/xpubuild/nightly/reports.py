@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import msgspec
-
 from xpubuild.files import MEGABYTE, printable, write_atomically
 from xpubuild.nightly.history import FORMAT, History, Record
 from xpubuild.nightly.matrix import Cell
 from xpubuild.render.templates import render
+from xpubuild.stored import write_stored
 
 NIGHTS_IN_TABLE = 10
 NIGHTS_IN_PLOTS = 60
@@ -50,10 +49,7 @@ def write_reports(history: History, cells: list[Cell], records: list[Record], ni
     }
     for name, template in (("index.html", "nightly.html"), ("junit.xml", "junit.xml"), ("summary.md", "nightly.md")):
         write_atomically(history.folder / name, printable(render(template, **values)))
-    write_atomically(
-        history.folder / "nightly.json",
-        msgspec.json.format(msgspec.json.encode(document(night, list(tonight.values()), names))),
-    )
+    write_stored(history.folder / "nightly.json", document(night, list(tonight.values()), names))
 
 
 def document(night: str, records: list[Record], names: list[str]) -> dict[str, object]:

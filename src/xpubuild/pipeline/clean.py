@@ -14,9 +14,10 @@ from xpubuild.pipeline.memory import recall
 from xpubuild.spec.flags import STAGES
 from xpubuild.spec.places import Layout
 from xpubuild.stages.build_tree import wipe
+from xpubuild.stages.publishing import SIDE_FILES
 
 _WORKDIR_PARTS = (
-    *("bisect", "cells", "nightly", "companions", "env", "logs", "probe", "pytorch", "root", "root.partial", "scratch"),
+    *("bisect", "cells", "nightly", "env", "logs", "probe", "pytorch", "root", "root.partial", "scratch"),
     *("source-packages", "unpacked", "venv", "verify", "wheel", NAME, "state"),
 )
 Deletion = tuple[str, Callable[[], None]]
@@ -31,9 +32,8 @@ def clean(folder: Path, cache: Path, stage: str, everything: bool, caches: bool,
     touches_workdir = bool(stage or everything or not caches) and folder.exists()
     if touches_workdir:
         workdir.refuse_foreign(folder)
-        deletions += (
-            _workdir_deletions(folder, cache, stage or "configure", everything) if workdir.is_ours(folder) else []
-        )
+        if workdir.is_ours(folder):
+            deletions += _workdir_deletions(folder, cache, stage or "configure", everything)
     held = workdir.is_ours(folder)
     if dry:
         workdir.refuse_held(folder)
@@ -45,8 +45,7 @@ def clean(folder: Path, cache: Path, stage: str, everything: bool, caches: bool,
         for path in folder.iterdir():
             remove(path)
         # It may be a link, a mount point, or someone's current folder.
-        with contextlib.suppress(OSError):
-            folder.rmdir()
+        _remove_if_empty(folder)
     return [description for description, _ in deletions]
 
 
@@ -63,22 +62,16 @@ def _workdir_deletions(folder: Path, cache: Path, stage: str, everything: bool) 
     is_link = layout.checkout is None and layout.source.is_symlink()
     if "configure" in forgotten and layout.build.exists() and not is_link:
         deletions.append((f"delete {layout.build}, and what was installed from it", partial(wipe, layout)))
+    # Each companion has a checkpoint of its own in there.
+    deletions += _paths([layout.companions])
     if everything:
         # Each wheel of ours has a checksum beside it.
         checksums = [] if layout.dist.is_symlink() else layout.dist.glob("*.whl.sha256")
-        deletions += _paths(
-            [
-                path.with_suffix("").with_suffix(end)
-                for path in checksums
-                for end in (".whl", ".whl.spdx.json", ".whl.sha256")
-            ]
-        )
+        wheels = [path.with_suffix("") for path in checksums]
+        deletions += _paths([Path(f"{wheel}{end}") for wheel in wheels for end in ("", *SIDE_FILES)])
         deletions += _paths([folder / name for name in _WORKDIR_PARTS])
-        deletions += (
-            [(f"delete {layout.dist}, if it is empty", partial(_remove_if_empty, layout.dist))]
-            if layout.dist.is_dir()
-            else []
-        )
+        if layout.dist.is_dir():
+            deletions.append((f"delete {layout.dist}, if it is empty", partial(_remove_if_empty, layout.dist)))
     return deletions
 
 

@@ -20,6 +20,7 @@ from xpubuild.redact import without_credentials
 from xpubuild.spec.places import is_url
 from xpubuild.spec.tables import Table
 from xpubuild.spec.toolchain import compiler_fits, misfit
+from xpubuild.stages.build_tree import TREE_STAMP
 from xpubuild.stages.context import Build
 from xpubuild.stages.sequence import stages_of
 
@@ -45,12 +46,8 @@ def build_checks(build: Build, steps: Sequence[Step]) -> Iterator[Check]:
         compiler = build.environment.host_compilers()["g++"]
         yield from compiler_checks.gcc_checks(spec, host, machine, compiler, machine.root)
         if spec.options.distcc and not build.environment.distcc:
-            yield Check(
-                "distcc",
-                "warn",
-                "not installed, so host C++ is compiled here",
-                host_checks.install_command(host, "distcc"),
-            )
+            fix = host_checks.install_command(host, "distcc")
+            yield Check("distcc", "warn", "not installed, so host C++ is compiled here", fix)
     if spec.toolchain and (build.can_look or not spec.stream):
         yield from gpu_checks.ocloc_checks(spec, machine)
     if any(line.startswith("sudo ") for step in steps for line in step.shown):
@@ -59,13 +56,9 @@ def build_checks(build: Build, steps: Sequence[Step]) -> Iterator[Check]:
             "or use --sandbox; or --toolchain installer --driver none."
         )
         yield verdict("sudo", bool(find_program("sudo")), "installing packages needs root or sudo", fix)
-    if spec.options.develop and spec.layout.build.exists() and not (spec.layout.build / "xpubuild-tree.json").exists():
-        yield Check(
-            "build-folder",
-            "fail",
-            f"{spec.layout.build} was not made by xpubuild, which will not delete it",
-            "Move it away.",
-        )
+    if spec.options.develop and spec.layout.build.exists() and not (spec.layout.build / TREE_STAMP).exists():
+        detail = f"{spec.layout.build} was not made by xpubuild, which will not delete it"
+        yield Check("build-folder", "fail", detail, "Move it away.")
 
 
 def refuse_wrong_compiler(build: Build) -> None:
@@ -110,16 +103,8 @@ def all_checks(build: Build, steps: Sequence[Step]) -> list[Check]:
         checks += gpu_checks.gpu_checks(spec, host)
         checks += gpu_checks.loader_checks(spec, build.machine) if spec.on_host else ()
     if spec.on_host and not spec.windows and not spec.options.no_compiler_cache:
-        ccache = build.environment.ccache
-        checks.append(
-            verdict(
-                "ccache",
-                bool(ccache),
-                str(ccache or "4.4 or later is not installed"),
-                host_checks.install_command(host, "ccache"),
-                "warn",
-            )
-        )
+        ccache, fix = build.environment.ccache, host_checks.install_command(host, "ccache")
+        checks.append(verdict("ccache", bool(ccache), str(ccache or "4.4 or later is not installed"), fix, "warn"))
     return checks + ([] if spec.options.offline else _server_checks(build, steps))
 
 

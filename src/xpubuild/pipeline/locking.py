@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from xpubuild.files import update_file
-from xpubuild.formats.lock import Compiler, Lock, LockedRepository, LockedSource, LockedToolchain, Package, encode
+from xpubuild.formats.lock import Compiler, Lock, LockedRepository, LockedSource, LockedToolchain
 from xpubuild.formats.pins import Pin
 from xpubuild.host.checkout import origin_of
 from xpubuild.host.facts import host_facts
@@ -14,6 +14,8 @@ from xpubuild.redact import without_credentials
 from xpubuild.spec.places import OPS_FOLDER, is_url
 from xpubuild.spec.source import Origin
 from xpubuild.stages.context import Build
+from xpubuild.stages.results import Fetched, Installed, Tools, Venv
+from xpubuild.stored import encode_stored
 
 T = TypeVar("T")
 
@@ -22,26 +24,23 @@ def write_lock(build: Build, stale: set[str]) -> None:
     """`stale` stages have checkpoints from other inputs, which must not be recorded."""
     spec, options, resolved = build.spec, build.options, build.resolved
 
-    def result(stage: str) -> dict[str, object]:
-        return {} if stage in stale else build.checkpoints.result(stage)
+    def result(stage: str, kind: type[T]) -> T | None:
+        found = {} if stage in stale else build.checkpoints.result(stage)
+        return msgspec.convert(found, kind) if found else None
 
-    def found(stage: str, key: str, kind: type[T], empty: T) -> T:
-        return msgspec.convert(result(stage).get(key, empty), kind)
-
-    python = found("python", "version", str, "")
-    toolchain = (
-        None
-        if spec.toolchain is None
-        else LockedToolchain(
-            name=spec.toolchain.name,
-            version=spec.toolchain.version,
-            method=spec.toolchain.method,
-            packages=found("toolchain", "packages", dict[str, Package], {}),
-            checksums=found("toolchain", "checksums", dict[str, str], {}),
+    fetched, venv, tools = result("source", Fetched), result("python", Venv), result("env", Tools)
+    toolchain = None
+    if chosen := spec.toolchain:
+        installed = result("toolchain", Installed) or Installed()
+        toolchain = LockedToolchain(
+            name=chosen.name,
+            version=chosen.version,
+            method=chosen.method,
+            packages=installed.packages,
+            checksums=installed.checksums,
         )
-    )
     ops_origin = spec.ops or Origin("checkout", str(Path(spec.source.location, OPS_FOLDER)))
-    programs = found("env", "programs", dict[str, Compiler], {})
+    programs = tools.programs if tools else {}
     lock = Lock(
         version=build.version,
         options={
@@ -61,21 +60,19 @@ def write_lock(build: Build, stale: set[str]) -> None:
         variables={name: without_credentials(value) for name, value in spec.variables.environment.items()},
         source=_source(spec.source, options.source, resolved.source),
         ops=_source(ops_origin, options.xpu_ops, resolved.ops) if resolved.ops else None,
-        repositories=[
-            LockedRepository(*row) for row in found("source", "repositories", list[tuple[str, str, str]], [])
-        ],
-        source_date_epoch=found("source", "epoch", int, 0) or None,
+        repositories=[LockedRepository(*row) for row in fetched.repositories] if fetched else [],
+        source_date_epoch=fetched.epoch if fetched else None,
         patches=list(resolved.patches),
         toolchain=toolchain,
-        compilers={name: program for name, program in programs.items() if program.identity},
+        compilers={name: Compiler(item.version, item.identity) for name, item in programs.items() if item.identity},
         host=host_facts().identity,
         driver=next((name for name, stream in spec.distro.streams.items() if stream == spec.stream), ""),
-        system_packages=found("system", "packages", dict[str, Package], {}),
-        python=python,
-        python_packages=found("python", "packages", dict[str, Package], {}),
-        companions=msgspec.convert(result("companions"), dict[str, dict[str, str]]) if options.with_ else {},
+        system_packages=(result("system", Installed) or Installed()).packages,
+        python=venv.version if venv else "",
+        python_packages=venv.packages if venv else {},
+        companions=result("companions", dict[str, dict[str, str]]) or {},
     )
-    update_file(spec.layout.lock_file, encode(lock).decode())
+    update_file(spec.layout.lock_file, encode_stored(lock).decode())
 
 
 def _source(origin: Origin, keyword: str, pin: Pin) -> LockedSource:

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from xpubuild.engine.checkpoints import refuse_newer
 from xpubuild.files import update_file
 from xpubuild.formats.pins import Pin
 from xpubuild.spec.facts import CheckoutFacts
+from xpubuild.stored import encode_stored, read_stored
 
 FORMAT = 1
 
@@ -29,13 +29,8 @@ def _file(workdir: Path) -> Path:
 
 
 def recall(workdir: Path) -> Memory:
-    try:
-        content = _file(workdir).read_bytes()
-        refuse_newer(content, _file(workdir), FORMAT)
-        return msgspec.json.decode(content, type=Memory)
-    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
-        return Memory()
+    return read_stored(_file(workdir), Memory, FORMAT) or Memory()
 
 
 def remember(workdir: Path, memory: Memory) -> None:
-    update_file(_file(workdir), msgspec.json.format(msgspec.json.encode(memory)).decode())
+    update_file(_file(workdir), encode_stored(memory).decode())

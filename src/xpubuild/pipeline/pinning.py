@@ -11,7 +11,6 @@ from xpubuild.files import sha256_of, short_digest
 from xpubuild.formats.pins import Pin
 from xpubuild.host.git import DamagedMirror, Mirrors, try_git
 from xpubuild.pipeline.cache_folder import claim_cache
-from xpubuild.redact import without_credentials
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.facts import CheckoutFacts
@@ -74,7 +73,7 @@ class Pinner:
                 identity=short_digest(sorted((name, *entry[:2]) for name, entry in listing.items())),
                 facts=_folder_facts(path),
             )
-        key = f"{without_credentials(origin.location)} {origin.ref}".strip()
+        key = origin.key
         if origin.kind == "archive":
             if not is_url(origin.location):
                 key += f" {os.stat(path).st_size} {os.stat(path).st_mtime_ns}"

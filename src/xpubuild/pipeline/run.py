@@ -11,9 +11,9 @@ from xpubuild.engine.planner import Decision, plan
 from xpubuild.engine.stage import Listener
 from xpubuild.errors import HostNotReady, Interrupted, XpubuildError
 from xpubuild.host import cancel
-from xpubuild.pipeline.bytecode import drop_cut_bytecode
 from xpubuild.pipeline.cache_folder import claim_cache, refuse_foreign_cache
 from xpubuild.pipeline.clock import follow_clock_back
+from xpubuild.pipeline.debris import clear_debris
 from xpubuild.pipeline.memory import recall, remember
 from xpubuild.pipeline.prepare import Prepared, choices_equal, prepare, workdir_of
 from xpubuild.spec.flags import STAGES
@@ -95,7 +95,7 @@ def run_build(given: Table, listener: Listener, ask: Ask) -> Result:
             listener.noted("", f"Ended {ended} process{'es' * (ended > 1)} that a killed build had left.")
         if follow_clock_back(build.layout):
             listener.noted("", "The clock has gone back; the build's file times were moved with it.")
-        drop_cut_bytecode(build.layout)
+        clear_debris(build.layout)
         remember(folder, prepared.memory)
         # Another build may have come and gone since the first plan.
         result = Result(build, plan_build(build))
@@ -114,12 +114,8 @@ def run_build(given: Table, listener: Listener, ask: Ask) -> Result:
     if prepared.replay:
         for mismatch in prepared.replay.later_mismatches(build.layout.lock_file):
             listener.noted("", f"Differs from the lock: {mismatch}")
-    if (
-        result.status == "failed"
-        and result.failure
-        and (log := result.outcomes[result.failure[0]].log)
-        and log.is_file()
-    ):
+    log = result.outcomes[result.failure[0]].log if result.failure and not result.interruption else None
+    if log and log.is_file():
         from xpubuild.diagnose.explain import explain_file
 
         result.findings = explain_file(log)

@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from xpubuild.engine import workdir
-from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.pipeline.memory import recall
 from xpubuild.spec.flags import STAGES
+from xpubuild.stages.results import checkpoints_in
 
 
 class StageStatus(Struct):
@@ -26,7 +26,7 @@ class Status(Struct):
 
 
 def read_status(folder: Path) -> Status:
-    running, checkpoints = workdir.is_held(folder), Checkpoints(folder)
+    running, checkpoints = workdir.is_held(folder), checkpoints_in(folder)
     stages = []
     current_runs: set[str] = set()
     for name in STAGES if recall(folder).effective.get("with_") else STAGES[:-1]:
@@ -46,9 +46,8 @@ def read_status(folder: Path) -> Status:
             if state == "running" and checkpoint.started
             else checkpoint.seconds
         )
-        stages.append(
-            StageStatus(name, state, checkpoint.done, checkpoint.total, round(seconds, 1), str(folder / checkpoint.log))
-        )
+        log = str(folder / checkpoint.log) if checkpoint.log else None
+        stages.append(StageStatus(name, state, checkpoint.done, checkpoint.total, round(seconds, 1), log))
     return Status(running, stages)
 
 

@@ -1,6 +1,5 @@
 """The verify stage alone, for a wheel that was built elsewhere."""
 
-import os
 import re
 import tempfile
 import zipfile
@@ -10,12 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.engine.executor import execute
+from xpubuild.engine.executor import execute_or_raise
 from xpubuild.engine.planner import Decision
 from xpubuild.engine.stage import Listener
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError
 from xpubuild.formats.pins import Pin
-from xpubuild.host import cancel, leftovers
 from xpubuild.host.facts import host_facts
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import make_spec
@@ -47,16 +45,8 @@ def _build_for(wheel: Path, given: Table) -> Iterator[Build]:
         "device": "cpu" if "+cpu.b" in name[2] else "xpu",
     }
     with tempfile.TemporaryDirectory(prefix="xpubuild-verify-") as folder:
-        fixed = {
-            "workdir": folder,
-            "arch": "none",
-            "source": "",
-            "ref": "",
-            "xpu_ops": "",
-            "develop": False,
-            "sandbox": False,
-            "sandbox_root": "",
-        }
+        no_build = {"source": "", "ref": "", "xpu_ops": "", "develop": False, "sandbox": False, "sandbox_root": ""}
+        fixed = {**no_build, "workdir": folder, "arch": "none"}
         options = msgspec.convert({**implied, **given, **fixed}, Options)
         spec = make_spec(options, host_facts(), CheckoutFacts(overlay=overlay))
         yield Build(spec, Resolved(Pin(identity=""), version=name[2]))
@@ -87,15 +77,10 @@ def verify_wheel(wheel: Path, given: Table, listener: Listener, dry: bool = Fals
         if dry:
             listener.noted("verify", "\n".join(line for step in stage.steps() for line in step.shown))
             return verdict
-        with cancel.deferred_signals(), leftovers.owning(os.urandom(12).hex()):
-            outcome = execute([Decision(stage, True, wheel.name, {})], build.checkpoints, listener)["verify"]
-            cancel.check()
-        if isinstance(failure := outcome.error, XpubuildError):
-            # The log goes with the temporary workdir.
-            if outcome.log:
-                listener.noted("verify", "\n".join(outcome.log.read_text(errors="replace").splitlines()[-15:-1]))
-            return Verdict(
-                status="failed", wheel=str(wheel), error=failure.message, fix=failure.fix or "Its output is above."
-            )
+        try:
+            execute_or_raise([Decision(stage, True, wheel.name, {})], build.checkpoints, listener)
+        except XpubuildError as error:
+            fix = error.fix or "Its output is above."
+            return Verdict(status="failed", wheel=str(wheel), error=error.message, fix=fix)
         result = build.checkpoints.result("verify")
         return Verdict(wheel=str(wheel), passed=result["passed"], gpu=result["gpu"])

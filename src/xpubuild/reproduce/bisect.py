@@ -8,7 +8,6 @@ from typing import Literal
 import msgspec
 
 from xpubuild.engine import workdir
-from xpubuild.engine.checkpoints import refuse_newer
 from xpubuild.engine.executor import execute
 from xpubuild.engine.planner import Decision
 from xpubuild.engine.stage import Listener
@@ -22,6 +21,7 @@ from xpubuild.pipeline.run import Ask, Result, run_build
 from xpubuild.spec.options import CHOICE_ATTRIBUTES
 from xpubuild.spec.tables import Table
 from xpubuild.stages.verify import Trial
+from xpubuild.stored import read_stored, write_stored
 
 FORMAT = 1
 SKIP_CODE = 125  # as for `git bisect run`
@@ -155,13 +155,8 @@ class Bisection:
         return "good" if not error else "skip" if code == SKIP_CODE else "bad"
 
     def _recall(self, question: str) -> Search:
-        try:
-            content = (self.folder / "search.json").read_bytes()
-            refuse_newer(content, self.folder / "search.json", FORMAT)
-            search = msgspec.json.decode(content, type=Search)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return Search(question=question)
-        return search if search.question == question else Search(question=question)
+        search = read_stored(self.folder / "search.json", Search, FORMAT)
+        return search if search and search.question == question else Search(question=question)
 
     def _store(self, search: Search) -> None:
-        write_atomically(self.folder / "search.json", msgspec.json.encode(search))
+        write_stored(self.folder / "search.json", search)

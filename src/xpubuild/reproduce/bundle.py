@@ -1,18 +1,18 @@
 """Gathers all that a build downloads, by running the fetching stages against an empty store."""
 
 import json
-import os
+import platform
 import sys
 import tempfile
 from pathlib import Path
 
-from xpubuild.engine.executor import execute
+from xpubuild.engine.executor import execute_or_raise
 from xpubuild.engine.planner import plan
 from xpubuild.engine.stage import Attempt, Listener, Stage, Step, action
-from xpubuild.errors import UsageError, XpubuildError
+from xpubuild.errors import UsageError
 from xpubuild.files import remove
 from xpubuild.formats.bundle import Manifest, write_bundle
-from xpubuild.host import cancel, leftovers, process
+from xpubuild.host import process
 from xpubuild.host.environment import find_micromamba
 from xpubuild.host.machine import Machine
 from xpubuild.host.tree import copy_or_link
@@ -20,7 +20,7 @@ from xpubuild.pipeline.cache_folder import claim_cache
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import Ask, before_any_change, lock_approval
 from xpubuild.spec.places import is_url
-from xpubuild.spec.recipes import numbers
+from xpubuild.spec.recipes import numbers, series_of
 from xpubuild.spec.tables import Table
 from xpubuild.stages import conda, root
 from xpubuild.stages.companions import TRIALS, companion_version
@@ -69,7 +69,7 @@ class Gather(BuildStage):
                     lambda attempt: self._conda(attempt, prefix, [f"python={python.version}"]),
                 )
             )
-        extra = [name for companion in self.options.with_ for name in TRIALS[companion][0]]
+        extra = [name for companion in self.options.with_ for name in TRIALS[companion].requirements]
         # pip reads environment markers as for its own Python, so it would miss what only an older one needs.
         extra += ["tomli", "exceptiongroup"] if numbers(python.version) < (3, 11) else []
         steps.append(self._pip(PIP, *requirements(build), *extra, *locked_requirements(build, mkl=False)))
@@ -83,40 +83,20 @@ class Gather(BuildStage):
     def _pip(self, *arguments: str, index: str = "") -> Step:
         build = self.build
         platforms = [f"--platform={name}" for name in (("win_amd64",) if self.spec.windows else _LINUX_WHEELS)]
-        version = ".".join(map(str, numbers(build.python.version)[:2] or sys.version_info[:2]))
+        version = series_of(build.python.version or platform.python_version())
         index = build.mirror_url(index) if index else build.registry("pip")
         own_index = ["--index-url", index] if index else []
         options = ("--quiet", "--only-binary=:all:", f"--python-version={version}", *platforms, *own_index)
-        return build.command(
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            *options,
-            "--dest",
-            build.store / "wheels",
-            *arguments,
-            where="host",
-        )
+        download = (sys.executable, "-m", "pip", "download", *options, "--dest", build.store / "wheels")
+        return build.command(*download, *arguments, where="host")
 
     def _conda(self, attempt: Attempt, prefix: Path, packages: list[str]) -> None:
         from xpubuild.host.download import Download
 
-        solve = [
-            str(find_micromamba() or "micromamba"),
-            "create",
-            "--dry-run",
-            "--json",
-            "--yes",
-            "--prefix",
-            str(self.layout.scratch / "solve"),
-        ]
-        solve += [
-            "--platform",
-            "win-64" if self.spec.windows else "linux-64",
-            *conda.channel_options(self.build),
-            *packages,
-        ]
+        solve = [str(find_micromamba() or "micromamba"), "create", "--dry-run", "--json", "--yes"]
+        solve += ["--prefix", str(self.layout.scratch / "solve")]
+        solve += ["--platform", "win-64" if self.spec.windows else "linux-64"]
+        solve += [*conda.channel_options(self.build), *packages]
         solution = json.loads(process.must(Machine().capture(solve), "micromamba found no such packages").output)
         downloads = [Download(item["url"], item["url"], item["sha256"]) for item in solution["actions"]["LINK"]]
         folder = self.build.store / "conda" / prefix.name
@@ -173,13 +153,7 @@ def make_bundle(given: Table, output: Path, listener: Listener, ask: Ask, dry: b
         if in_root:
             before_any_change(prepared, decisions, listener, ask)
         claim_cache(build.layout.cache)
-        with cancel.deferred_signals(), leftovers.owning(os.urandom(12).hex()):
-            outcomes = execute(decisions, build.checkpoints, listener)
-            cancel.check()
-        for outcome in outcomes.values():
-            if isinstance(outcome.error, XpubuildError):
-                tail = "\n".join(outcome.log.read_text(errors="replace").splitlines()[-6:-1]) if outcome.log else ""
-                raise XpubuildError(f"{outcome.error.message}\n{tail}", outcome.error.fix)
+        execute_or_raise(decisions, build.checkpoints, listener)
         for history in store.glob("git/*-history.git"):
             remove(history)
         pins = {key: pin for key, pin in prepared.memory.pins.items() if is_url(key)}

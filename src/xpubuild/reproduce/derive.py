@@ -119,7 +119,7 @@ def _distro(reading: Reading, derived: Derived, host: HostFacts) -> Distro:
 def _python(reading: Reading, derived: Derived, release: Release) -> None:
     from packaging.specifiers import SpecifierSet
 
-    series = ".".join(map(str, numbers(reading.report.python or "")[:2]))
+    series = recipes.series_of(reading.report.python or "")
     if series and series in SpecifierSet(release.python):
         derived.options["python"] = series
     else:

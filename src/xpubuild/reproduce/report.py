@@ -10,13 +10,14 @@ from pathlib import Path
 import msgspec
 
 from xpubuild.diagnose.explain import explain_file
-from xpubuild.files import MEGABYTE, replacing
+from xpubuild.files import MEGABYTE, replacing, tail_of
 from xpubuild.formats import lock as lock_format
 from xpubuild.pipeline.doctor import all_checks
 from xpubuild.pipeline.status import read_status, telling_stage
 from xpubuild.render.templates import render
 from xpubuild.reproduce.scrub import Scrubber
 from xpubuild.stages.context import Build
+from xpubuild.stored import encode_stored
 
 # Issue trackers refuse large attachments, and a build stops soon after its error.
 LOG_LIMIT = 20 * MEGABYTE
@@ -45,10 +46,7 @@ def make_report(build: Build) -> Report:
         "report.md": markdown,
     }
     if log and stage:
-        with log.open("rb") as file:
-            if file.seek(max(0, log.stat().st_size - LOG_LIMIT)):
-                file.readline()  # Half a line could hold half a secret, which nothing would recognise.
-            texts[f"{stage.name}.log"] = scrubber.text(file.read().decode(errors="replace"))
+        texts[f"{stage.name}.log"] = scrubber.text(tail_of(log, LOG_LIMIT))
     if build.spec.distro.image:
         texts["Containerfile"] = render("Containerfile", distro=build.spec.distro, lock=lock)
     code_changed = any(before != after for before, after in zip(_code(original), _code(lock), strict=True))
@@ -57,7 +55,7 @@ def make_report(build: Build) -> Report:
         if code_changed
         else []
     )
-    files = {lock_format.NAME: lock_format.encode(lock)} | {name: text.encode() for name, text in texts.items()}
+    files = {lock_format.NAME: encode_stored(lock)} | {name: text.encode() for name, text in texts.items()}
     return Report({**files, lock_format.CHECKSUMS: lock_format.checksums(files)}, markdown, warnings)
 
 

@@ -23,20 +23,10 @@ _LABELLED = re.compile(
 )
 # Removing these would garble a log, and they give nobody away.
 _COMMON = {
-    "root",
-    "user",
-    "admin",
-    "administrator",
-    "build",
-    "builder",
-    "runner",
-    "test",
-    "localhost",
-    "intel",
-    "python",
-    "torch",
+    *("root", "user", "admin", "administrator", "build", "builder", "runner", "test", "localhost", "intel", "python"),
+    *("torch", "ubuntu", "debian", "windows", "linux", "sample", "conda", "release", "none", "xpu", "cpu", "auto"),
+    "main",
 }
-_COMMON |= {"ubuntu", "debian", "windows", "linux", "sample", "conda", "release", "none", "xpu", "cpu", "auto", "main"}
 
 
 class Scrubber:

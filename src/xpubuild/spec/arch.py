@@ -30,6 +30,11 @@ def is_supported(gpu: Gpu, release: Release) -> bool:
     return bool(gpu.since) and numbers(gpu.since) <= numbers(release.version)
 
 
+def is_usable(gpu: Gpu, release: Release) -> bool:
+    """A card that Intel does not list is worth a try; such an integrated GPU is in most machines by chance."""
+    return is_supported(gpu, release) or not gpu.integrated
+
+
 def choose_targets(
     wanted: str, distro: Distro, release: Release, gpu_ids: tuple[str, ...]
 ) -> tuple[tuple[Target, ...], list[str]]:
@@ -40,7 +45,7 @@ def choose_targets(
         return (), []
     if words == ["auto"]:
         present = [gpu for gpu in map(gpu_by_id, gpu_ids) if gpu]
-        usable = [gpu for gpu in present if is_supported(gpu, release) or not gpu.integrated]
+        usable = [gpu for gpu in present if is_usable(gpu, release)]
         # An integrated GPU that is refused must not block the card beside it.
         usable = [gpu for gpu in usable if not _is_refused(gpu, distro, release)] or usable
         chosen: list[tuple[Target, Gpu | None]] = [(_target_of(gpu), gpu) for gpu in usable]

@@ -52,6 +52,13 @@ class BuildSpec:
         return not self.targets and not self.release.knows_arch_none
 
     @property
+    def toolchain_scripts(self) -> list[Path]:
+        toolchain = self.toolchain
+        if toolchain is None:
+            return []
+        return [*toolchain.scripts, *([toolchain.pti_script] if self.pti and toolchain.pti_script else [])]
+
+    @property
     def on_host(self) -> bool:
         """Whether the build's system is this host's own, so that it can be asked what is installed."""
         return self.host_fits and not self.sandboxed

@@ -59,6 +59,10 @@ class Layout:
         return self.workdir / "verify"
 
     @property
+    def companions(self) -> Path:
+        return self.workdir / "companions"
+
+    @property
     def dist(self) -> Path:
         return self.workdir / "dist"
 

@@ -20,6 +20,11 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in found[0].split(".")) if found else ()
 
 
+def series_of(version: str) -> str:
+    """3.11 for 3.11.7."""
+    return ".".join(map(str, numbers(version)[:2]))
+
+
 def squeezed(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 

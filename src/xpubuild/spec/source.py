@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from xpubuild.errors import UsageError, nearest
+from xpubuild.redact import without_credentials
 from xpubuild.spec import recipes
 from xpubuild.spec.options import Options
 from xpubuild.spec.places import is_url
@@ -21,6 +22,11 @@ class Origin:
     kind: Literal["git", "checkout", "folder", "archive", "distro", "builtin"]
     location: str
     ref: str = ""
+
+    @property
+    def key(self) -> str:
+        """The name under which what it resolved to is stored."""
+        return f"{without_credentials(self.location)} {self.ref}".strip()
 
 
 def is_commit(ref: str) -> bool:

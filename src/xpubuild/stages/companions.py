@@ -1,31 +1,51 @@
 """Triton, torchvision and torchaudio, at the versions that match the release."""
 
-import functools
-import json
+import os
+import re
 from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove, write_atomically
+from xpubuild.files import remove, sha256_of
 from xpubuild.formats.sbom import Part
 from xpubuild.host.tree import Tree
 from xpubuild.stages import distro_source
 from xpubuild.stages.context import Build, BuildStage
 from xpubuild.stages.fetching import Repository, fetch_recursively
+from xpubuild.stages.publishing import publish
 from xpubuild.stages.python import new_venv
+from xpubuild.stages.verify import venv_environment
+from xpubuild.stored import read_stored, write_stored
 
-# What each needs to import, and a use of it that loads its compiled part.
+FORMAT = 1
+_LAST_FLAGS = "XPUBUILD_LAST_CXX_FLAGS"  # the quick profile's -O0
+_FROM_THE_BUILD = ("CC", "CXX", "CXXFLAGS", "SOURCE_DATE_EPOCH", "DISTUTILS_USE_SDK", "GIT_CEILING_DIRECTORIES")
+
+
+class Trial(NamedTuple):
+    requirements: tuple[str, ...]
+    code: str  # a use that fails without the compiled part
+
+
 TRIALS = {
-    "vision": (
-        ["numpy", "pillow"],
-        "import torch, torchvision; torchvision.ops.nms(torch.rand(2, 4), torch.rand(2), 0.5)",
+    "vision": Trial(
+        ("numpy", "pillow"), "import torch, torchvision; torchvision.ops.nms(torch.rand(2, 4), torch.rand(2), 0.5)"
     ),
-    "audio": (["numpy"], "import torch, torchaudio; torchaudio.functional.resample(torch.rand(1, 16), 2, 1)"),
-    "triton": (
-        ["setuptools", "packaging"],
-        "import triton.backends; assert 'intel' in triton.backends.backends",
-    ),
+    "audio": Trial(("numpy",), "import torch, torchaudio; torchaudio.functional.resample(torch.rand(1, 16), 2, 1)"),
+    "triton": Trial(("setuptools", "packaging"), "import triton.backends; assert 'intel' in triton.backends.backends"),
 }
+
+
+class _Done(msgspec.Struct, kw_only=True):
+    """A checkpoint for each companion, so that one's failure does not cost the others."""
+
+    format: int = FORMAT
+    version: str
+    torch: str  # the run of the wheel stage
+    commit: str
 
 
 def companion_version(build: Build, name: str) -> str:
@@ -38,125 +58,123 @@ class Companions(BuildStage):
     name = "companions"
     needs = ("wheel",)
 
-    @property
-    def folder(self) -> Path:
-        return self.layout.workdir / "companions"
-
     def inputs(self) -> dict[str, str]:
         return {name: self.release.companions[name].version or "the checkout's" for name in self.options.with_}
 
     def steps(self) -> list[Step]:
-        build, venv = self.build, self.folder / "venv"
+        build, venv = self.build, self.layout.companions / "venv"
         wheel = self.layout.dist / build.checkpoints.result("wheel").get("name", f"{self.release.package}-TAGS.whl")
-        needed = [requirement for name in self.options.with_ for requirement in TRIALS[name][0]]
-        steps = [
+        needed = [requirement for name in self.options.with_ for requirement in TRIALS[name].requirements]
+        return [
             new_venv(build, venv),
             build.pip(venv, "install", "--quiet", "--no-compile", wheel, *self.release.build_tools, *needed),
+            *(_Addition(build, name, venv).step() for name in self.options.with_),
         ]
-        for name in self.options.with_:
-            companion = self.release.companions[name]
-            version = companion_version(build, name) or "the checkout's version"
-            origin = build.mirror(companion.index or companion.url)
-            how = (
-                f"download {companion.package}=={version} from"
-                if companion.index
-                else f"build {companion.package} {version} against our wheel, from"
-            )
-            from_distro = self._distro_package(name)
-            shown = f"# {how} {f'the source package {from_distro}' if from_distro else origin}; install and try it"
-            steps.append(Step((shown,), functools.partial(self._add, name=name), () if from_distro else (origin,)))
-        return steps
 
-    def _distro_package(self, name: str) -> str:
-        package = self.spec.distro.source_package
-        return package.companions.get(name, "") if package and self.spec.source.kind == "distro" else ""
 
-    def _add(self, attempt: Attempt, name: str) -> None:
-        from xpubuild.stages.publishing import publish
-        from xpubuild.stages.verify import venv_environment
+class _Addition:
+    """Downloads or builds one companion, tries it, and publishes it."""
 
-        build, venv, companion = self.build, self.folder / "venv", self.release.companions[name]
-        version, output = companion_version(build, name), self.folder / name / "wheel"
-        if not version:
-            raise XpubuildError(
-                f"The source does not name {name}'s version.", f"Set companions.{name}.version in a recipe."
-            )
-        # A checkpoint for each, so that one's failure does not cost the others.
-        checkpoint = self.folder / name / "done.json"
-        wanted = {
-            "format": 1,
-            "version": version,
-            "torch": torch.run if (torch := build.checkpoints.read("wheel")) else "",
-        }
-        done = json.loads(checkpoint.read_bytes()) if checkpoint.is_file() else {}
-        if any(done.get(key) != value for key, value in wanted.items()) or not any(output.glob("*.whl")):
-            remove(self.folder / name)
-            commit = (
-                self._download(attempt, name, version, output)
-                if companion.index
-                else self._compile(attempt, name, version, output)
-            )
-            write_atomically(checkpoint, json.dumps(done := {**wanted, "commit": commit}))
-        else:
-            attempt.note(f"{companion.package} is up to date.")
-        wheel = next(output.glob("*.whl"))
-        run_step(build.pip(venv, "install", "--quiet", "--no-compile", "--no-deps", wheel), attempt)
-        trial = [str(self.layout.python(venv)), "-I", "-c", TRIALS[name][1]]
-        attempt.write(f"$ {build.shown(trial)}")
-        if build.machine.run(trial, venv_environment(build, venv), attempt.log, cwd=self.folder):
-            raise XpubuildError(f"{companion.package} {version} does not work with our wheel.", "The log says why.")
-        parts = (
-            [Part(f"{companion.package} source", done["commit"], "ANCESTOR_OF", companion.url)]
-            if done["commit"]
-            else []
-        )
-        published = publish(build, wheel, parts)
-        attempt.produced(published, "size")
-        attempt.result[name] = {
-            "version": version,
-            "commit": done["commit"],
-            "wheel": published.name,
-            "sha256": Path(f"{published}.sha256").read_text()[:64],
+    def __init__(self, build: Build, name: str, venv: Path) -> None:
+        self.build, self.name, self.venv = build, name, venv
+        self.recipe, self.version = build.release.companions[name], companion_version(build, name)
+        self.folder = build.layout.companions / name
+        self.source, self.output = self.folder / "source", self.folder / "wheel"
+        package = build.spec.distro.source_package
+        self.distro_package = package.companions.get(name) if package and build.spec.source.kind == "distro" else None
+
+    def step(self) -> Step:
+        recipe, version = self.recipe, self.version or "the checkout's version"
+        addresses = () if self.distro_package else (self.build.mirror(recipe.index or recipe.url),)
+        origin = addresses[0] if addresses else f"the source package {self.distro_package}"
+        how = f"download {recipe.package}=={version}" if recipe.index else f"build {recipe.package} {version}"
+        return Step((f"# {how} from {origin}; install it beside our wheel, and try it",), self._run, addresses)
+
+    def _run(self, attempt: Attempt) -> None:
+        build, recipe = self.build, self.recipe
+        if not self.version:
+            fix = f"Set companions.{self.name}.version in a recipe."
+            raise XpubuildError(f"The source does not name {self.name}'s version.", fix)
+        commit = self._obtain(attempt)
+        wheel = next(self.output.glob("*.whl"))
+        run_step(build.pip(self.venv, "install", "--quiet", "--no-compile", "--no-deps", wheel), attempt)
+        if self._python(attempt, "-I", "-c", TRIALS[self.name].code, cwd=build.layout.companions):
+            raise XpubuildError(f"{recipe.package} {self.version} does not work with our wheel.", "The log says why.")
+        parts = [Part(f"{recipe.package} source", commit, "ANCESTOR_OF", recipe.url)] if commit else []
+        attempt.produced(publish(build, wheel, parts), "size")
+        attempt.result[self.name] = {
+            "version": self.version,
+            "commit": commit,
+            "wheel": wheel.name,
+            "sha256": sha256_of(wheel),
         }
 
-    def _download(self, attempt: Attempt, name: str, version: str, output: Path) -> str:
-        companion = self.release.companions[name]
-        index = () if self.build.bundle else ("--index-url", self.build.mirror_url(companion.index))
-        arguments = ("--quiet", "--no-deps", "--dest", output, *index, f"{companion.package}=={version}")
-        run_step(self.build.pip(self.folder / "venv", "download", *arguments), attempt)
-        return ""
-
-    def _compile(self, attempt: Attempt, name: str, version: str, output: Path) -> str:
-        from xpubuild.stages.verify import venv_environment
-
-        build, source, commit = self.build, self.folder / name / "source", ""
-        if package := self._distro_package(name):
-            run_step(distro_source.fetch_step(build, package), attempt)
-            distro_source.unpack(build, attempt, package, source)
+    def _obtain(self, attempt: Attempt) -> str:
+        """Leaves a wheel in `output`. Gives its commit, if it was built from one."""
+        torch = found.run if (found := self.build.checkpoints.read("wheel")) else ""
+        done = read_stored(self.folder / "done.json", _Done, FORMAT)
+        reusable = any(self.output.glob("*.whl")) and self.build.options.redo != Companions.name
+        if done and (done.version, done.torch) == (self.version, torch) and reusable:
+            attempt.note(f"{self.recipe.package} is up to date.")
+            return done.commit
+        remove(self.folder)
+        commit = ""
+        if self.recipe.index:
+            self._download(attempt)
         else:
-            mirrors, url = build.git_mirrors(attempt.note), self.release.companions[name].url
-            commit = build.resolved.companions.get(name) or mirrors.resolve(url, f"v{version}")
-            listing = fetch_recursively(mirrors, Repository("", url, commit))[0]
-            Tree(source, self.folder / name / "tree.json").sync(listing, self.folder / name / "displaced")
-        environment = build.environment
+            commit = self._fetch_source(attempt)
+            self._compile(attempt)
+        write_stored(self.folder / "done.json", _Done(version=self.version, torch=torch, commit=commit))
+        return commit
+
+    def _download(self, attempt: Attempt) -> None:
+        build, recipe = self.build, self.recipe
+        index = () if build.bundle else ("--index-url", build.mirror_url(recipe.index))
+        arguments = ("--quiet", "--no-deps", "--dest", self.output, *index, f"{recipe.package}=={self.version}")
+        run_step(build.pip(self.venv, "download", *arguments), attempt)
+
+    def _fetch_source(self, attempt: Attempt) -> str:
+        build = self.build
+        if self.distro_package:
+            distro_source.unpack_upstream(build, attempt, self.distro_package, self.source)
+            return ""
+        mirrors, url = build.git_mirrors(attempt.note), self.recipe.url
+        commit = build.resolved.companions.get(self.name) or mirrors.resolve(url, f"v{self.version}")
+        listing = fetch_recursively(mirrors, Repository("", url, commit))[0]
+        Tree(self.source, self.folder / "tree.json").sync(listing, self.folder / "displaced")
+        return commit
+
+    def _compile(self, attempt: Attempt) -> None:
+        build, package = self.build, self.recipe.package
+        own, last_flags = build.environment.captured("build"), build.spec.variables.cmake.get(_LAST_FLAGS, "")
         env = {
-            **venv_environment(build, self.folder / "venv"),
-            **{
-                key: value
-                for key, value in environment.captured("build").items()
-                if key in ("CC", "CXX", "CXXFLAGS", "MAX_JOBS", "SOURCE_DATE_EPOCH", "DISTUTILS_USE_SDK")
-            },
-            "BUILD_VERSION": f"{version}+{build.version.partition('+')[2]}",
+            **{name: value for name, value in own.items() if name in _FROM_THE_BUILD},
+            # torch's extension builder takes its C++ flags from here.
+            "CFLAGS": f"{own.get('CFLAGS', '')} {last_flags}".strip(),
+            # torchvision heeds the first, and torchaudio the second.
+            **dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(build.environment.jobs.local)),
+            "BUILD_VERSION": f"{self.version}+{build.version.partition('+')[2]}",
             # This becomes the wheel's requirement, so that pip never swaps our torch for another.
             "PYTORCH_VERSION": build.version,
             # torchaudio would download these.
             **dict.fromkeys(("BUILD_SOX", "USE_FFMPEG", "USE_CUDA"), "0"),
         }
-        env["PATH"] = f"{self.layout.env / 'bin'}{';' if self.spec.windows else ':'}{env['PATH']}"
-        argv = [str(self.layout.python(self.folder / "venv")), "setup.py", "bdist_wheel", "--dist-dir", str(output)]
-        attempt.write(f"$ {build.shown(argv, cwd=source)}")
-        if build.machine.run(argv, env, attempt.log, cwd=source) or not any(output.glob("*.whl")):
-            raise XpubuildError(
-                f"{self.release.companions[name].package} {version} did not build.", "The log says why."
+        start = attempt.log_path.stat().st_size
+        failed = self._python(attempt, "setup.py", "bdist_wheel", "--dist-dir", self.output, cwd=self.source, **env)
+        if failed or not any(self.output.glob("*.whl")):
+            raise XpubuildError(f"{package} {self.version} did not build.", "The log says why.")
+        # Its setup.py only warns, and the loss would show when a program first reads an image.
+        if lost := dict.fromkeys(re.findall(r"without (PNG|JPEG) support", attempt.logged_since(start))):
+            attempt.note(
+                f"{package} was built without {' and '.join(lost)} decoding. For that, install the headers of "
+                "libpng and libjpeg, and run again with --redo companions."
             )
-        return commit
+
+    def _python(self, attempt: Attempt, *arguments: object, cwd: Path, **more: str) -> int:
+        build = self.build
+        env = {**venv_environment(build, self.venv), **more}
+        # The chosen gcc has its plain name there.
+        env["PATH"] = os.pathsep.join([str(build.layout.env / "bin"), env["PATH"]])
+        argv = [str(word) for word in (build.layout.python(self.venv), *arguments)]
+        attempt.write(f"$ {build.shown(argv, cwd=cwd)}")
+        return build.machine.run(argv, env, attempt.log, cwd=cwd)

@@ -29,20 +29,11 @@ def create_step(
     explicit = build.layout.scratch / f"{prefix.name}.txt"
     what = ("--file", explicit) if bundled else (*channel_options(build), *packages)
     offline = ("--offline",) if build.options.offline else ()
-    command = build.command(
-        find_micromamba() or "micromamba",
-        "create",
-        "--yes",
-        "--quiet",
-        "--prefix",
-        prefix,
-        *offline,
-        *what,
-        where="host",
-    )
+    create = (find_micromamba() or "micromamba", "create", "--yes", "--quiet", "--prefix", prefix)
+    command = build.command(*create, *offline, *what, where="host")
 
     def run(attempt: Attempt) -> None:
-        with locks.holding(prefix):
+        with locks.holding(prefix, attempt.note):
             if (prefix / COMPLETE).exists() and proof.exists():
                 return
             # A prefix cannot be made elsewhere and moved, so a mark says that it is whole.

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.engine.stage import Attempt, Stage, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import short_digest
@@ -18,6 +17,7 @@ from xpubuild.host.pythons import Python, choose_python
 from xpubuild.render.quoting import command_line
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.places import is_url, mirrored
+from xpubuild.stages.results import checkpoints_in
 
 if TYPE_CHECKING:
     from xpubuild.host.download import Download, Downloader
@@ -47,7 +47,7 @@ class Build:
     ) -> None:
         self.spec, self.resolved, self.bundle = spec, resolved, bundle
         self.options, self.layout, self.release = spec.options, spec.layout, spec.release
-        self.checkpoints = Checkpoints(spec.layout.workdir)
+        self.checkpoints = checkpoints_in(spec.layout.workdir)
         # Where downloads and git mirrors are kept.
         self.store = store or bundle or spec.layout.cache
 
@@ -110,6 +110,11 @@ class Build:
         public = spec.base_version + (f".dev{options.dev_date}" if options.dev_date else "")
         # A leading letter, since an id of digits alone would lose its zeros as a version.
         return resolved.version or f"{public}+{options.device}.{'develop' if options.develop else 'b' + build_id}"
+
+    @property
+    def companion_wheels(self) -> list[Path]:
+        added = self.checkpoints.result("companions") if self.options.with_ else {}
+        return [self.layout.dist / item["wheel"] for item in added.values()]
 
     def mirror(self, address: str) -> str:
         return mirrored(address, self.options.mirrors)

@@ -6,6 +6,7 @@ from pathlib import Path
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, write_atomically
+from xpubuild.host.packages import apt_options, only_from
 from xpubuild.stages.context import Build
 
 
@@ -20,20 +21,15 @@ def description_file(build: Build, name: str) -> Path:
     return found[0]
 
 
-def fetch_step(build: Build, name: str) -> Step:
+def fetch_step(build: Build, name: str, *options: str) -> Step:
     archive, folder = build.spec.distro.sandbox, package_folder(build, name)
     assert archive is not None
     lists, sources = folder.parent / "lists", folder.parent / "sources.list"
-    private = (
-        f"Dir::Etc::sourcelist={sources}",
-        "Dir::Etc::sourceparts=-",
-        f"Dir::State::lists={lists}",
-        "Dir::Cache=",
-    )
-    apt = ("apt-get", *(word for option in private for word in ("-o", option)))
+    private = (*only_from(sources), f"Dir::State::lists={lists}", "Dir::Cache=")
+    apt = ("apt-get", *apt_options(*private))
     commands = [
         build.command(*apt, "update", where="clean"),
-        build.command(*apt, "source", "--download-only", "--only-source", name, where="clean", cwd=folder),
+        build.command(*apt, "source", "--download-only", "--only-source", *options, name, where="clean", cwd=folder),
     ]
 
     def run(attempt: Attempt) -> None:
@@ -60,3 +56,14 @@ def unpack(build: Build, attempt: Attempt, name: str, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     command = build.command("dpkg-source", "--no-copy", "-x", description_file(build, name), folder, where="clean")
     run_step(command, attempt)
+
+
+def unpack_upstream(build: Build, attempt: Attempt, name: str, folder: Path) -> None:
+    """Fetches a companion without Debian's patches, which are for libraries that the system need not have."""
+    from xpubuild.host import archive
+
+    run_step(fetch_step(build, name, "--tar-only"), attempt)
+    tarball = next(package_folder(build, name).glob("*.orig.tar.*[z2]"), None)
+    if tarball is None:
+        raise XpubuildError(f"The source package {name} has no upstream tarball.", "Check the distro's recipe.")
+    archive.unpack_tree(tarball, folder.with_name("unpacked")).rename(folder)

@@ -10,6 +10,7 @@ from xpubuild.host.ocloc import known_targets
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.toolchain import compiler_fits, misfit
 from xpubuild.stages.context import Build, BuildStage
+from xpubuild.stages.results import Tools
 
 
 def settings(build: Build) -> dict[str, str]:
@@ -42,10 +43,9 @@ class WriteEnvironment(BuildStage):
 
     def _run(self, attempt: Attempt) -> None:
         from xpubuild.cache import identity
-        from xpubuild.stages.environment import Tools
 
         environment, machine, spec = self.build.environment, self.build.machine, self.spec
-        environment.tools = Tools()
+        environment.tools = Tools({}, [])
         environment.forget()
         env = environment.captured("build")
         cxx = machine.which(env["CXX"], env["PATH"])

@@ -13,7 +13,6 @@ from pathlib import Path
 import msgspec
 
 from xpubuild.cache import wrappers
-from xpubuild.cache.identity import Program
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, update_file
 from xpubuild.host import process
@@ -21,27 +20,22 @@ from xpubuild.host.windows import visual_studio
 from xpubuild.render.script import SHELLS, Script
 from xpubuild.render.templates import render
 from xpubuild.spec.places import OPS_FOLDER, is_url
-from xpubuild.spec.recipes import numbers
+from xpubuild.spec.recipes import numbers, series_of
 from xpubuild.spec.variables import SEARCH_PATHS
 from xpubuild.stages.context import Build
 from xpubuild.stages.jobs import Jobs, choose_jobs
+from xpubuild.stages.results import Tools
 
 OUTCOME_FILE = "xpubuild-outcome.txt"
 # The first with a statistics log and remote storage.
 OLDEST_CCACHE = (4, 4)
 
 
-class Tools(msgspec.Struct):
-    """What the env stage found."""
-
-    programs: dict[str, Program] = {}
-    targets: list[str] = []
-
-
 class Environment:
     def __init__(self, build: Build) -> None:
         self.build, self.spec, self.layout = build, build.spec, build.layout
-        self.tools = msgspec.convert(build.checkpoints.result("env"), Tools)
+        found = build.checkpoints.result("env")
+        self.tools = msgspec.convert(found, Tools) if found else Tools({}, [])
         self.shell = "cmd" if self.spec.windows else "bash"
         self._captured: dict[str, dict[str, str]] = {}
         self._lock = threading.Lock()
@@ -77,11 +71,6 @@ class Environment:
     def script(self, kind: str) -> Script:
         spec, layout, text = self.spec, self.layout, self.layout.text
         toolchain = spec.toolchain
-        scripts = (
-            [*toolchain.scripts, *([toolchain.pti_script] if toolchain.pti_script and spec.pti else [])]
-            if toolchain
-            else []
-        )
         variables = {name: text(path) for name, path in toolchain.variables.items()} if toolchain else {}
         first: dict[str, list[str]] = {}
         last = {"PATH": [text(toolchain.programs)]} if toolchain and toolchain.programs else {}
@@ -104,14 +93,14 @@ class Environment:
         return Script(
             title=f"The {kind} environment of PyTorch {re.sub(r'[^a-z0-9.]', '', spec.release.version)}",
             windows=spec.windows,
-            toolchain_scripts=list(map(text, scripts)),
+            toolchain_scripts=list(map(text, spec.toolchain_scripts)),
             variables=variables,
             first=first,
             last=last,
             # Intel's script on Windows refuses to run without it.
             needs_msvc=spec.windows,
             visual_studio=str(studio.folder) if studio else "",
-            toolset=".".join(map(str, numbers(toolset)[:2])),
+            toolset=series_of(toolset),
         )
 
     def _helper_folders(self) -> list[str]:
@@ -144,6 +133,8 @@ class Environment:
             "PYTORCH_BUILD_NUMBER": "1",
             "VIRTUAL_ENV": layout.text(layout.venv),
             "PYTHONHASHSEED": "0",
+            # A source without a .git would otherwise record the commit of a clone that holds the workdir.
+            "GIT_CEILING_DIRECTORIES": layout.text(layout.workdir),
         }
         if epoch := build.checkpoints.result("source").get("epoch"):
             variables.setdefault("SOURCE_DATE_EPOCH", str(epoch))

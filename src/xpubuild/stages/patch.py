@@ -10,12 +10,10 @@ from xpubuild.files import remove, short_digest
 from xpubuild.formats.pins import Patch
 from xpubuild.host import tree
 from xpubuild.host.archive import stays_inside
-from xpubuild.host.git import git, try_git
+from xpubuild.host.git import WITHOUT_USER_SETTINGS, git, try_git
 from xpubuild.spec.places import OPS_PIN
 from xpubuild.stages.context import BuildStage
 from xpubuild.stages.listing import load_listing, save_listing, stored_entry, write_tree
-
-_ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 class Patches(BuildStage):
@@ -39,7 +37,7 @@ class Patches(BuildStage):
             scratch = layout.scratch / "patch"
             remove(scratch)
             folder = scratch / "tree"
-            git("init", "--quiet", "--template=", folder, env=_ISOLATED)
+            git("init", "--quiet", "--template=", folder, env=WITHOUT_USER_SETTINGS)
             files = [scratch / f"{number}.patch" for number in range(len(series))]
             for file, patch in zip(files, series, strict=True):
                 file.write_bytes(patch.content)
@@ -64,14 +62,14 @@ class Patches(BuildStage):
 
     def _apply(self, attempt: Attempt, patch: Patch, file: Path, folder: Path) -> bool:
         apply = ("-C", folder, "apply", "--whitespace=nowarn")
-        result = try_git(*apply, file, env=_ISOLATED)
+        result = try_git(*apply, file, env=WITHOUT_USER_SETTINGS)
         if not result.code:
             return True
-        if not try_git(*apply, "--check", "--reverse", file, env=_ISOLATED).code:
+        if not try_git(*apply, "--check", "--reverse", file, env=WITHOUT_USER_SETTINGS).code:
             attempt.note(f"{patch.name} is already in the source; skipping it.")
             return False
         # A source file with CRLF line ends, which the patch lost on its way here.
-        if not try_git(*apply, "--ignore-whitespace", file, env=_ISOLATED).code:
+        if not try_git(*apply, "--ignore-whitespace", file, env=WITHOUT_USER_SETTINGS).code:
             attempt.note(f"{patch.name} applied only with differences in white space ignored.")
             return True
         is_release = self.build.resolved.source.identity == self.release.commit or self.spec.source.kind == "distro"

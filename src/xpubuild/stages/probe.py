@@ -2,18 +2,55 @@
 
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from xpubuild.cache.wrappers import sycl_wrapper
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, write_atomically
 from xpubuild.render.templates import TEMPLATES
-from xpubuild.stages.context import BuildStage
+from xpubuild.spec.toolchain import Toolchain
+from xpubuild.stages.context import Build, BuildStage
 from xpubuild.stages.env import settings
 
 NO_DEVICE = 77
+
+
+class _Commands(NamedTuple):
+    compile: list[object]
+    device_link: list[object]  # without its targets and output
+    link: list[object]
+
+
+def _commands(build: Build, toolchain: Toolchain) -> _Commands:
+    spec, compiler = build.spec, build.environment.tools.programs.get("sycl")
+    sycl, variables = sycl_wrapper(spec) or "icx", spec.variables.environment
+    expected = toolchain.root / (toolchain.recipe.marker if toolchain.scripts else "")
+    libraries = (Path(compiler.path).parent.parent if compiler else expected) / "lib"
+    flags = ["-fsycl", f"-fsycl-targets={'spir64_gen,' if spec.targets else ''}spir64", "-fno-sycl-unnamed-lambda"]
+    objects = ("probe.o", "device.o")
+    if spec.windows:
+        host, host_flags, dependencies, relocatable = "cl", "/std:c++17 /MD /EHsc /w", [], []
+        library = "sycl7.lib" if toolchain.recipe.newest_msvc else "sycl.lib"
+        link = ["/nologo", *objects, "/Fe:probe.exe", "/link", "/FORCE:MULTIPLE", f"/LIBPATH:{libraries}", library]
+    else:
+        host, host_flags, dependencies, relocatable = "g++", "-std=c++17 -fPIC -w", ["-MD", "-MF", "probe.d"], ["-fPIC"]
+        # The 2024 compilers have two ABIs, and PyTorch uses the newer one.
+        preview = (compiler.version if compiler else toolchain.recipe.conda).startswith("2024")
+        flags += ["-fpreview-breaking-changes"] if preview else []
+        link = [*objects, "-o", "probe.exe", *shlex.split(variables.get("LDFLAGS", ""))]
+        link += [f"-L{libraries}", "-lsycl-preview" if preview else "-lsycl"]
+    host_options = (
+        f"-fsycl-host-compiler={host}",
+        f"-fsycl-host-compiler-options={host_flags} {variables.get('CXXFLAGS', '')}".strip(),
+    )
+    return _Commands(
+        [sycl, *dependencies, "-c", "probe.cpp", "-o", "probe.o", *host_options, *flags],
+        [sycl, *flags, *relocatable, "-fsycl-link", "probe.o"],
+        [host, *link],
+    )
 
 
 class Probe(BuildStage):
@@ -32,76 +69,39 @@ class Probe(BuildStage):
         build, spec, folder = self.build, self.spec, self.folder
         if spec.toolchain is None:
             return [action("a CPU build has no SYCL to probe", lambda _: None)]
-        tools = build.environment.tools
-        compiler = tools.programs.get("sycl")
-        # The 2024 compilers have two ABIs, and PyTorch uses the newer one.
-        preview = not spec.windows and (compiler.version if compiler else spec.toolchain.recipe.conda).startswith(
-            "2024"
-        )
-        sycl = sycl_wrapper(spec) or "icx"
-        flags = ["-fsycl", f"-fsycl-targets={'spir64_gen,' if spec.targets else ''}spir64", "-fno-sycl-unnamed-lambda"]
-        flags += ["-fpreview-breaking-changes"] if preview else []
-        variables = spec.variables.environment
-        expected = spec.toolchain.root / (spec.toolchain.recipe.marker if spec.toolchain.scripts else "")
-        root = Path(compiler.path).parent.parent if compiler else expected
-        if spec.windows:
-            host, host_flags, extra = "cl", "/std:c++17 /MD /EHsc /w", []
-            link = [
-                "cl",
-                "/nologo",
-                "probe.o",
-                "device.o",
-                "/Fe:probe.exe",
-                "/link",
-                "/FORCE:MULTIPLE",
-                f"/LIBPATH:{root / 'lib'}",
-            ]
-            link.append("sycl7.lib" if spec.toolchain.recipe.newest_msvc else "sycl.lib")
-        else:
-            host, host_flags, extra = "g++", "-std=c++17 -fPIC -w", ["-MD", "-MF", "probe.d"]
-            link = ["g++", "probe.o", "device.o", "-o", "probe.exe", *shlex.split(variables.get("LDFLAGS", ""))]
-            link += [f"-L{root / 'lib'}", "-lsycl-preview" if preview else "-lsycl"]
-        host_options = (
-            f"-fsycl-host-compiler={host}",
-            f"-fsycl-host-compiler-options={host_flags} {variables.get('CXXFLAGS', '')}".strip(),
-        )
+        commands = _commands(build, spec.toolchain)
+        targets = build.environment.tools.targets or spec.arch
 
         def device_link(targets: Sequence[str]) -> Step:
             # Not upstream's -Xs, which also gives the SPIR-V this option: a CPU device would refuse to run it.
             aot = ["-Xsycl-target-backend=spir64_gen", f"-device {','.join(targets)}"] if targets else []
-            pic = [] if spec.windows else ["-fPIC"]
-            return build.command(sycl, *flags, *pic, "-fsycl-link", "probe.o", *aot, "-o", "device.o", cwd=folder)
-
-        targets = tools.targets or spec.arch
-        everything = device_link(targets)
-
-        def link_for_each_target(attempt: Attempt) -> None:
-            try:
-                everything.run(attempt)
-            except XpubuildError:
-                if not targets:
-                    raise
-                failing = [
-                    target for target in targets if len(targets) == 1 or not _passes(device_link([target]), attempt)
-                ]
-                raise XpubuildError(
-                    f"ocloc ({tools.programs['ocloc'].path}) cannot compile this "
-                    f"toolchain's kernels for {', '.join(failing or targets)}.",
-                    "Install a newer ocloc (--driver rolling), choose other targets with --arch, "
-                    "or use --arch none to compile kernels at run time.",
-                ) from None
+            return build.command(*commands.device_link, *aot, "-o", "device.o", cwd=folder)
 
         steps = [
             action(f"write a SYCL kernel to {self.layout.text(folder)}", self._write),
-            build.command(sycl, *extra, "-c", "probe.cpp", "-o", "probe.o", *host_options, *flags, cwd=folder),
-            Step(everything.shown, link_for_each_target),
-            build.command(*link, cwd=folder),
+            build.command(*commands.compile, cwd=folder),
+            Step(device_link(targets).shown, lambda attempt: self._link_or_blame(attempt, device_link, targets)),
+            build.command(*commands.link, cwd=folder),
             action("run the kernel, if SYCL finds a device", self._run_kernel),
         ]
         if spec.pti and not spec.windows:
             fix = "PTI's CMake package is missing: run again with --redo toolchain, or use --no-pti."
             steps.append(build.command("cmake", "-S", ".", "-B", "pti", cwd=folder, fix=fix))
         return steps
+
+    def _link_or_blame(self, attempt: Attempt, link: Callable[[Sequence[str]], Step], targets: list[str]) -> None:
+        try:
+            link(targets).run(attempt)
+        except XpubuildError:
+            if not targets:
+                raise
+            failing = [target for target in targets if len(targets) == 1 or not _passes(link([target]), attempt)]
+            ocloc = self.build.environment.tools.programs["ocloc"].path
+            raise XpubuildError(
+                f"ocloc ({ocloc}) cannot compile this toolchain's kernels for {', '.join(failing or targets)}.",
+                "Install a newer ocloc (--driver rolling), choose other targets with --arch, "
+                "or use --arch none to compile kernels at run time.",
+            ) from None
 
     def _write(self, _attempt: Attempt) -> None:
         remove(self.folder)

@@ -46,9 +46,7 @@ class Provisioner:
         start = attempt.log_path.stat().st_size
         env = {**self.machine.environment(), **PLAIN_OUTPUT}
         code = self.machine.run(list(map(str, argv)), env, attempt.log, privileged=True)
-        with attempt.log_path.open("rb") as log:
-            log.seek(start)
-            return 0 if code in self.manager.fine else code, log.read().decode(errors="replace")
+        return 0 if code in self.manager.fine else code, attempt.logged_since(start)
 
     def must(self, attempt: Attempt, *argv: object, fix: str = "") -> None:
         if code := self.as_root(attempt, *argv)[0]:

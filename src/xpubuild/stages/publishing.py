@@ -7,6 +7,9 @@ from xpubuild.formats.sbom import Part, sbom
 from xpubuild.host.tree import copy_or_link
 from xpubuild.stages.context import Build
 
+# The checksum last: it marks the wheel as ours, and as whole.
+SIDE_FILES = (".spdx.json", ".sha256")
+
 
 def is_intact(wheel: Path) -> bool:
     checksum = Path(f"{wheel}.sha256")

@@ -74,7 +74,7 @@ def _bootstrap(build: Build) -> tuple[Path, Step]:
     command = build.command("mmdebstrap", *options, recipe.suite, partial, *source, where="host")
 
     def run(attempt: Attempt) -> None:
-        with locks.holding(archive):
+        with locks.holding(archive, attempt.note):
             if not archive.is_file():
                 remove(partial)
                 command.run(attempt)

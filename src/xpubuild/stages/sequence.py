@@ -16,19 +16,8 @@ from xpubuild.stages.wheel import Wheel
 
 
 def stages_of(build: Build) -> list[Stage]:
-    kinds = (
-        System,
-        Source,
-        Patches,
-        InstallToolchain,
-        MakeVenv,
-        WriteEnvironment,
-        Probe,
-        Configure,
-        Compile,
-        Wheel,
-        Verify,
-    )
+    preparing = (System, Source, Patches, InstallToolchain, MakeVenv, WriteEnvironment, Probe)
+    kinds = (*preparing, Configure, Compile, Wheel, Verify)
     stages: list[Stage] = [kind(build) for kind in kinds]
     if build.options.with_:
         from xpubuild.stages.companions import Companions

@@ -178,7 +178,7 @@ class Source(BuildStage):
         return listing, repositories
 
     def _unpack(self, attempt: Attempt, origin: Origin) -> Path:
-        from xpubuild.host.archive import unpack
+        from xpubuild.host.archive import unpack_tree
 
         folder = self.layout.workdir / "unpacked"
         if origin.kind == "distro" and (package := self.spec.distro.source_package):
@@ -193,10 +193,7 @@ class Source(BuildStage):
                 origin.location, self.build.mirror(origin.location), self.build.resolved.source.identity
             )
             archive = self.build.downloader(attempt).fetch(download)
-        remove(folder)
-        unpack(archive, folder)
-        inside = list(folder.iterdir())
-        return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+        return unpack_tree(archive, folder)
 
     def _list_ops(self, attempt: Attempt, listing: Listing) -> tuple[Listing, Repository]:
         origin, pin = self.spec.ops, self.build.resolved.ops
@@ -235,15 +232,7 @@ class Source(BuildStage):
             git("-C", folder, "remote", "add", "origin", url)
         if try_git("-C", folder, "cat-file", "-e", f"{ref}^{{commit}}").code:
             commit = mirrors.resolve(url, ref)
-            git(
-                "-C",
-                folder,
-                "fetch",
-                "--quiet",
-                "--update-shallow",
-                "--",
-                mirrors.fetch(url, commit),
-                f"refs/pins/{commit}",
-            )
+            mirror = mirrors.fetch(url, commit)
+            git("-C", folder, "fetch", "--quiet", "--update-shallow", "--", mirror, f"refs/pins/{commit}")
             ref = commit
         git("-C", folder, "checkout", "--quiet", ref, "--")

@@ -16,15 +16,8 @@ if TYPE_CHECKING:
 
 # conda's lib also holds its own libstdc++, zlib and libxml2, which must not shadow the system's in a build.
 _RUNTIME_LIBRARIES = (
-    "libsycl*.so*",
-    "libsvml*.so*",
-    "libirng*.so*",
-    "libimf*.so*",
-    "libintlc*.so*",
-    "libpi_*",
-    "libur_*",
-    "libumf*",
-    "libOpenCL*",
+    *("libsycl*.so*", "libsvml*.so*", "libirng*.so*", "libimf*.so*", "libintlc*.so*"),
+    *("libpi_*", "libur_*", "libumf*", "libOpenCL*"),
 )
 
 
@@ -72,8 +65,7 @@ class InstallToolchain(BuildStage):
                 (), lambda _: None, consent=(f"accept Intel's licence for {toolchain.name} {toolchain.version}",)
             )
             steps = [licence, *install[toolchain.method](toolchain, missing)]
-        scripts = [*toolchain.scripts, *([toolchain.pti_script] if self.spec.pti and toolchain.pti_script else [])]
-        found = ", ".join(map(self.layout.text, scripts or [toolchain.proof]))
+        found = ", ".join(map(self.layout.text, self.spec.toolchain_scripts or [toolchain.proof]))
         return [*steps, action(f"use {found}", lambda attempt: self._check(attempt, toolchain))]
 
     def _has(self, toolchain: Toolchain, part: str) -> bool:
@@ -153,7 +145,7 @@ class InstallToolchain(BuildStage):
         ]
 
         def install(attempt: Attempt) -> None:
-            with locks.holding(top):
+            with locks.holding(top, attempt.note):
                 if all(self._has(toolchain, part) for part in missing):
                     return
                 if "compiler" in missing:

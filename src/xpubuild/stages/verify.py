@@ -64,10 +64,8 @@ class Verify(BuildStage):
         ]
 
     def _install_steps(self) -> list[Step]:
-        build, steps = (
-            self.build,
-            [action(f"write the checks to {self.layout.text(self.folder)}", self._write_checks)],
-        )
+        build = self.build
+        steps = [action(f"write the checks to {self.layout.text(self.folder)}", self._write_checks)]
         if not self.options.develop:
             # PyTorch does not require NumPy, but warns without it.
             numpy = [name for name in self.release.requirements if name == "numpy"]
