@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, require, sh
 
 from xpubuild.cli.catalog import COMMANDS
-from xpubuild.spec.flags import BUILD_FLAGS
+from xpubuild.spec.flags import BUILD_FLAGS, in_groups
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARK = "<!-- The rest is written from the code. -->\n"
@@ -20,7 +20,7 @@ def blocks(language):
 
 def test_the_options_page_is_the_codes():
     def row(flag, prefix=""):
-        return f"| {prefix}`--{flag.name}{'' if flag.kind == 'switch' else ' VALUE'}` | {flag.help} |"
+        return f"| {prefix}`{flag.usage}` | {flag.help} |"
 
     lines = ["", "## Tasks", "", "| Task | Does | Shared options |", "|---|---|---|"]
     for task in COMMANDS:
@@ -30,15 +30,8 @@ def test_the_options_page_is_the_codes():
         )
     lines += ["", "| A task's own flag | Means |", "|---|---|"]
     lines += [row(flag, f"`{task.name}` ") for task in COMMANDS for flag in task.flags if flag not in BUILD_FLAGS]
-    for title, chooses in (("What is built", True), ("How this run goes", False)):
-        lines += [
-            "",
-            f"## {title}",
-            "",
-            "| Option | Means |",
-            "|---|---|",
-            *(row(flag) for flag in BUILD_FLAGS if flag.chooses == chooses),
-        ]
+    for title, flags in in_groups(BUILD_FLAGS).items():
+        lines += ["", f"## {title}", "", "| Option | Means |", "|---|---|", *map(row, flags)] if flags else []
     page = ROOT / "docs/options.md"
     expected = page.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
     if os.environ.get("UPDATE_DOCS"):

@@ -82,6 +82,16 @@ def test_plain_invoke_has_the_same_tasks_and_guards(tool):
     assert not tool.work.exists()
 
 
+@pytest.mark.parametrize("task", ["build", "logs", "bisect"])
+def test_help_fits_80_columns_and_names_the_stages(tool, task):
+    text = tool.run(task, "--help").stdout
+    assert (
+        max(map(len, text.splitlines())) <= 80
+        and "--workdir FOLDER" in text
+        and "probe, configure" in " ".join(text.split())
+    )
+
+
 def test_a_recipe_of_ones_own(tool):
     (tool.folder / "mine.toml").write_text('extends = "ubuntu22"\n[streams.rolling.repository]\nsuite = "jammy/mine"\n')
     assert "jammy/mine unified" in tool.run("plan", "--distro", "mine.toml").stdout

@@ -24,7 +24,7 @@ COMMANDS = (
         "Print a stage's log.",
         "inspecting.logs",
         (
-            Flag("stage", "Default: the running or failed one."),
+            Flag("stage", "The stage whose log to print. Default: the running or failed one."),
             Flag("follow", "Go on printing until the build ends.", "switch"),
             *_WORKDIR,
         ),
@@ -50,7 +50,7 @@ COMMANDS = (
         "Forget a stage and all after it.",
         "inspecting.clean",
         (
-            Flag("stage", "Default: configure, which also deletes the build tree."),
+            Flag("stage", "The first stage to forget. Default: configure, with the build tree."),
             Flag("all", "Delete all that xpubuild made in the workdir, wheels included.", "switch"),
             Flag("caches", "Delete the downloads, mirrors, toolchains and compiler cache.", "switch"),
             *_WORKDIR,
@@ -62,7 +62,7 @@ COMMANDS = (
         "verify",
         "Try a wheel that was built elsewhere, on this host's GPU.",
         "building.verify",
-        (Flag("wheel", "The wheel file."), *_FOR_WHEEL, *_WORKDIR),
+        (Flag("wheel", "The wheel to try."), *_FOR_WHEEL, *_WORKDIR),
     ),
     Command("recipes", "List distros, releases, toolchains and GPUs.", "inspecting.recipes", _shared("json")),
     Command(
@@ -77,7 +77,7 @@ COMMANDS = (
         "reproducing.repro",
         (
             Flag("report", "A file with the output, or - for standard input."),
-            Flag("output", "Default: repro.toml."),
+            Flag("output", "The settings file to write. Default: repro.toml."),
             *_shared("json"),
         ),
     ),
@@ -85,7 +85,7 @@ COMMANDS = (
         "report",
         "Pack what a bug report needs, with secrets removed.",
         "reproducing.report",
-        (Flag("output", "Default: report.tar.gz in the workdir."), *_WORKDIR),
+        (Flag("output", "The archive to write. Default: report.tar.gz in the workdir."), *_WORKDIR),
     ),
     Command(
         "bundle",
@@ -110,8 +110,8 @@ COMMANDS = (
         "Build a matrix unattended, and publish wheels and reports.",
         "unattended.nightly",
         (
-            Flag("matrix", "The matrix file."),
-            Flag("shard", "I/N: build only the I-th of N parts, counted from 1."),
+            Flag("matrix", "A TOML file of the cells to build; see docs/nightly.md."),
+            Flag("shard", "Build only the I-th of N parts, counted from 1."),
             Flag("date", "The night's date, as YYYY-MM-DD. Default: today, in UTC."),
             Flag("only", "`refs` fixes the night's commits, for shards; `reports` rewrites indexes and reports."),
             *BUILD_FLAGS,

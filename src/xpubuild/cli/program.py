@@ -3,12 +3,15 @@
 import contextlib
 import os
 import sys
+import textwrap
 
 from invoke import Collection, Program
 
 from xpubuild.cli import output
+from xpubuild.cli.arguments import DRY
 from xpubuild.cli.catalog import collection
 from xpubuild.errors import UsageError, nearest
+from xpubuild.spec.flags import STAGES, in_groups
 
 _USEFUL_CORE_FLAGS = ("help", "version", "dry", "list", "complete", "print-completion-script")
 
@@ -20,18 +23,21 @@ class Xpubuild(Program):
         print(f"xpubuild {version('xpubuild')}")
 
     def print_help(self) -> None:
-        print(
-            f"Usage: {self.binary} TASK [--FLAG ...]\n\nBuild PyTorch for Intel GPUs. "
-            f"`{self.binary} TASK --help` lists a task's flags.\n"
-        )
+        print(f"Usage: {self.binary} TASK [--FLAG ...]\n\nBuild PyTorch for Intel GPUs.\n")
         self.print_columns(self._make_pairs(self.collection))
+        print(f"A task's flags:  {self.binary} TASK --help\nA rehearsal:     {self.binary} build --source sample")
 
     def print_task_help(self, name: str) -> None:
         task = self.collection[name]
-        print(f"Usage: {self.binary} {name} [--FLAG ...] [--dry]\n\n{task.__doc__}\n")
-        self.print_columns(
-            [(f"--{flag.name}{'' if flag.kind == 'switch' else ' VALUE'}", flag.help) for flag in task.flags]
-        )
+        print(f"Usage: {self.binary} {name} [--FLAG ...]\n\n{task.__doc__}\n")
+        groups = in_groups(task.flags)
+        groups["How this run goes"].append(DRY)
+        for title, flags in groups.items():
+            if flags:
+                print(f"{title}:")
+                self.print_columns([(flag.usage, flag.help) for flag in flags])
+        if any(flag.usage.endswith(" STAGE") for flag in task.flags):
+            print(textwrap.fill(f"The stages, in order: {', '.join(STAGES)}.", 79))
 
 
 def main(namespace: Collection | None = None, binary: str = "xpubuild") -> None:

@@ -1,11 +1,33 @@
 """The build options as users name them. Help, settings keys, variables and the manual come from here."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 STAGES = (
     *("system", "source", "patch", "toolchain", "python", "env", "probe"),
     *("configure", "compile", "wheel", "verify", "companions"),
 )
+# What help calls a flag's value, unless that is a name.
+_VALUES = {
+    name: value
+    for value, names in {
+        "CMD": "test command",
+        "DATE": "date dev-date",
+        "FILE": "bundle lock log matrix output patch report sandbox-root settings wheel",
+        "FOLDER": "cache-dir workdir",
+        "I/N": "shard",
+        "LIST": "arch distcc with",
+        "N": "jobs",
+        "NAME=VALUE": "set",
+        "REF": "bad good ref",
+        "SIZE": "cache-size",
+        "STAGE": "redo stage until",
+        "URL": "remote-cache",
+        "VERSION": "python torch",
+        "WHERE": "source xpu-ops",
+    }.items()
+    for name in names.split()
+}
 
 
 class Flag(NamedTuple):
@@ -15,6 +37,10 @@ class Flag(NamedTuple):
     choices: tuple[str, ...] = ()
     # Whether it chooses what is built, rather than how this one run goes.
     chooses: bool = False
+
+    @property
+    def usage(self) -> str:
+        return f"--{self.name}" if self.kind == "switch" else f"--{self.name} {_VALUES.get(self.name, 'NAME')}"
 
     @property
     def attribute(self) -> str:
@@ -40,7 +66,7 @@ BUILD_FLAGS = (
     _what("arch", "auto (default; this host's GPUs), default, none, or targets and products: pvc,a770."),
     _what("profile", "release (default), debug, profile or quick.", choices="release debug profile quick"),
     _what("python", "An interpreter or a version. Default: the distro's."),
-    _what("set", "A build variable, as NAME=VALUE. Repeatable.", "list"),
+    _what("set", "A build variable, such as USE_DISTRIBUTED=0. Repeatable.", "list"),
     _what("with", "Companions to add: any of triton,vision,audio.", "list", "triton vision audio"),
     _what("develop", "Build a local checkout in place, as an editable install.", "switch"),
     _what("test", "A command that must pass in verify's venv. Repeatable.", "list"),
@@ -53,8 +79,8 @@ BUILD_FLAGS = (
     Flag("jobs", "Parallel compiles. Default: from cores, memory and cgroup limits."),
     Flag("until", "Stop after this stage.", choices=STAGES),
     Flag("redo", "Run this stage even if it is up to date.", choices=STAGES),
-    Flag("target", "Compile only this CMake target, and stop."),
-    Flag("workdir", "Where to build. Default: ./work, or C:\\xpubuild on Windows."),
+    Flag("target", "Compile only this CMake target, such as c10_xpu, and stop."),
+    Flag("workdir", "The build's folder. Default: ./work, or C:\\xpubuild on Windows."),
     Flag("cache-dir", "Downloads, git mirrors and compiler caches. Default: your cache folder."),
     Flag("cache-size", "The compiler cache's limit, such as 20G (default)."),
     Flag("no-compiler-cache", "Compile everything afresh.", "switch"),
@@ -66,4 +92,14 @@ BUILD_FLAGS = (
     Flag("json", "Print one JSON document on standard output, and all else on standard error.", "switch"),
     Flag("settings", "A settings file. Default: ./xpubuild.toml."),
 )
+
+
+def in_groups(flags: Sequence[Flag]) -> dict[str, list[Flag]]:
+    return {
+        "Its own flags": [flag for flag in flags if flag not in BUILD_FLAGS],
+        "What is built": [flag for flag in flags if flag in BUILD_FLAGS and flag.chooses],
+        "How this run goes": [flag for flag in flags if flag in BUILD_FLAGS and not flag.chooses],
+    }
+
+
 BY_NAME = {flag.name: flag for flag in BUILD_FLAGS}
