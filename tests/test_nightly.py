@@ -101,6 +101,18 @@ def test_the_third_night_has_a_broken_cell_and_one_that_times_out(server):
     server.run(*broken["bisect"].split()[1:], "--dry")
 
 
+def test_status_lists_the_cells(server):
+    assert "cells/breaking-quick: compile failed" in server.run("status").stdout
+
+
+def test_cells_for_another_host_are_pointed_out_beforehand(tool):
+    (tool.folder / "m.toml").write_text(
+        'distro = ["windows", "ubuntu24"]\nsandbox = true\n[[override]]\nwhere.distro = "windows"\nsandbox = false'
+    )
+    assert "This host is not Windows" in tool.run("nightly", "--matrix", "m.toml", "--dry").stderr
+    assert tool.run("nightly", "--matrix", "m.toml", "--dry", "--shard", "2/2").stderr == ""
+
+
 def test_the_reports_keep_text_as_text(server):
     suite = ElementTree.parse(server.public / "junit.xml").getroot()[0]
     assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]

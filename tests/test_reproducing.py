@@ -117,6 +117,12 @@ def test_a_report_holds_no_secret_and_can_be_built(can_build, cache, tmp_path):
     assert json.loads((other.work / "xpubuild.lock.json").read_text())["version"] == result["version"]
 
 
+def test_a_home_folder_is_removed_from_compiler_options_too(monkeypatch):
+    monkeypatch.setenv("HOME", "/nfs/team/mine")
+    text = "-I/nfs/team/mine/a -L/home/other/b -isystem/nfs/team/mine/c /srv/home/kept"
+    assert Scrubber({}, []).text(text) == "-I~/a -L/home/<user>/b -isystem~/c /srv/home/kept"
+
+
 def test_names_of_user_and_host_are_removed(monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "builder7.corp.example")
     monkeypatch.setattr(getpass, "getuser", lambda: "jroe")

@@ -108,6 +108,12 @@ def test_a_deleted_output_reruns_its_stage(built, output, stages):
     assert re.match(rf"{output}\S* is missing", reruns[stages[0]])
 
 
+def test_a_plain_build_or_doctor_says_that_it_is_still_about_the_sample(built):
+    for words in (["build"], ["doctor", "--offline"]):
+        assert "As this workdir last had it: --source sample\n" in built.run(*words).stderr
+    assert built.run("build", *built.flags).stderr == ""
+
+
 def test_status_and_shell_need_only_the_workdir(built):
     status = built.json("status")
     assert not status["running"] and {stage["state"] for stage in status["stages"]} == {"done"}

@@ -42,6 +42,7 @@ from xpubuild.spec.options import given_options
         ("build --set NOVALUE", "NAME=VALUE"),
         ("build --ref=--upload-pack=x", "a branch"),
         ("build --source sample --ref main", "Drop --ref"),
+        ("build --ref main", "pytorch/pytorch.git, which does not exist"),
         ("build --develop", "--source PATH"),
         ("build --distro debian12 --python 3.7", "--python 3.11"),
         ("build --patch missing.patch", "Cannot read"),

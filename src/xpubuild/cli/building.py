@@ -6,7 +6,7 @@ from typing import Any
 
 from xpubuild.cli import output
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError, nearest
-from xpubuild.spec.options import given_options
+from xpubuild.spec.options import as_flags, given_options
 from xpubuild.spec.tables import Table
 
 Values = dict[str, Any]
@@ -15,6 +15,19 @@ Values = dict[str, Any]
 def options_from(values: Values) -> Table:
     given = given_options(values, os.environ, Path.cwd())
     output.start(bool(given.get("json")))
+    return given
+
+
+def _build_options(values: Values) -> Table:
+    """Says so if the workdir chooses: after a rehearsal, a plain `build` would pass for the real one."""
+    from xpubuild.pipeline.prepare import repeated_choices
+
+    given = options_from(values)
+    if repeated := repeated_choices(given):
+        # A variable may hold a secret, and this may be a CI log.
+        names = [f"{item.partition('=')[0]}=..." for item in repeated.get("set_", ())]
+        flags = " ".join(as_flags({**repeated, "set_": names}))
+        output.note(f"As this workdir last had it: {flags}")
     return given
 
 
@@ -33,7 +46,7 @@ def build(values: Values) -> int:
 
     # A script that reads a build's document finds its keys even if no stage could start.
     output.if_unfinished(stages=[], wheel=None, lock=None, findings=[])
-    return show_result(run_build(options_from(values), Terminal(), output.ask))
+    return show_result(run_build(_build_options(values), Terminal(), output.ask))
 
 
 def plan(values: Values) -> int:
@@ -41,7 +54,7 @@ def plan(values: Values) -> int:
     from xpubuild.pipeline.prepare import prepare
     from xpubuild.pipeline.run import plan_build
 
-    prepared = prepare(options_from(values))
+    prepared = prepare(_build_options(values))
     spec, toolchain = prepared.build.spec, prepared.build.spec.toolchain
     refuse_wrong_compiler(prepared.build)
     stages: list[dict[str, Any]] = []
@@ -57,7 +70,7 @@ def plan(values: Values) -> int:
             }
         )
     for warning in prepared.warnings:
-        output.complain(output.wrapped(warning, "note: "))
+        output.note(warning)
     if output.wants_json():
         chosen = {key: getattr(toolchain, key, None) for key in ("name", "version", "method")}
         heading = {"distro": spec.distro.name, "torch": spec.release.version, "toolchain": chosen, "arch": spec.arch}
@@ -93,7 +106,7 @@ def env(values: Values) -> int:
     from xpubuild.pipeline.prepare import prepare
     from xpubuild.render.script import SHELLS
 
-    environment = prepare(options_from(values)).build.environment
+    environment = prepare(_build_options(values)).build.environment
     shell = values.get("shell", environment.shell).lower()
     shell = {"pwsh": "powershell", "zsh": "bash", "sh": "bash"}.get(shell, shell)
     if shell not in SHELLS:
@@ -109,7 +122,7 @@ def env(values: Values) -> int:
 def doctor(values: Values) -> int:
     from xpubuild.pipeline.doctor import examine
 
-    checks = examine(options_from(values))
+    checks = examine(_build_options(values))
     if output.wants_json():
         output.document({"checks": checks})
     else:

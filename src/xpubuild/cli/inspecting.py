@@ -8,6 +8,7 @@ from pathlib import Path
 
 from xpubuild.cli import output
 from xpubuild.cli.building import Values, options_from
+from xpubuild.engine.workdir import MARKER
 from xpubuild.errors import UsageError, nearest
 from xpubuild.files import MEGABYTE
 from xpubuild.pipeline.prepare import recalled, workdir_of
@@ -28,10 +29,18 @@ def status(values: Values) -> None:
     if output.wants_json():
         output.document(found)
         return
+    cells = sorted(path.parent for path in folder.glob(f"cells/*/{MARKER}"))
+    if cells:
+        output.say(f"{folder} holds the cells of `nightly`. Give one as --workdir:")
+        for cell in cells:
+            stage = telling_stage(read_status(cell))
+            output.say(f"  {cell}" + (f": {stage.name} {stage.state}" if stage else ""))
+        if telling_stage(found) is None:
+            return
     output.say(f"{folder}: {'a build is running' if found.running else 'no build is running'}")
     for stage in found.stages:
         progress = f"{stage.done}/{stage.total}" if stage.total else ""
-        spent = output.duration(stage.seconds) if stage.seconds else ""
+        spent = output.duration(stage.seconds) if stage.seconds is not None else ""
         log = os.path.relpath(stage.log, folder) if stage.log else ""
         output.say(f"{stage.name:<11}{stage.state:<12}{spent:>12}{progress:>12}  {log}".rstrip())
 

@@ -86,6 +86,10 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
     return "\n".join(lines)
 
 
+def note(text: str) -> None:
+    complain(wrapped(text, "note: "))
+
+
 def error(problem: XpubuildError) -> None:
     complain(wrapped(problem.message, "error: ", "  "))
     if problem.fix:

@@ -52,7 +52,9 @@ def repro(values: Values) -> int:
     reading = read_collect_env(text)
     report = reading.report
     for name in report.__struct_fields__:
-        output.say(f"{name:<14}{'not in the report' if getattr(report, name) is None else getattr(report, name)}")
+        value = getattr(report, name)
+        shown = {None: "not in the report", True: "yes", False: "no"}.get(value, value)
+        output.say(f"{name:<14}{shown}")
     try:
         derived = derive(reading, host_facts())
     except UsageError as refusal:
@@ -88,7 +90,7 @@ def report(values: Values) -> None:
         write_archive(made, archive)
     output.say(made.markdown)
     for warning in made.warnings:
-        output.complain(output.wrapped(warning, "note: "))
+        output.note(warning)
     output.complain(f"{'Would write' if values['dry'] else 'Read it before you attach it:'} {archive}")
     output.document_if_none({"archive": archive, "files": list(made.files), "markdown": made.markdown})
 

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+from collections import Counter
 from pathlib import Path
 
 from xpubuild.cli import output
@@ -23,7 +24,9 @@ def nightly(values: Values) -> int:
         date = datetime.date.fromisoformat(values["date"]).strftime("%Y%m%d") if "date" in values else ""
     except ValueError as error:
         raise UsageError(f"--date cannot be `{values['date']}`.", "Give it as YYYY-MM-DD.") from error
-    check_cells(matrix.cells)
+    misfits = check_cells(matrix.cells)
+    if not only and (others := sorted({misfits[cell.name] for cell in cells if cell.name in misfits})):
+        output.note(f"This host is not {' or '.join(others)}: those cells will fail, unless they set sandbox = true.")
     run = Nightly(matrix, cells, shard, date, lambda text: output.say(output.wrapped(text, "", "  ")))
     run.history.refuse_foreign()
     names = [cell.name for cell in cells]
@@ -35,6 +38,8 @@ def nightly(values: Values) -> int:
     if (summary := os.environ.get("GITHUB_STEP_SUMMARY")) and only != "refs":
         with open(summary, "ab") as file:
             file.write((matrix.publish / "summary.md").read_bytes())
+    if counts := Counter(record.state for record in records):
+        output.say(f"\nCells: {', '.join(f'{count} {state}' for state, count in counts.items())}")
     output.say(f"The report is {matrix.publish / 'index.html'}")
     output.document_if_none(document(records[0].night if records else date, records, names))
     return 0 if all(record.good for record in records) else 1

@@ -186,7 +186,8 @@ def describe(findings: Sequence[Finding]) -> str:
         return "No failure was found in the log."
     parts = []
     for index, finding in enumerate(findings):
-        lines = [f"{'Also' if index else 'Likeliest cause'}: {finding.kind}, at line {finding.line}", ""]
+        name = "an error that no rule knows" if finding.kind == UNKNOWN else finding.kind
+        lines = [f"{'Also' if index else 'Likeliest cause'}: {name}, at line {finding.line}", ""]
         # The context of lesser findings would push the first off the screen.
         context = finding.context if finding.context and not index else [finding.text]
         for line in map(clean_line, context):

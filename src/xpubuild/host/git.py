@@ -118,6 +118,8 @@ class Mirrors:
     def history(self, url: str, *commits: str) -> Path:
         """A repository with the commits of all branches, though perhaps not their files."""
         if not is_url(location := mirrored(url, self.prefixes)):
+            if not os.path.isdir(location):
+                raise UsageError(f"{url} is looked for in {location}, which does not exist.", "Check [mirrors].")
             return Path(location)
         mirror = self.path(url, "-history")
         with locks.holding(mirror):

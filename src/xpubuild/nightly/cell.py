@@ -23,8 +23,7 @@ from xpubuild.nightly.matrix import Cell, slug
 from xpubuild.nightly.publish import add_wheel, copy_atomically
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.redact import without_credentials
-from xpubuild.spec.flags import BY_NAME
-from xpubuild.spec.options import as_settings
+from xpubuild.spec.options import CHOICE_ATTRIBUTES, as_flags, as_settings
 from xpubuild.spec.tables import Table
 from xpubuild.stages.context import Build
 from xpubuild.stages.sequence import stages_of
@@ -174,11 +173,8 @@ class CellRun:
     def _bisect_command(self, record: Record, build: Build, good: str) -> str:
         words = ["xpubuild", "bisect", "--good", good[:12], "--bad", record.commit[:12]]
         tests_failed = record.stage == "verify"
-        left_out = ("ref", "with") if tests_failed else ("ref", "with", "test")
-        for name, value in as_settings(self.cell.options).items():
-            if name in BY_NAME and BY_NAME[name].chooses and name not in left_out:
-                for item in filter(None, value if isinstance(value, list) else [value]):
-                    words += [f"--{name}"] if item is True else [f"--{name}", item]
+        taken = {*CHOICE_ATTRIBUTES} - {"ref", "with_", *([] if tests_failed else ["test"])}
+        words += as_flags({name: value for name, value in self.cell.options.items() if name in taken})
         if not tests_failed:
             words.append("--broken-build")
         elif not build.options.test:

@@ -37,15 +37,22 @@ class _Unfinished(msgspec.Struct, kw_only=True):
     began: float
 
 
-def check_cells(cells: list[Cell]) -> None:
-    """A mistake in the matrix should show at once, and not at three in the morning."""
+def check_cells(cells: list[Cell]) -> dict[str, str]:
+    """A mistake in the matrix should show at once, and not at three in the morning.
+
+    Gives the cells that this host cannot build, with their distros: another shard's machine may.
+    """
+    misfits = {}
     for cell in cells:
+        # A ref may be of any release, so what depends on that cannot be judged yet.
+        release_unknown = "ref" in cell.options and not cell.options.get("torch")
         try:
-            # A ref may be of any release, so what depends on that cannot be judged yet.
-            release_unknown = "ref" in cell.options and not cell.options.get("torch")
-            make_spec(Options(**cell.options), host_facts(), CheckoutFacts(), provisional=release_unknown)
+            spec = make_spec(Options(**cell.options), host_facts(), CheckoutFacts(), provisional=release_unknown)
         except UsageError as error:
             raise UsageError(f"The cell {cell.name}: {error.message}", error.fix) from error
+        if not (spec.host_fits or spec.sandboxed):
+            misfits[cell.name] = spec.distro.title
+    return misfits
 
 
 class Nightly:
@@ -119,7 +126,7 @@ class Nightly:
                 options[name] = commit if name == "ref" else f"{origin.location}@{commit}"
         # Windows leaves no room for a long name in the source path.
         folder = self.top / "cells" / (short_digest(cell.name)[:6] if os.name == "nt" else cell.name)
-        self.say(f"{cell.name}: starts")
+        self.say(f"{cell.name}: starts in {folder}")
         record = CellRun(cell, options, folder, self.history, night, earlier).run()
         self.history.add(record)
         self.say(f"{cell.name}: {record.state}" + (f". {record.error}" if record.error else ""))

@@ -56,6 +56,11 @@ def _choices(values: Table) -> Table:
     return {name: value for name, value in values.items() if name in CHOICE_ATTRIBUTES}
 
 
+def repeated_choices(given: Table) -> Table:
+    """Any choice starts from the defaults, so that dropping a flag undoes it; none at all means "as before"."""
+    return {} if _choices(given) else recall(workdir_of(given)).choices
+
+
 def prepare(
     given: Table,
     *,
@@ -67,7 +72,6 @@ def prepare(
     """Without `may_fetch` this uses no network and writes nothing. `approve` sees a lock file before it is used."""
     workdir = workdir_of(given)
     before = recall(workdir)
-    # Any choice starts from the defaults, so that dropping a flag undoes it; none at all means "as before".
     choices = _choices(given) or before.choices
     values, replay = {**given, **choices}, None
     if values.get("lock"):

@@ -21,6 +21,8 @@ _LABELLED = re.compile(
     r"""(?i)((?:token|secret|passw(?:or)?d|credentials?|api[_-]?key|access[_-]?key|signature|[?&]sig)[\w-]{0,20}["']?\s?[=:]\s?["']?"""
     r"""|--(?:password|token)\s+|authorization:\s*(?:\w+\s+)?|\bbearer\s+)(?!\*\*\*)[^\s"'&,;]{4,}"""
 )
+# A compiler's options run into their paths, as in -I/home/x.
+_PATH_START = r"(?:(?<![\w.-])|(?<=-[A-Za-z])|(?<=-isystem))"
 # Removing these would garble a log, and they give nobody away.
 _COMMON = {
     *("root", "user", "admin", "administrator", "build", "builder", "runner", "test", "localhost", "intel", "python"),
@@ -55,14 +57,14 @@ class Scrubber:
             text = text.replace(secret, "***")
         text = _TOKEN.sub("***", without_credentials(text))
         if len(self._home) > 1:
-            text = re.sub(rf"(?<![\w.-]){re.escape(self._home)}(?![\w.-])", "~", text)
+            text = re.sub(rf"{_PATH_START}{re.escape(self._home)}(?![\w.-])", "~", text)
         for name in sorted(filter(None, self._names), key=len, reverse=True):
             if name.lower() not in _COMMON:
                 text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", self._names[name], text)
         return text
 
     def text(self, text: str) -> str:
-        text = re.sub(r"(?i)((?<![\w.-])/home/|:[\\/]+Users[\\/]+)[^\\/\s\"']+", r"\1<user>", self.code(text))
+        text = re.sub(rf"(?i)({_PATH_START}/home/|:[\\/]+Users[\\/]+)[^\\/\s\"']+", r"\1<user>", self.code(text))
         return _LABELLED.sub(r"\1***", text)
 
     def value(self, item: object) -> object:

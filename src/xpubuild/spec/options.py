@@ -161,6 +161,16 @@ def as_settings(given: Table) -> Table:
     return table
 
 
+def as_flags(given: Table) -> list[str]:
+    """The same as words of a command line, less the tables."""
+    words = []
+    for name, value in as_settings(given).items():
+        if name in BY_NAME:
+            for item in filter(None, value if isinstance(value, list) else [value]):
+                words += [f"--{name}"] if item is True else [f"--{name}", str(item)]
+    return words
+
+
 def _text_table(table: object, name: str, path: Path) -> dict[str, list[str]]:
     if not isinstance(table, dict):
         raise UsageError(f"`{name}` in {path} must be a table.", f"Put its entries under a line [{name}].")
