@@ -43,6 +43,7 @@ def require(*programs):
 
 
 def require_root():
+    require("mount")
     if os.geteuid() or not shutil.which("unshare") or sh("unshare", "--mount", "--net", "true", check=False).returncode:
         unavailable("this needs root, with the right to make namespaces and mounts")
 

@@ -137,12 +137,25 @@ def small_disk(tmp_path):
     sh("umount", "--lazy", folder)
 
 
+def fill(disk):
+    sh("dd", "if=/dev/zero", f"of={disk}/filler", "bs=1M", check=False)
+
+
+@pytest.mark.parametrize("variable", ["XPUBUILD_CACHE_DIR", "TMPDIR"])
+def test_a_full_cache_or_temporary_folder_alone(cpu, small_disk, variable):
+    tool = Tool(cpu.folder, cpu.cache, cpu.flags, {variable: str(small_disk / "folder")})
+    tool.wheel = cpu.wheel
+    (small_disk / "folder").mkdir()
+    tool.run("clean", "--stage", "source")
+    fill(small_disk)
+    assert "space" in tool.run("build", *tool.flags, code={"TMPDIR": 3}.get(variable, 1)).stderr
+    (small_disk / "filler").unlink()
+    ends_well(tool)
+
+
 def test_full_and_read_only_disks(cpu, small_disk):
     tool = Tool(small_disk / "user", small_disk / "cache", cpu.flags, {"TMPDIR": str(small_disk)})
     tool.wheel = cpu.wheel
-
-    def fill():
-        sh("dd", "if=/dev/zero", f"of={small_disk}/filler", "bs=1M", check=False)
 
     # Workdir, cache and temporary folder are all on it. First it fills while each stage runs.
     for stage in ("source", "configure", "compile", "wheel"):
@@ -150,7 +163,7 @@ def test_full_and_read_only_disks(cpu, small_disk):
         with tool.start("build", *tool.flags, "--redo", stage, stderr=subprocess.PIPE, text=True) as build:
             wait(build)
             build.send_signal(signal.SIGSTOP)
-            fill()
+            fill(small_disk)
             build.send_signal(signal.SIGCONT)
             said = build.stderr.read()
         assert build.returncode == 1 and "Traceback" not in said, said

@@ -81,7 +81,7 @@ def test_the_second_night_builds_only_what_moved(server):
 
 
 def test_the_third_night_has_a_broken_cell_and_one_that_times_out(server):
-    move(server, "moving")
+    move(server, "moving", change=lambda: edit(server.main / "setup.py", "setup(", "setup(install_requires=['six'],"))
     move(server, "hanging", change=(server.main / "hang").touch)
     move(server, "breaking", "Harmless")
     bad = move(
@@ -128,20 +128,15 @@ def test_the_reports_keep_text_as_text(server):
 def test_pip_installs_the_newest_and_retention_kept_each_last_good_wheel(server, tmp_path):
     index = next(server.public.glob("index/*"))
     assert index.name.endswith("-none-quick-cpu")
-    assert sorted({wheel.name.split("dev")[1][:8] for wheel in index.glob("*/*.whl")}) == ["20260101", "20260103"]
+    assert sorted({wheel.name.split("dev")[1][:8] for wheel in index.glob("minitorch/*.whl")}) == [
+        "20260101",
+        "20260103",
+    ]
     python = next(server.work.glob("cells/steady-quick/venv/bin/python"))
-    sh(
-        python,
-        "-m",
-        "pip",
-        "install",
-        "--pre",
-        "--index-url",
-        index.as_uri(),
-        "--target",
-        tmp_path / "site",
-        "minitorch",
-    )
+    only_ours = {**os.environ, "PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": str(tmp_path)}
+    install = (python, "-m", "pip", "install", "--pre", "--index-url", index.as_uri(), "--target", tmp_path / "site")
+    sh(*install, "minitorch", env=only_ours)
+    assert (tmp_path / "site/six.py").exists()
     assert ".dev20260103+cpu." in (tmp_path / "site/minitorch/version.py").read_text()
 
 
