@@ -80,6 +80,17 @@ def test_a_stage_that_fails_before_its_first_step_has_a_log(tmp_path):
     assert outcome.state == "failed" and "error: No steps." in outcome.log.read_text()
 
 
+def test_progress_is_on_disk_before_the_stage_ends(tmp_path):
+    class Counting(Joining):
+        def run(self, attempt):
+            attempt.progress(3, 10)
+            seen.append(Checkpoints(tmp_path).read("a"))
+
+    seen = []
+    execute(plan([Counting("a", tmp_path, "x")], Checkpoints(tmp_path)), Checkpoints(tmp_path), Listener())
+    assert (seen[0].state, seen[0].done, seen[0].total) == ("running", 3, 10) and seen[0].seconds > 0
+
+
 def test_stages_that_may_overlap_do(tmp_path):
     meeting = threading.Barrier(2, timeout=30)
 

@@ -35,7 +35,7 @@ class Attempt:
         self.result: dict[str, Any] = checkpoint.result
         self.log_path = checkpoints.workdir / checkpoint.log
         self._checkpoint, self._checkpoints, self._listener = checkpoint, checkpoints, listener
-        self._saved_at = 0.0
+        self._started, self._saved_at = time.monotonic(), 0.0
 
     def write(self, text: str) -> None:
         self.log.write(f"{without_credentials(text)}\n".encode(errors="replace"))
@@ -54,7 +54,8 @@ class Attempt:
         self._listener.progressed(self.stage, done, total, unit)
         if unit == "step":
             self._checkpoint.done, self._checkpoint.total = done, total
-            # For `status`, in another process.
+            self._checkpoint.seconds = time.monotonic() - self._started
+            # For `status`, in another process or after a kill.
             if time.monotonic() - self._saved_at > 1:
                 self._saved_at = time.monotonic()
                 # Windows refuses to replace a file at the instant that `status` is reading it.
