@@ -22,7 +22,6 @@ from harness import (
     conda_create,
     copy_of_project,
     git,
-    one_kernel,
     ran,
     require,
     require_root,
@@ -60,7 +59,6 @@ class Root:
 
     def __init__(self, folder, binds=()):
         self.folder, self.binds, self.home = folder, list(binds), folder / "home/dev"
-        self.options = {}
 
     def run(self, line, user="dev", code=0):
         mounts = [(path, path) for path in ("/dev", "/proc", "/sys")] + list(self.binds)
@@ -83,7 +81,6 @@ class Root:
     def settings(self, intel, fingerprint=None, **mirrors):
         fingerprints = dict.fromkeys(("intel-graphics", "intel-sw-products"), fingerprint or intel.fingerprint)
         table = {
-            **self.options,
             "cache-dir": "/cache",
             "mirrors": dict.fromkeys(FAR_SERVERS, intel.url) | mirrors,
             "fingerprints": fingerprints,
@@ -171,16 +168,11 @@ def make_root(base, intel, toolchain, users_cache, tmp_path):
 @pytest.mark.parametrize(
     ("distro", "python", "origin"), [("ubuntu22", "3.10", "wheel"), ("rhel9", "newest", "git"), ("sles15", "", "")]
 )
-def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, copy_sample, distro, python, origin):
-    root, kernels = make_root(distro), 6
+def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, distro, python, origin):
+    root = make_root(distro)
     if python:
         wanted = "python>=3.13" if python == "newest" else f"python={python}"
         root.install(once(f"python-{python}", lambda folder: conda_create(folder, wanted)), origin)
-    else:
-        # Its compiler has another name, so nothing is in the cache.
-        one_kernel(copy_sample(root.home / "sample"))
-        sh("chown", "-R", "1000:1000", root.home)
-        root.options, kernels = {"xpu-ops": "sample/ops"}, 1
     assert "--yes" in root.run("xpubuild build --source sample", code=3).stderr
     assert not (root.home / "work").exists()
 
@@ -199,7 +191,7 @@ def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, copy_sam
     root.settings(intel)
     result = root.build()
     assert ran(result) == STAGES and len(root.repository_files()) == 2
-    assert f"{kernels} SYCL kernels" in root.run("xpubuild logs").stdout
+    assert "6 SYCL kernels" in root.run("xpubuild logs").stdout
     lock = json.loads((root.home / "work/xpubuild.lock.json").read_text())
     assert lock["options"]["distro"] == distro and lock["system_packages"]["intel-ocloc"]["version"].startswith("2")
     assert ("intel-pti-dev-0.9" in lock["toolchain"]["packages"]) == lock["options"]["pti"] == (distro != "rhel9")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from xpubuild.cli import output
 from xpubuild.engine.stage import Listener
+from xpubuild.files import MEGABYTE
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -43,6 +44,8 @@ class Terminal(Listener):
         self._line(stage, f"{state} {'in' if state == 'done' else 'after'} {output.duration(seconds)}")
 
     def progressed(self, stage: str, done: int, total: int, unit: str) -> None:
+        if unit == "B" and total < MEGABYTE:
+            return  # A key or a repository file.
         if sys.stderr.isatty():
             with self._lock, contextlib.suppress(OSError):
                 self._draw(stage, done, total, unit)
