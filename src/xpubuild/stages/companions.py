@@ -27,7 +27,7 @@ _FROM_THE_BUILD = ("CC", "CXX", "CXXFLAGS", "SOURCE_DATE_EPOCH", "DISTUTILS_USE_
 
 class Trial(NamedTuple):
     requirements: tuple[str, ...]
-    code: str  # a use that fails without the compiled part
+    code: str  # must load the compiled part
 
 
 TRIALS = {
