@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import STAGES, Tool, one_kernel, processes_in, ran, until_it_starts, wait_for
+from harness import STAGES, Tool, one_kernel, processes_in, ran, script, until_it_starts, wait_for
 
 from xpubuild.engine.checkpoints import Checkpoints
 
@@ -51,7 +51,11 @@ def debris_in(*folders):
 
 
 def test_the_campaign(toolchain, cache, tmp_path, long, capsys):
-    chance, tool = random.Random(SEED), Tool(tmp_path / "user", cache, ("--source", "sample"))
+    # Without a series, `patch` would end before any signal could find it.
+    for number in range(20):
+        script(tmp_path / f"series/{number}.patch", f"--- /dev/null\n+++ b/note-{number}.md\n@@ -0,0 +1 @@\n+A note.\n")
+    chance = random.Random(SEED)
+    tool = Tool(tmp_path / "user", cache, ("--source", "sample", "--patch", tmp_path / "series"))
     if long:
         # With caches of its own, so that signals also find it downloading, unpacking and fetching.
         tool.cache, tool.env = tmp_path / "cache", {"CONDA_PKGS_DIRS": str(tmp_path / "packages")}
