@@ -37,7 +37,7 @@ def started_as(program: str, tasks: Iterable[str]) -> None:
 
 def as_typed(advice: str) -> str:
     """A clone has no `xpubuild` on PATH, so the commands in advice name the program that the user did start."""
-    return re.sub(rf"(?<![\w/.-])xpubuild(?= ({'|'.join(_tasks) or '$^'})\b)", lambda _: _program, advice)
+    return re.sub(rf"(?<![\w/.-])xpubuild(?= ({'|'.join(_tasks)})\b)", lambda _: _program, advice)
 
 
 def wants_json() -> bool:

@@ -8,7 +8,7 @@ from xpubuild.files import remove, remove_partials, replacing, sha256_of, update
 from xpubuild.nightly.history import History, Record
 from xpubuild.render.templates import render
 from xpubuild.spec.recipes import numbers
-from xpubuild.stages.publishing import SIDE_FILES
+from xpubuild.stages.publishing import SIDE_FILES, recorded_sha256
 
 # Another shard may be copying a wheel, so only a partial file this old is known to be dead.
 _DEAD_AFTER_SECONDS = 24 * 3600
@@ -38,7 +38,7 @@ def write_indexes(history: History, without: frozenset[Path] = frozenset()) -> N
             wheels = sorted(
                 wheel for wheel in project.glob("*.whl") if wheel not in without and Path(f"{wheel}.sha256").is_file()
             )
-            links = [(wheel.name, f"#sha256={Path(f'{wheel}.sha256').read_text()[:64]}") for wheel in wheels]
+            links = [(wheel.name, f"#sha256={recorded_sha256(wheel)}") for wheel in wheels]
             update_file(project / "index.html", render("simple-index.html", title=project.name, links=links))
         if projects:
             update_file(

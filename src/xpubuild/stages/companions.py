@@ -9,13 +9,13 @@ import msgspec
 
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove, sha256_of
+from xpubuild.files import remove
 from xpubuild.formats.sbom import Part
 from xpubuild.host.tree import Tree
 from xpubuild.stages import distro_source
 from xpubuild.stages.context import Build, BuildStage
 from xpubuild.stages.fetching import Repository, fetch_recursively
-from xpubuild.stages.publishing import publish
+from xpubuild.stages.publishing import publish, recorded_sha256
 from xpubuild.stages.python import new_venv
 from xpubuild.stages.verify import venv_environment
 from xpubuild.stored import read_stored, write_stored
@@ -101,12 +101,13 @@ class _Addition:
         if self._python(attempt, "-I", "-c", TRIALS[self.name].code, cwd=build.layout.companions):
             raise XpubuildError(f"{recipe.package} {self.version} does not work with our wheel.", "The log says why.")
         parts = [Part(f"{recipe.package} source", commit, "ANCESTOR_OF", recipe.url)] if commit else []
-        attempt.produced(publish(build, wheel, parts), "size")
+        published = publish(build, wheel, parts)
+        attempt.produced(published, "size")
         attempt.result[self.name] = {
             "version": self.version,
             "commit": commit,
             "wheel": wheel.name,
-            "sha256": sha256_of(wheel),
+            "sha256": recorded_sha256(published),
         }
 
     def _obtain(self, attempt: Attempt) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, write_atomically
-from xpubuild.host.packages import apt_options, only_from
 from xpubuild.stages.context import Build
 
 
@@ -22,6 +21,8 @@ def description_file(build: Build, name: str) -> Path:
 
 
 def fetch_step(build: Build, name: str, *options: str) -> Step:
+    from xpubuild.host.packages import apt_options, only_from
+
     archive, folder = build.spec.distro.sandbox, package_folder(build, name)
     assert archive is not None
     lists, sources = folder.parent / "lists", folder.parent / "sources.list"

@@ -11,9 +11,12 @@ from xpubuild.stages.context import Build
 SIDE_FILES = (".spdx.json", ".sha256")
 
 
+def recorded_sha256(wheel: Path) -> str:
+    return Path(f"{wheel}.sha256").read_text()[:64]
+
+
 def is_intact(wheel: Path) -> bool:
-    checksum = Path(f"{wheel}.sha256")
-    return wheel.is_file() and checksum.is_file() and checksum.read_text().startswith(sha256_of(wheel))
+    return wheel.is_file() and Path(f"{wheel}.sha256").is_file() and recorded_sha256(wheel) == sha256_of(wheel)
 
 
 def publish(build: Build, wheel: Path, parts: list[Part]) -> Path:
