@@ -10,7 +10,7 @@ from harness import Tool, edit, free_port, listening, processes_in, sh, stand_in
 
 from benchmarks.figure import Figure, no_change, timed
 from xpubuild.host.builtin import sample_repositories
-from xpubuild.pipeline.cache_folder import claim_cache
+from xpubuild.workdir.cache_folder import claim_cache
 
 
 def hit_share(label, result):

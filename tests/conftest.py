@@ -9,8 +9,8 @@ from harness import ROOT, Tool, conda_create, git, require, sh, unavailable
 
 from xpubuild.host.builtin import sample_repositories
 from xpubuild.host.facts import host_facts
-from xpubuild.pipeline.cache_folder import claim_cache
 from xpubuild.spec import recipes
+from xpubuild.workdir.cache_folder import claim_cache
 
 # Two workers take whole files in this order, so the longest go first and the run ends evenly.
 LONGEST_FIRST = [

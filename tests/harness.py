@@ -175,7 +175,7 @@ class Tool:
         return {stage["name"]: stage["reason"] for stage in stages if stage["action"] == "run"}
 
     def states(self):
-        from xpubuild.pipeline.status import read_status
+        from xpubuild.workdir.status import read_status
 
         return {stage.name: stage.state for stage in read_status(self.work).stages}
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from xpubuild.diagnose.explain import describe, explain_file, explain_stream
-from xpubuild.diagnose.logtext import LONGEST_LINE, clean_line
-from xpubuild.diagnose.rules import anchors_of, load_rules
 from xpubuild.errors import UsageError
+from xpubuild.explain.findings import describe, explain_file, explain_stream
+from xpubuild.explain.logtext import LONGEST_LINE, clean_line
+from xpubuild.explain.rules import anchors_of, load_rules
 from xpubuild.files import MEGABYTE
 
 SHARED = Path(__file__).parents[2] / "shared/reports/failures.json"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import script, stand_in_ocloc
 
-from xpubuild.diagnose import compiler_checks, gpu_checks, host_checks
+from xpubuild.doctor import compiler_checks, gpu_checks, host_checks
 from xpubuild.files import GIGABYTE
 from xpubuild.host import facts, resources
 from xpubuild.host.machine import Machine

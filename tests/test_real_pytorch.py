@@ -2,7 +2,7 @@
 
 from harness import Tool, require, sh
 
-from xpubuild.diagnose.explain import explain_file
+from xpubuild.explain.findings import explain_file
 
 
 def test_the_real_tree_is_configured_with_xpu_and_links_c10_xpu(toolchain, cache, tmp_path):

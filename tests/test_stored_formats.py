@@ -8,16 +8,16 @@ import pytest
 
 from xpubuild.engine.planner import changes_between
 from xpubuild.formats.bundle import parse_manifest
+from xpubuild.lockfile.replay import Replay
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.reports import write_reports
-from xpubuild.pipeline.memory import recall
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.pipeline.replay import Replay
-from xpubuild.pipeline.status import read_status
 from xpubuild.spec.facts import HostFacts
-from xpubuild.stages.results import checkpoints_in
 from xpubuild.stages.sequence import stages_of
+from xpubuild.workdir.results import checkpoints_in
+from xpubuild.workdir.saved import recall
+from xpubuild.workdir.status import read_status
 
 STORED = Path(__file__).parent / "stored/format-1"
 

@@ -50,7 +50,7 @@ def build(values: Values) -> int:
 
 
 def plan(values: Values) -> int:
-    from xpubuild.pipeline.doctor import refuse_wrong_compiler
+    from xpubuild.doctor.gather import refuse_wrong_compiler
     from xpubuild.pipeline.prepare import prepare
     from xpubuild.pipeline.run import plan_build
 
@@ -120,7 +120,7 @@ def env(values: Values) -> int:
 
 
 def doctor(values: Values) -> int:
-    from xpubuild.pipeline.doctor import examine
+    from xpubuild.pipeline.examine import examine
 
     checks = examine(_build_options(values))
     if output.wants_json():

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from xpubuild.cli import output
 from xpubuild.cli.building import Values, options_from
-from xpubuild.engine.workdir import MARKER
 from xpubuild.errors import UsageError, nearest
 from xpubuild.files import MEGABYTE
 from xpubuild.pipeline.prepare import recalled, workdir_of
-from xpubuild.pipeline.status import read_status, telling_stage
 from xpubuild.spec.flags import STAGES
+from xpubuild.workdir.ownership import MARKER
+from xpubuild.workdir.status import read_status, telling_stage
 
 
 def _stage(values: Values) -> str:
@@ -105,7 +105,7 @@ def shell(values: Values) -> int:
 def clean(values: Values) -> None:
     from xpubuild.host.facts import host_facts
     from xpubuild.pipeline.clean import clean as run_clean
-    from xpubuild.pipeline.memory import recall
+    from xpubuild.workdir.saved import recall
 
     given = options_from(values)
     folder = workdir_of(given)

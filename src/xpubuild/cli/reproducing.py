@@ -14,12 +14,12 @@ _HEADING = "# Written by `xpubuild repro`."
 
 
 def explain(values: Values) -> None:
-    from xpubuild.diagnose.explain import describe, explain_file, explain_stream
+    from xpubuild.explain.findings import describe, explain_file, explain_stream
 
     given, log = options_from(values), values.get("log")
     if log is None:
         from xpubuild.pipeline.prepare import workdir_of
-        from xpubuild.pipeline.status import read_status, telling_stage
+        from xpubuild.workdir.status import read_status, telling_stage
 
         stage = telling_stage(read_status(workdir_of(given)))
         if not (stage and (log := stage.log)):

@@ -8,7 +8,7 @@ import msgspec
 from xpubuild.cli import output
 from xpubuild.files import GIGABYTE
 from xpubuild.pipeline.run import Result
-from xpubuild.stages.results import Compiled
+from xpubuild.workdir.results import Compiled
 
 # Stands for a space at which no line may be folded, such as between a name and its figure.
 _GLUE = "\0"
@@ -57,7 +57,7 @@ def show_result(result: Result) -> int:
         if findings := [
             finding for finding in result.findings if error.message.split("\n")[0] not in finding.text or not error.fix
         ]:
-            from xpubuild.diagnose.explain import describe
+            from xpubuild.explain.findings import describe
 
             output.complain(f"\n{output.as_typed(describe(findings[:2]))}\n")
         output.error(error)

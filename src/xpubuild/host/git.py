@@ -9,7 +9,7 @@ from pathlib import Path
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError, nearest
 from xpubuild.files import remove, short_digest
 from xpubuild.host import cancel, locks, process
-from xpubuild.host.environment import find_program
+from xpubuild.host.inherited import find_program
 from xpubuild.redact import without_credentials
 from xpubuild.spec.places import is_url, mirrored
 from xpubuild.spec.source import is_commit

@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from xpubuild.host import environment, process
+from xpubuild.host import inherited as environment
+from xpubuild.host import process
 from xpubuild.host.facts import is_root
 
 _HOST_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/pip.conf", "/sys", "/usr/lib/wsl")

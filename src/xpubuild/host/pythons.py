@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xpubuild.errors import HostNotReady, UsageError
-from xpubuild.host.environment import find_micromamba
+from xpubuild.host.inherited import find_micromamba
 from xpubuild.host.machine import Machine
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.recipes import series_of

@@ -12,8 +12,9 @@ from typing import Any
 
 import msgspec
 
-from xpubuild.diagnose.explain import Finding
+from xpubuild.buildenv.build import Build
 from xpubuild.errors import XpubuildError
+from xpubuild.explain.findings import Finding
 from xpubuild.files import MEGABYTE, remove, short_digest, tail_of, write_atomically
 from xpubuild.formats.lock import NAME
 from xpubuild.host import process
@@ -25,7 +26,6 @@ from xpubuild.pipeline.prepare import prepare
 from xpubuild.redact import without_credentials
 from xpubuild.spec.options import CHOICE_ATTRIBUTES, as_flags, as_settings
 from xpubuild.spec.tables import Table
-from xpubuild.stages.context import Build
 from xpubuild.stages.sequence import stages_of
 
 MOST_COMMITS = 50

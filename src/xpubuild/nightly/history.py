@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from xpubuild.diagnose.explain import Finding
 from xpubuild.errors import UsageError
+from xpubuild.explain.findings import Finding
 from xpubuild.spec.recipes import numbers
 from xpubuild.stored import read_stored, write_stored
 

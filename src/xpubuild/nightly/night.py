@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.engine import workdir
 from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import remove, short_digest
 from xpubuild.host import cancel, locks
@@ -18,7 +17,6 @@ from xpubuild.nightly.history import FORMAT, History, Night, Record
 from xpubuild.nightly.matrix import Cell, Matrix, slug
 from xpubuild.nightly.publish import apply_retention
 from xpubuild.nightly.reports import write_reports
-from xpubuild.pipeline.cache_folder import claim_cache
 from xpubuild.pipeline.prepare import workdir_of
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import make_spec
@@ -26,6 +24,8 @@ from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.options import Options
 from xpubuild.spec.source import Origin, ops_origin, source_origin
 from xpubuild.stored import read_stored, write_stored
+from xpubuild.workdir import ownership as workdir
+from xpubuild.workdir.cache_folder import claim_cache
 
 # After this long, the next timer has a new night to build, and should not finish an old one.
 RESUME_SECONDS = 20 * 3600

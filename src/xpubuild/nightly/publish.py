@@ -8,7 +8,7 @@ from xpubuild.files import remove, remove_partials, replacing, sha256_of, update
 from xpubuild.nightly.history import History, Record
 from xpubuild.render.templates import render
 from xpubuild.spec.recipes import numbers
-from xpubuild.stages.publishing import SIDE_FILES, recorded_sha256
+from xpubuild.wheels.publishing import SIDE_FILES, recorded_sha256
 
 # Another shard may be copying a wheel, so only a partial file this old is known to be dead.
 _DEAD_AFTER_SECONDS = 24 * 3600

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from xpubuild.engine import workdir
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.files import remove
 from xpubuild.formats.lock import NAME
-from xpubuild.pipeline import cache_folder
-from xpubuild.pipeline.memory import recall
+from xpubuild.sources.build_tree import wipe
 from xpubuild.spec.flags import STAGES
 from xpubuild.spec.places import Layout
-from xpubuild.stages.build_tree import wipe
-from xpubuild.stages.publishing import SIDE_FILES
+from xpubuild.wheels.publishing import SIDE_FILES
+from xpubuild.workdir import cache_folder
+from xpubuild.workdir import ownership as workdir
+from xpubuild.workdir.saved import recall
 
 _WORKDIR_PARTS = (
     *("bisect", "cells", "nightly", "env", "logs", "probe", "pytorch", "root", "root.partial", "scratch"),

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from xpubuild.buildenv.build import Build, Resolved
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.errors import UsageError
 from xpubuild.formats.pins import Pin
 from xpubuild.host.facts import host_facts
-from xpubuild.pipeline.cache_folder import claim_cache
-from xpubuild.pipeline.memory import Memory, recall
-from xpubuild.pipeline.patches import read_patches
-from xpubuild.pipeline.pinning import Pinner
+from xpubuild.sources.patches import read_patches
+from xpubuild.sources.pinning import Pinner
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import BuildSpec, make_spec
 from xpubuild.spec.facts import CheckoutFacts
@@ -24,10 +23,11 @@ from xpubuild.spec.options import CHOICE_ATTRIBUTES, Options
 from xpubuild.spec.places import OPS_FOLDER, absolute
 from xpubuild.spec.source import Origin
 from xpubuild.spec.tables import Table
-from xpubuild.stages.context import Build, Resolved
+from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir.saved import Memory, recall
 
 if TYPE_CHECKING:
-    from xpubuild.pipeline.replay import Replay
+    from xpubuild.lockfile.replay import Replay
 
 
 @dataclass
@@ -75,7 +75,7 @@ def prepare(
     choices = _choices(given) or before.choices
     values, replay = {**given, **choices}, None
     if values.get("lock"):
-        from xpubuild.pipeline.replay import Replay
+        from xpubuild.lockfile.replay import Replay
 
         replay = Replay(Path(values["lock"]), choices)
         values = {**replay.options(), **values}

@@ -5,25 +5,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xpubuild.engine import workdir
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.executor import Outcome, execute
 from xpubuild.engine.planner import Decision, plan
 from xpubuild.engine.stage import Listener
 from xpubuild.errors import HostNotReady, Interrupted, XpubuildError
 from xpubuild.host import cancel
-from xpubuild.pipeline.cache_folder import claim_cache, refuse_foreign_cache
-from xpubuild.pipeline.clock import follow_clock_back
-from xpubuild.pipeline.debris import clear_debris
-from xpubuild.pipeline.memory import recall, remember
 from xpubuild.pipeline.prepare import Prepared, choices_equal, prepare, workdir_of
 from xpubuild.spec.flags import STAGES
 from xpubuild.spec.tables import Table
-from xpubuild.stages.context import Build
 from xpubuild.stages.sequence import stages_of
+from xpubuild.workdir import ownership as workdir
+from xpubuild.workdir.cache_folder import claim_cache, refuse_foreign_cache
+from xpubuild.workdir.clock import follow_clock_back
+from xpubuild.workdir.debris import clear_debris
+from xpubuild.workdir.saved import recall, remember
 
 if TYPE_CHECKING:
-    from xpubuild.diagnose.explain import Finding
-    from xpubuild.pipeline.replay import Replay
+    from xpubuild.explain.findings import Finding
+    from xpubuild.lockfile.replay import Replay
 
 # Puts a question, with what it is about, to the user. None means that there is nobody to ask.
 Ask = Callable[[str, list[str]], bool | None]
@@ -86,7 +86,7 @@ def run_build(given: Table, listener: Listener, ask: Ask) -> Result:
         return Result(build, decisions)
     before_any_change(prepared, decisions, listener, ask)
 
-    from xpubuild.pipeline.locking import write_lock
+    from xpubuild.lockfile.write import write_lock
 
     workdir.claim(folder)
     claim_cache(build.layout.cache)
@@ -116,7 +116,7 @@ def run_build(given: Table, listener: Listener, ask: Ask) -> Result:
             listener.noted("", f"Differs from the lock: {mismatch}")
     log = result.outcomes[result.failure[0]].log if result.failure and not result.interruption else None
     if log and log.is_file():
-        from xpubuild.diagnose.explain import explain_file
+        from xpubuild.explain.findings import explain_file
 
         result.findings = explain_file(log)
     return result
@@ -128,7 +128,7 @@ def _is_remembered(prepared: Prepared) -> bool:
 
 
 def before_any_change(prepared: Prepared, decisions: list[Decision], listener: Listener, ask: Ask) -> None:
-    from xpubuild.pipeline.doctor import build_checks, refuse_wrong_compiler
+    from xpubuild.doctor.gather import build_checks, refuse_wrong_compiler
 
     build = prepared.build
     refuse_foreign_cache(build.layout.cache)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from xpubuild.buildenv.build import Build, Resolved
 from xpubuild.engine.executor import execute_or_raise
 from xpubuild.engine.planner import Decision
 from xpubuild.engine.stage import Listener
@@ -20,7 +21,6 @@ from xpubuild.spec.build_spec import make_spec
 from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.options import Options
 from xpubuild.spec.tables import Table
-from xpubuild.stages.context import Build, Resolved
 from xpubuild.stages.verify import Verify
 from xpubuild.stages.wheel import check_contents
 

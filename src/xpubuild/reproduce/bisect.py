@@ -7,7 +7,6 @@ from typing import Literal
 
 import msgspec
 
-from xpubuild.engine import workdir
 from xpubuild.engine.executor import execute
 from xpubuild.engine.planner import Decision
 from xpubuild.engine.stage import Listener
@@ -15,13 +14,14 @@ from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import remove, short_digest, write_atomically
 from xpubuild.host import cancel
 from xpubuild.host.git import git, try_git
-from xpubuild.pipeline.cache_folder import claim_cache
 from xpubuild.pipeline.prepare import prepare, workdir_of
 from xpubuild.pipeline.run import Ask, Result, run_build
 from xpubuild.spec.options import CHOICE_ATTRIBUTES
 from xpubuild.spec.tables import Table
 from xpubuild.stages.verify import Trial
 from xpubuild.stored import read_stored, write_stored
+from xpubuild.workdir import ownership as workdir
+from xpubuild.workdir.cache_folder import claim_cache
 
 FORMAT = 1
 SKIP_CODE = 125  # as for `git bisect run`

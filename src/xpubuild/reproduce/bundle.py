@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build, BuildStage
 from xpubuild.engine.executor import execute_or_raise
 from xpubuild.engine.planner import plan
 from xpubuild.engine.stage import Attempt, Listener, Stage, Step, action
@@ -13,23 +14,22 @@ from xpubuild.errors import UsageError
 from xpubuild.files import remove
 from xpubuild.formats.bundle import Manifest, write_bundle
 from xpubuild.host import process
-from xpubuild.host.environment import find_micromamba
+from xpubuild.host.inherited import find_micromamba
 from xpubuild.host.machine import Machine
 from xpubuild.host.tree import copy_or_link
-from xpubuild.pipeline.cache_folder import claim_cache
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import Ask, before_any_change, lock_approval
+from xpubuild.provision import conda, root
+from xpubuild.sources.fetching import Repository, fetch_recursively
 from xpubuild.spec.places import is_url
 from xpubuild.spec.recipes import numbers, series_of
 from xpubuild.spec.tables import Table
-from xpubuild.stages import conda, root
 from xpubuild.stages.companions import TRIALS, companion_version
-from xpubuild.stages.context import Build, BuildStage
-from xpubuild.stages.fetching import Repository, fetch_recursively
 from xpubuild.stages.python import PIP, locked_requirements, requirements
 from xpubuild.stages.source import Source
 from xpubuild.stages.system import System
 from xpubuild.stages.toolchain import InstallToolchain, conda_packages, installer_downloads
+from xpubuild.workdir.cache_folder import claim_cache
 
 # The glibc of the oldest distro, SLES 15, and all that came before it.
 _LINUX_WHEELS = (

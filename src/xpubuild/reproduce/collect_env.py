@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import msgspec
 
-from xpubuild.diagnose.logtext import clean_line
 from xpubuild.errors import UsageError
+from xpubuild.explain.logtext import clean_line
 
 _Value = TypeVar("_Value")
 

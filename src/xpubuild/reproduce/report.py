@@ -9,15 +9,15 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.diagnose.explain import explain_file
+from xpubuild.buildenv.build import Build
+from xpubuild.doctor.gather import all_checks
+from xpubuild.explain.findings import explain_file
 from xpubuild.files import MEGABYTE, replacing, tail_of
 from xpubuild.formats import lock as lock_format
-from xpubuild.pipeline.doctor import all_checks
-from xpubuild.pipeline.status import read_status, telling_stage
 from xpubuild.render.templates import render
 from xpubuild.reproduce.scrub import Scrubber
-from xpubuild.stages.context import Build
 from xpubuild.stored import encode_stored
+from xpubuild.workdir.status import read_status, telling_stage
 
 # Issue trackers refuse large attachments, and a build stops soon after its error.
 LOG_LIMIT = 20 * MEGABYTE

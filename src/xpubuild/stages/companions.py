@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import msgspec
 
+from xpubuild.buildenv.build import Build, BuildStage
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.formats.sbom import Part
 from xpubuild.host.tree import Tree
-from xpubuild.stages import distro_source
-from xpubuild.stages.context import Build, BuildStage
-from xpubuild.stages.fetching import Repository, fetch_recursively
-from xpubuild.stages.publishing import publish, recorded_sha256
+from xpubuild.sources import distro_source
+from xpubuild.sources.fetching import Repository, fetch_recursively
 from xpubuild.stages.python import new_venv
 from xpubuild.stages.verify import venv_environment
 from xpubuild.stored import read_stored, write_stored
+from xpubuild.wheels.publishing import publish, recorded_sha256
+from xpubuild.wheels.sbom import Part
 
 FORMAT = 1
 _LAST_FLAGS = "XPUBUILD_LAST_CXX_FLAGS"  # the quick profile's -O0

@@ -4,12 +4,12 @@ import re
 import time
 from pathlib import Path
 
+from xpubuild.buildenv import routes
+from xpubuild.buildenv.build import BuildStage
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host.leftovers import memory_of_family
-from xpubuild.stages import routes
-from xpubuild.stages.context import BuildStage
 from xpubuild.stages.env import settings
 
 _STATUS = re.compile(rb"(?m)^\[(\d+)/(\d+)\] ")
@@ -49,7 +49,7 @@ class Compile(BuildStage):
         return {"arch": settings(self.build)["arch"], "target": self.options.target}
 
     def steps(self) -> list[Step]:
-        from xpubuild.stages.build_tree import prepare_for_compile
+        from xpubuild.sources.build_tree import prepare_for_compile
 
         previous = self.build.checkpoints.read(self.name)
         spoiled = self.build.checkpoints.spoiled_outputs(previous) if previous else {}
@@ -80,9 +80,9 @@ class Compile(BuildStage):
         )
 
     def _run(self, attempt: Attempt, distrust_cache: bool) -> None:
+        from xpubuild.buildenv.jobs import Jobs, remember_limit
         from xpubuild.cache.wrappers import read_statistics, reset_statistics
-        from xpubuild.stages.build_tree import compile_finished
-        from xpubuild.stages.jobs import Jobs, remember_limit
+        from xpubuild.sources.build_tree import compile_finished
 
         environment, folder = self.build.environment, self.layout.build
         env = {"CCACHE_RECACHE": "1"} if distrust_cache else {}
@@ -132,7 +132,7 @@ def _ninja_log(folder: Path) -> dict[str, tuple[int, int]]:
 
 
 def _ran_out_of_memory(log: Path, start: int) -> bool:
-    from xpubuild.diagnose.explain import explain_stream
+    from xpubuild.explain.findings import explain_stream
 
     with log.open("rb") as stream:
         stream.seek(start)

@@ -3,11 +3,11 @@
 import os
 import re
 
+from xpubuild.buildenv import routes
+from xpubuild.buildenv.build import Build, BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import short_digest
-from xpubuild.stages import routes
-from xpubuild.stages.context import Build, BuildStage
 from xpubuild.stages.env import settings
 
 _OFF = re.compile(r"(?i)(0|off|no|false|n|ignore|.*notfound|)")
@@ -40,7 +40,7 @@ class Configure(BuildStage):
         return short_digest(resolved.source.identity, resolved.source.submodules_digest, edits)
 
     def steps(self) -> list[Step]:
-        from xpubuild.stages.build_tree import prepare_for_configure
+        from xpubuild.sources.build_tree import prepare_for_configure
 
         build = self.build
         features = dict.fromkeys(item.feature for item in self.spec.variables.expect)
@@ -55,7 +55,7 @@ class Configure(BuildStage):
         ]
 
     def _check(self, attempt: Attempt) -> None:
-        from xpubuild.stages.environment import OUTCOME_FILE
+        from xpubuild.buildenv.scripts import OUTCOME_FILE
 
         folder = self.layout.build
         # Not build.ninja: ninja deletes it when it is stopped while rerunning CMake, and `compile` mends that.

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import msgspec
 
+from xpubuild.buildenv.build import Build, BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.host.ocloc import known_targets
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.toolchain import compiler_fits, misfit
-from xpubuild.stages.context import Build, BuildStage
-from xpubuild.stages.results import Tools
+from xpubuild.workdir.results import Tools
 
 
 def settings(build: Build) -> dict[str, str]:

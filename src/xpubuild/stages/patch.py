@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from xpubuild.buildenv.build import BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, short_digest
@@ -11,9 +12,8 @@ from xpubuild.formats.pins import Patch
 from xpubuild.host import tree
 from xpubuild.host.archive import stays_inside
 from xpubuild.host.git import WITHOUT_USER_SETTINGS, git, try_git
+from xpubuild.sources.listing import load_listing, save_listing, stored_entry, write_tree
 from xpubuild.spec.places import OPS_PIN
-from xpubuild.stages.context import BuildStage
-from xpubuild.stages.listing import load_listing, save_listing, stored_entry, write_tree
 
 
 class Patches(BuildStage):

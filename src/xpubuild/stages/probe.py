@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from xpubuild.buildenv.build import Build, BuildStage
 from xpubuild.cache.wrappers import sycl_wrapper
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, write_atomically
 from xpubuild.render.templates import TEMPLATES
 from xpubuild.spec.toolchain import Toolchain
-from xpubuild.stages.context import Build, BuildStage
 from xpubuild.stages.env import settings
 
 NO_DEVICE = 77

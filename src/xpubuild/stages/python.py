@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build, BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.files import remove
 from xpubuild.host.pythons import version_of
-from xpubuild.stages import conda
-from xpubuild.stages.context import Build, BuildStage
+from xpubuild.provision import conda
 
 # From this version on, pip reports the checksums of what it installs.
 PIP = "pip>=23"

@@ -1,9 +1,9 @@
 """The stages of a build, in order."""
 
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.stage import Stage
 from xpubuild.stages.compile import Compile
 from xpubuild.stages.configure import Configure
-from xpubuild.stages.context import Build
 from xpubuild.stages.env import WriteEnvironment
 from xpubuild.stages.patch import Patches
 from xpubuild.stages.probe import Probe

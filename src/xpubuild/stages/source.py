@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from xpubuild.buildenv.build import BuildStage
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
@@ -13,19 +14,21 @@ from xpubuild.host.checkout import origin_of
 from xpubuild.host.git import DamagedMirror, git, joined_url, point_at, try_git
 from xpubuild.host.tree import PLAIN, Listing
 from xpubuild.redact import without_credentials
-from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, Layout, is_url
+from xpubuild.sources import distro_source
+from xpubuild.sources.fetching import Repository, fetch_recursively
+from xpubuild.sources.listing import (
+    list_plain_folder,
+    load_listing,
+    save_listing,
+    source_tree,
+    stored_entry,
+    write_tree,
+)
+from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, is_url
 from xpubuild.spec.source import Origin
-from xpubuild.stages import distro_source
-from xpubuild.stages.context import BuildStage
-from xpubuild.stages.fetching import Repository, fetch_recursively
-from xpubuild.stages.listing import load_listing, save_listing, source_tree, stored_entry, write_tree
 
 # For a source without commits: the earliest time that a zip file can hold.
 _NO_DATE = 315532800
-
-
-def list_plain_folder(top: Path, layout: Layout) -> Listing:
-    return tree.list_folder(top, (top / "build", top / "dist", layout.workdir, layout.cache))
 
 
 class Source(BuildStage):

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from xpubuild.buildenv.build import BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.host.facts import has_driver
-from xpubuild.stages import distro_source
-from xpubuild.stages.context import BuildStage
+from xpubuild.sources import distro_source
 
 
 class System(BuildStage):
@@ -27,8 +27,8 @@ class System(BuildStage):
         if self.spec.windows:
             advice = f"check Visual Studio 2022 and git; the GPU driver is yours to install, from {distro.host_driver}"
             return [action(advice, lambda _: None)]
-        from xpubuild.stages.provision import Provisioner
-        from xpubuild.stages.root import root_steps
+        from xpubuild.provision.packages import Provisioner
+        from xpubuild.provision.root import root_steps
 
         steps = root_steps(self.build) if self.spec.sandboxed else []
         if not distro.manager:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from xpubuild.buildenv.build import Build, BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host import locks
+from xpubuild.provision import conda
 from xpubuild.spec.toolchain import Toolchain
-from xpubuild.stages import conda
-from xpubuild.stages.context import Build, BuildStage
 
 if TYPE_CHECKING:
     from xpubuild.host.download import Download
@@ -86,7 +86,7 @@ class InstallToolchain(BuildStage):
         )
 
     def _from_packages(self, toolchain: Toolchain, missing: list[str]) -> list[Step]:
-        from xpubuild.stages.provision import Provisioner
+        from xpubuild.provision.packages import Provisioner
 
         provisioner, recipe = Provisioner(self.build), toolchain.recipe
         names = [

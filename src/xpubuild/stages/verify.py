@@ -6,12 +6,12 @@ import os
 import shutil
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build, BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host import process
 from xpubuild.render.templates import TEMPLATES
-from xpubuild.stages.context import Build, BuildStage
 from xpubuild.stages.python import interpreter_steps, new_venv
 
 
@@ -85,11 +85,11 @@ class Verify(BuildStage):
         shutil.copyfile(TEMPLATES / "checks" / f"{self.release.checks}.py", self.folder / "checks.py")
 
     def _check_libraries(self, attempt: Attempt) -> None:
-        from xpubuild.stages.libraries import needs, shared_libraries
+        from xpubuild.wheels.libraries import needs, shared_libraries
 
         if self.spec.windows:
             return  # Importing loads every DLL there.
-        from xpubuild.stages.portable import PLUGINS
+        from xpubuild.wheels.portable import PLUGINS
 
         package, machine = self.release.package, self.build.machine
         folders = (
@@ -131,7 +131,7 @@ class Verify(BuildStage):
             )
 
     def _promote(self, attempt: Attempt) -> None:
-        from xpubuild.stages.publishing import parts_of, publish
+        from xpubuild.wheels.publishing import parts_of, publish
 
         bundled = self.build.checkpoints.result("wheel").get("bundled", [])
         attempt.produced(publish(self.build, self._wheel(), parts_of(self.build, bundled)), "size")

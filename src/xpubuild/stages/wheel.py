@@ -3,11 +3,11 @@
 import zipfile
 from pathlib import Path
 
+from xpubuild.buildenv import routes
+from xpubuild.buildenv.build import BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.stages import routes
-from xpubuild.stages.context import BuildStage
 
 
 def check_contents(wheel: Path, package: str, xpu_library: str | None) -> None:
@@ -55,7 +55,7 @@ class Wheel(BuildStage):
         ]
 
     def _clear(self, attempt: Attempt) -> None:
-        from xpubuild.stages.listing import load_listing, write_tree
+        from xpubuild.sources.listing import load_listing, write_tree
 
         # setuptools would pack whatever it once copied there.
         for pattern in ("lib.*", "bdist.*", "temp.*"):
@@ -73,12 +73,12 @@ class Wheel(BuildStage):
         return found[0]
 
     def _make_portable(self, attempt: Attempt) -> None:
-        from xpubuild.stages.portable import make_portable
+        from xpubuild.wheels.portable import make_portable
 
         attempt.result["bundled"] = make_portable(self.build, attempt, self._built())
 
     def _publish(self, attempt: Attempt) -> None:
-        from xpubuild.stages.publishing import is_intact, parts_of, publish
+        from xpubuild.wheels.publishing import is_intact, parts_of, publish
 
         wheel = self._built()
         with zipfile.ZipFile(wheel) as archive:

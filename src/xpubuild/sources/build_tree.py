@@ -6,14 +6,14 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.planner import changes_between
 from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, short_digest, write_atomically
 from xpubuild.host.tree import Listing
+from xpubuild.sources.listing import load_listing, source_tree
 from xpubuild.spec.places import Layout
-from xpubuild.stages.context import Build
-from xpubuild.stages.listing import load_listing, source_tree
 
 TREE_STAMP = "xpubuild-tree.json"
 _SOURCES_STAMP = "xpubuild-sources.json"

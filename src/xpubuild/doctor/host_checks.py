@@ -6,10 +6,10 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from xpubuild.diagnose.check import Check, verdict
+from xpubuild.doctor.check import Check, verdict
 from xpubuild.files import GIGABYTE
 from xpubuild.host import facts, resources
-from xpubuild.host.environment import find_micromamba, find_program
+from xpubuild.host.inherited import find_micromamba, find_program
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.facts import HostFacts

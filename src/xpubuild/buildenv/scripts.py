@@ -12,6 +12,8 @@ from pathlib import Path
 
 import msgspec
 
+from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.jobs import Jobs, choose_jobs
 from xpubuild.cache import wrappers
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, update_file
@@ -22,9 +24,7 @@ from xpubuild.render.templates import render
 from xpubuild.spec.places import OPS_FOLDER, is_url
 from xpubuild.spec.recipes import numbers, series_of
 from xpubuild.spec.variables import SEARCH_PATHS
-from xpubuild.stages.context import Build
-from xpubuild.stages.jobs import Jobs, choose_jobs
-from xpubuild.stages.results import Tools
+from xpubuild.workdir.results import Tools
 
 OUTCOME_FILE = "xpubuild-outcome.txt"
 # The first with a statistics log and remote storage.

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from xpubuild.engine import workdir
-from xpubuild.pipeline.memory import recall
 from xpubuild.spec.flags import STAGES
-from xpubuild.stages.results import checkpoints_in
+from xpubuild.workdir import ownership as workdir
+from xpubuild.workdir.results import checkpoints_in
+from xpubuild.workdir.saved import recall
 
 
 class StageStatus(Struct):

@@ -4,11 +4,11 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.files import remove, write_atomically
 from xpubuild.host import locks
-from xpubuild.host.environment import find_micromamba
-from xpubuild.stages.context import Build
+from xpubuild.host.inherited import find_micromamba
 
 COMPLETE = ".xpubuild-complete"
 

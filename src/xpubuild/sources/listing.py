@@ -7,7 +7,7 @@ import msgspec
 from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.files import write_atomically
-from xpubuild.host.tree import Entry, Listing, Tree, blob_id
+from xpubuild.host.tree import Entry, Listing, Tree, blob_id, list_folder
 from xpubuild.spec.places import Layout
 
 
@@ -60,3 +60,7 @@ def write_tree(layout: Layout, attempt: Attempt, listing: Listing, keep: frozens
             f"Files edited in {layout.source} were restored ({', '.join(edited[:3])}); the edits are in {displaced}. "
             "To build your own changes, use --source PATH or --patch."
         )
+
+
+def list_plain_folder(top: Path, layout: Layout) -> Listing:
+    return list_folder(top, (top / "build", top / "dist", layout.workdir, layout.cache))

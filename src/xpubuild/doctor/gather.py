@@ -1,28 +1,23 @@
 """Gathers the host checks: all of them for `doctor`, and those that can stop a build for `build`."""
 
-import contextlib
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
 
-from xpubuild.diagnose import compiler_checks, gpu_checks, host_checks
-from xpubuild.diagnose.check import Check, verdict
-from xpubuild.engine.planner import plan
+from xpubuild.buildenv.build import Build
+from xpubuild.doctor import compiler_checks, gpu_checks, host_checks
+from xpubuild.doctor.check import Check, verdict
 from xpubuild.engine.stage import Step
-from xpubuild.errors import HostNotReady, UsageError, XpubuildError
+from xpubuild.errors import UsageError
 from xpubuild.host import windows
-from xpubuild.host.environment import find_micromamba, find_program
 from xpubuild.host.facts import host_facts
+from xpubuild.host.inherited import find_micromamba, find_program
 from xpubuild.host.machine import Machine
-from xpubuild.pipeline.prepare import prepare
 from xpubuild.redact import without_credentials
+from xpubuild.sources.build_tree import TREE_STAMP
 from xpubuild.spec.places import is_url
-from xpubuild.spec.tables import Table
 from xpubuild.spec.toolchain import compiler_fits, misfit
-from xpubuild.stages.build_tree import TREE_STAMP
-from xpubuild.stages.context import Build
-from xpubuild.stages.sequence import stages_of
 
 
 def build_checks(build: Build, steps: Sequence[Step]) -> Iterator[Check]:
@@ -73,19 +68,6 @@ def refuse_wrong_compiler(build: Build) -> None:
             if version and not compiler_fits(version, build.release):
                 raise UsageError(*misfit(version, build.release))
             return
-
-
-def examine(given: Table) -> list[Check]:
-    try:
-        build = prepare(given).build
-    except HostNotReady as error:
-        return [Check("os", "fail", error.message, error.fix)]
-    steps = []
-    for decision in plan(stages_of(build), build.checkpoints):
-        # The checks below say what is wrong, and all at once.
-        with contextlib.suppress(XpubuildError):
-            steps += decision.stage.steps() if decision.runs else []
-    return all_checks(build, steps)
 
 
 def all_checks(build: Build, steps: Sequence[Step]) -> list[Check]:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build
 from xpubuild.files import replacing, sha256_of, short_digest, write_atomically
-from xpubuild.formats.sbom import Part, sbom
 from xpubuild.host.tree import copy_or_link
-from xpubuild.stages.context import Build
+from xpubuild.wheels.sbom import Part, sbom
 
 # The checksum last: it marks the wheel as ours, and as whole.
 SIDE_FILES = (".spdx.json", ".sha256")

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.host.facts import has_driver, repository_texts
 from xpubuild.host.packages import MANAGERS, PLAIN_OUTPUT, apt_source, rpm_source
 from xpubuild.spec import recipes
 from xpubuild.spec.model import Repository
-from xpubuild.stages.context import Build
 
 
 class Provisioner:

@@ -10,12 +10,12 @@ from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import sha256_of, short_digest
 from xpubuild.formats.pins import Pin
 from xpubuild.host.git import DamagedMirror, Mirrors, try_git
-from xpubuild.pipeline.cache_folder import claim_cache
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.places import is_url, mirrored
 from xpubuild.spec.source import Origin, is_commit
+from xpubuild.workdir.cache_folder import claim_cache
 
 
 def _telling_files() -> list[str]:
@@ -66,7 +66,7 @@ class Pinner:
             commits, edits = read_checkout(path)
             return Pin(identity=commits[""], commits=commits, edits=edits, facts=_folder_facts(path))
         if origin.kind == "folder":
-            from xpubuild.stages.source import list_plain_folder
+            from xpubuild.sources.listing import list_plain_folder
 
             listing = list_plain_folder(path, self.spec.layout)
             return Pin(

@@ -9,7 +9,7 @@ from xpubuild.errors import UsageError
 from xpubuild.files import DATA, printable, short_digest
 from xpubuild.formats.lock import Lock, LockedSource
 from xpubuild.host.git import try_git
-from xpubuild.pipeline.patches import read_patch
+from xpubuild.sources.patches import read_patch
 from xpubuild.spec import recipes
 from xpubuild.spec.source import is_commit
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, write_atomically
-from xpubuild.stages.context import Build
 
 
 def package_folder(build: Build, name: str) -> Path:

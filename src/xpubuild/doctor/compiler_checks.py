@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from xpubuild.diagnose.check import Check, verdict
-from xpubuild.diagnose.host_checks import install_command
+from xpubuild.doctor.check import Check, verdict
+from xpubuild.doctor.host_checks import install_command
 from xpubuild.errors import XpubuildError
 from xpubuild.host import facts, windows
 from xpubuild.host.machine import Machine

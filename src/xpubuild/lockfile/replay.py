@@ -7,19 +7,19 @@ from pathlib import Path
 
 import msgspec
 
+from xpubuild.buildenv.build import Build, Resolved
 from xpubuild.files import short_digest
 from xpubuild.formats.lock import LockedSource, Package, read_lock
 from xpubuild.formats.pins import Pin
 from xpubuild.host.facts import host_facts
 from xpubuild.host.packages import MANAGERS
-from xpubuild.pipeline.trust import location_of, refuse_false_names, strange_parts
+from xpubuild.lockfile.trust import location_of, refuse_false_names, strange_parts
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.options import checked
 from xpubuild.spec.places import OPS_FOLDER, is_url
 from xpubuild.spec.tables import Table
 from xpubuild.spec.toolchain import METHODS
-from xpubuild.stages.context import Build, Resolved
 
 # Not --test, which is a command, nor any option that names a program or a recipe file.
 _TAKEN = (

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.stage import Step
-from xpubuild.stages.context import Build
 
 
 def configure_command(build: Build) -> Step:

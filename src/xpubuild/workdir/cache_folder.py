@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from xpubuild.engine.workdir import MARKER, is_ours
 from xpubuild.errors import UsageError
+from xpubuild.workdir.ownership import MARKER, is_ours
 
 PARTS = ("bundles", "ccache", "downloads", "git", "pythons", "roots", "sample", "sandbox-home", "toolchains")
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
+from xpubuild.buildenv.build import Build
 from xpubuild.files import update_file
 from xpubuild.formats.lock import Compiler, Lock, LockedRepository, LockedSource, LockedToolchain
 from xpubuild.formats.pins import Pin
@@ -13,9 +14,8 @@ from xpubuild.host.facts import host_facts
 from xpubuild.redact import without_credentials
 from xpubuild.spec.places import OPS_FOLDER, is_url
 from xpubuild.spec.source import Origin
-from xpubuild.stages.context import Build
-from xpubuild.stages.results import Fetched, Installed, Tools, Venv
 from xpubuild.stored import encode_stored
+from xpubuild.workdir.results import Fetched, Installed, Tools, Venv
 
 T = TypeVar("T")
 

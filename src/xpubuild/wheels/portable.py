@@ -5,11 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.files import remove
 from xpubuild.host import process
-from xpubuild.stages.context import Build
-from xpubuild.stages.libraries import needs, shared_libraries
+from xpubuild.wheels.libraries import needs, shared_libraries
 
 # The runtime opens these by name, so the loader does not list them.
 PLUGINS = ("libpi_*.so", "libur_adapter_*.so.?", "libur_loader.so.?", "libxptifw.so")

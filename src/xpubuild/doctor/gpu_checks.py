@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from xpubuild.diagnose.check import Check, verdict
+from xpubuild.doctor.check import Check, verdict
 from xpubuild.host import facts
 from xpubuild.host.machine import Machine
 from xpubuild.host.ocloc import known_targets

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from xpubuild.buildenv.build import Build
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, short_digest, write_atomically
 from xpubuild.host import locks
 from xpubuild.spec.places import is_url
-from xpubuild.stages.context import Build
 
 _ORIGIN = "etc/xpubuild-root"
 

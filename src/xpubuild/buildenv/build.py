@@ -17,11 +17,11 @@ from xpubuild.host.pythons import Python, choose_python
 from xpubuild.render.quoting import command_line
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.places import is_url, mirrored
-from xpubuild.stages.results import checkpoints_in
+from xpubuild.workdir.results import checkpoints_in
 
 if TYPE_CHECKING:
+    from xpubuild.buildenv.scripts import Environment
     from xpubuild.host.download import Download, Downloader
-    from xpubuild.stages.environment import Environment
 
 # `build` and `runtime` are what the two scripts give; `clean` is the allow-list alone, and `host` is that
 # outside any sandbox.
@@ -78,7 +78,7 @@ class Build:
 
     @cached_property
     def environment(self) -> "Environment":
-        from xpubuild.stages.environment import Environment
+        from xpubuild.buildenv.scripts import Environment
 
         return Environment(self)
 

@@ -11,9 +11,9 @@ from typing import BinaryIO, NamedTuple, get_args
 
 import msgspec
 
-from xpubuild.diagnose.logtext import LONGEST_LINE, clean_line, read_blocks, shortened
-from xpubuild.diagnose.rules import Pattern, Role, Rule, RuleSet, load_rules
 from xpubuild.errors import UsageError
+from xpubuild.explain.logtext import LONGEST_LINE, clean_line, read_blocks, shortened
+from xpubuild.explain.rules import Pattern, Role, Rule, RuleSet, load_rules
 from xpubuild.redact import without_credentials
 
 UNKNOWN = "unknown"

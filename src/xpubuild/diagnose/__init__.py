@@ -1,1 +1,0 @@
-"""Host checks and the log explainer."""

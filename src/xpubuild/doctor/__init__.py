@@ -1,0 +1,1 @@
+"""Checks of the host, each with the fix for what it finds."""

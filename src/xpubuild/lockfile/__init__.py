@@ -1,0 +1,1 @@
+"""Writes a build's lock file, and builds what one records."""

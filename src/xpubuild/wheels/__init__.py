@@ -1,0 +1,1 @@
+"""What happens to a packed wheel: looking inside, bundling the runtime, publishing."""

@@ -1,0 +1,1 @@
+"""What a workdir stores about its build, and who may change it."""
