@@ -1,12 +1,14 @@
 """How many compiles run at once."""
 
-import contextlib
+from pathlib import Path
 from typing import NamedTuple
 
+from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.helpers import find_distcc
 from xpubuild.cache.wrappers import distcc_slots
 from xpubuild.files import write_atomically
 from xpubuild.host.resources import fitting_jobs, usable_cores, usable_memory
-from xpubuild.spec.build_spec import BuildSpec
+from xpubuild.spec.places import Layout
 
 
 class Jobs(NamedTuple):
@@ -14,15 +16,30 @@ class Jobs(NamedTuple):
     local: int  # on this machine
 
 
-def choose_jobs(spec: BuildSpec) -> Jobs:
-    asked, remote = spec.options.jobs, distcc_slots(spec.options.distcc)
+def choose_jobs(build: Build) -> Jobs:
+    asked = build.options.jobs
+    remote = 0
+    if find_distcc(build):
+        remote = distcc_slots(build.options.distcc)
     if asked and not remote:
         return Jobs(asked, asked)
-    local = fitting_jobs(usable_cores(), usable_memory(), spec.release.gigabytes_per_job)
-    with contextlib.suppress(OSError, ValueError):
-        local = max(1, min(local, int((spec.layout.state / "most-jobs").read_text())))
-    return Jobs(asked, min(asked, local)) if asked else Jobs(local + remote, local)
+    local = fitting_jobs(usable_cores(), usable_memory(), build.release.gigabytes_per_job)
+    local = min(local, _remembered_limit(build.layout) or local)
+    if asked:
+        return Jobs(asked, min(asked, local))
+    return Jobs(local + remote, local)
 
 
-def remember_limit(spec: BuildSpec, jobs: int) -> None:
-    write_atomically(spec.layout.state / "most-jobs", f"{jobs}\n")
+def remember_limit(layout: Layout, jobs: int) -> None:
+    write_atomically(_limit_file(layout), f"{jobs}\n")
+
+
+def _remembered_limit(layout: Layout) -> int | None:
+    try:
+        return max(1, int(_limit_file(layout).read_text()))
+    except (OSError, ValueError):
+        return None
+
+
+def _limit_file(layout: Layout) -> Path:
+    return layout.state / "most-jobs"

@@ -16,6 +16,7 @@ from xpubuild.spec.places import Layout
 # Raise this when the launcher changes what a cached result holds.
 REVISION = 1
 KINDS = {"host": "host C++", "kernel": "SYCL kernels", "nested": "oneDNN", "link": "device links", "aot": "AOT images"}
+_DISTCC_DEFAULT_SLOTS = 4
 
 
 def wrappers_folder(layout: Layout) -> Path:
@@ -23,9 +24,14 @@ def wrappers_folder(layout: Layout) -> Path:
 
 
 def sycl_wrapper(spec: BuildSpec) -> Path | None:
-    if spec.toolchain is None or (spec.windows and not spec.strips_aot):
+    if spec.toolchain is None:
         return None
-    return wrappers_folder(spec.layout) / ("sycl.exe" if spec.windows else "sycl")
+    if not spec.windows:
+        return wrappers_folder(spec.layout) / "sycl"
+    # Nothing is cached on Windows, so a wrapper has only one use there.
+    if spec.strips_aot:
+        return wrappers_folder(spec.layout) / "sycl.exe"
+    return None
 
 
 def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, Program], ccache: Path | None) -> None:
@@ -33,7 +39,9 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
     _statistics(layout).mkdir(parents=True, exist_ok=True)
     if not sycl_wrapper(spec):
         return
-    files = [file for program in programs.values() for file in program.files]
+    files: list[str] = []
+    for program in programs.values():
+        files += program.files
     config = {
         "revision": REVISION,
         "sycl": programs["sycl"].path,
@@ -68,44 +76,58 @@ def _make_exe(folder: Path, python: Path) -> None:
 
 
 def cache_variables(spec: BuildSpec, ccache: Path | None, distcc: Path | None) -> dict[str, str]:
-    layout, options = spec.layout, spec.options
+    layout = spec.layout
     variables: dict[str, str] = {}
     if sycl_wrapper(spec) and not spec.windows:
         # Only a nested CMake project takes these; the CMake include overrides them for PyTorch itself.
         nested = layout.text(wrappers_folder(layout) / "nested")
         variables |= {"CMAKE_C_COMPILER_LAUNCHER": nested, "CMAKE_CXX_COMPILER_LAUNCHER": nested}
     if distcc:
-        variables |= {"DISTCC_HOSTS": options.distcc, "DISTCC_DIR": layout.text(layout.env)}
-    if not ccache:
-        return variables
-    # In our own copy of the source nobody edits a header during its compile, so a new one can be trusted.
-    sloppiness = "locale" if options.develop else "locale,include_file_ctime,include_file_mtime"
-    return {
-        **variables,
-        # ccache stays the launcher, so that turning it off and on changes no command and rebuilds nothing.
-        **({"CCACHE_DISABLE": "1"} if options.no_compiler_cache else {}),
-        **({"CCACHE_PREFIX": layout.text(distcc)} if distcc else {}),
+        variables |= {"DISTCC_HOSTS": spec.options.distcc, "DISTCC_DIR": layout.text(layout.env)}
+    if ccache:
+        variables |= _ccache_variables(spec)
+    if ccache and distcc:
+        variables["CCACHE_PREFIX"] = layout.text(distcc)
+    return variables
+
+
+def _ccache_variables(spec: BuildSpec) -> dict[str, str]:
+    layout, options = spec.layout, spec.options
+    variables = {
         "CCACHE_DIR": layout.text(layout.cache / "ccache"),
         "CCACHE_MAXSIZE": options.cache_size.replace(" ", "").removesuffix("B"),
         "CCACHE_BASEDIR": layout.text(layout.checkout or layout.workdir),
         "CCACHE_DEPEND": "1",
         "CCACHE_COMPILERCHECK": "content",
-        "CCACHE_SLOPPINESS": sloppiness,
+        "CCACHE_SLOPPINESS": "locale",
         "CCACHE_STATSLOG": layout.text(_statistics(layout) / "host.log"),
     }
+    if not options.develop:
+        # In our own copy of the source nobody edits a header during its compile, so a new one can be trusted.
+        variables["CCACHE_SLOPPINESS"] += ",include_file_ctime,include_file_mtime"
+    if options.no_compiler_cache:
+        # ccache stays the launcher, so that turning it off and on changes no command and rebuilds nothing.
+        variables |= {"CCACHE_DISABLE": "1", "_XPUBUILD_NO_CACHE": "1"}
+    return variables
 
 
 def secret_variables(spec: BuildSpec) -> dict[str, str]:
     """The address may hold a password, so it is written to no script or log."""
     address = spec.options.remote_cache
+    if not address:
+        return {}
     # ccache called it secondary storage before 4.7.
-    return {"CCACHE_REMOTE_STORAGE": address, "CCACHE_SECONDARY_STORAGE": address} if address else {}
+    return {"CCACHE_REMOTE_STORAGE": address, "CCACHE_SECONDARY_STORAGE": address}
 
 
 def distcc_slots(hosts: str) -> int:
-    remote = [host for host in hosts.split() if not host.startswith(("-", "+", "localhost"))]
-    # Four is distcc's own default for a host.
-    return sum(int(limit[1]) if (limit := re.search(r"/(\d+)", host)) else 4 for host in remote)
+    slots = 0
+    for host in hosts.split():
+        if host.startswith(("-", "+", "localhost")):
+            continue
+        limit = re.search(r"/(\d+)", host)
+        slots += int(limit[1]) if limit else _DISTCC_DEFAULT_SLOTS
+    return slots
 
 
 def _statistics(layout: Layout) -> Path:
@@ -120,7 +142,8 @@ def reset_statistics(layout: Layout) -> None:
 def read_statistics(layout: Layout) -> dict[str, dict[str, int]]:
     statistics = {}
     for kind in KINDS:
-        if (log := _statistics(layout) / f"{kind}.log").is_file():
+        log = _statistics(layout) / f"{kind}.log"
+        if log.is_file():
             counters = log.read_text(errors="replace").splitlines()
             hits = counters.count("direct_cache_hit") + counters.count("preprocessed_cache_hit")
             statistics[kind] = {"hits": hits, "misses": counters.count("cache_miss")}

@@ -11,9 +11,12 @@ from xpubuild.cli import output
 from xpubuild.cli.arguments import DRY
 from xpubuild.cli.catalog import collection
 from xpubuild.errors import UsageError, nearest
-from xpubuild.spec.flags import STAGES, in_groups
+from xpubuild.spec.options import in_groups
+from xpubuild.stages.sequence import STAGE_NAMES
 
-_USEFUL_CORE_FLAGS = ("help", "version", "dry", "list", "complete", "print-completion-script")
+_HELP = ("--help", "-h")
+_DRY = ("--dry", "-R")
+_USEFUL_FLAGS_OF_INVOKE = (*_HELP, *_DRY, "--version", "-V", "--list", "-l", "--complete", "--print-completion-script")
 
 
 class Xpubuild(Program):
@@ -36,26 +39,37 @@ class Xpubuild(Program):
             if flags:
                 print(f"{title}:")
                 self.print_columns([(flag.usage, flag.help) for flag in flags])
-        if any(flag.usage.endswith(" STAGE") for flag in task.flags):
-            print(textwrap.fill(f"The stages, in order: {', '.join(STAGES)}.", 79))
+        if any(flag.value == "STAGE" for flag in task.flags):
+            print(textwrap.fill(f"The stages, in order: {', '.join(STAGE_NAMES)}.", 79))
 
 
 def main(namespace: Collection | None = None, binary: str = "xpubuild") -> None:
     namespace = namespace or collection()
     output.started_as(binary, namespace.tasks)
     words = sys.argv[1:]
-    dry = words[:1] in (["--dry"], ["-R"])
-    first, *rest = words[dry:] or ["--help"]
-    if first in namespace.tasks and not {"--help", "-h"} & set(rest[:1] + rest[-1:]):
-        # Straight to the task: invoke would answer a wrong flag with exit code 1, and without advice.
-        sys.exit(namespace[first].run({}, dry, rest))
-    if first not in namespace.tasks and first.lstrip("-").partition("=")[0] not in (*_USEFUL_CORE_FLAGS, "h", "V", "l"):
+    dry = bool(words) and words[0] in _DRY
+    if dry:
+        words = words[1:]
+    first, *rest = words or ["--help"]
+
+    if first in namespace.tasks:
+        asks_for_help = bool(rest) and (rest[0] in _HELP or rest[-1] in _HELP)
+        if not asks_for_help:
+            # Straight to the task: invoke would answer a wrong flag with exit code 1, and without advice.
+            sys.exit(namespace[first].run({}, dry, rest))
+        _let_invoke_answer(namespace, binary, [first, "--help"])
+    elif first.partition("=")[0] in _USEFUL_FLAGS_OF_INVOKE:
+        _let_invoke_answer(namespace, binary, [first, *rest])
+    elif f"--{first}" in _USEFUL_FLAGS_OF_INVOKE:
+        _let_invoke_answer(namespace, binary, ["--help"])  # As in `xpubuild help`.
+    else:
         output.error(UsageError(f"There is no task `{first}`.", nearest(first, namespace.tasks)))
         sys.exit(UsageError.exit_code)
-    argv = [first, "--help"] if first in namespace.tasks else words if first.startswith("-") and words else ["--help"]
-    program = Xpubuild(
-        namespace=namespace, name="xpubuild", binary=binary, binary_names=[os.path.basename(binary)], version="-"
-    )
+
+
+def _let_invoke_answer(namespace: Collection, binary: str, words: list[str]) -> None:
+    names = [os.path.basename(binary)]
+    program = Xpubuild(namespace=namespace, name="xpubuild", binary=binary, binary_names=names, version="-")
     # As with `--help | head`.
     with contextlib.suppress(BrokenPipeError):
-        program.run([binary, *argv])
+        program.run([binary, *words])

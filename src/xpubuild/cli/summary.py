@@ -3,46 +3,21 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
-
+from xpubuild.buildenv.runner import shown
+from xpubuild.buildenv.scripts import script_file
+from xpubuild.cache.wrappers import KINDS
 from xpubuild.cli import output
-from xpubuild.files import GIGABYTE
-from xpubuild.pipeline.run import Result
-from xpubuild.workdir.results import Compiled
+from xpubuild.engine.planner import Decision
+from xpubuild.explain.findings import Finding, describe
+from xpubuild.files import GIGABYTE, chunks_of
+from xpubuild.pipeline.run import Failure, Result
+from xpubuild.wheels.publishing import companion_wheels
+from xpubuild.wording import counted, duration
+from xpubuild.workdir.results import CompileResult
 
 # Stands for a space at which no line may be folded, such as between a name and its figure.
 _GLUE = "\0"
-
-
-def build_document(result: Result) -> dict[str, Any]:
-    build, stages = result.build, []
-    for decision in result.decisions:
-        name = decision.stage.name
-        outcome, checkpoint = result.outcomes.get(name), build.checkpoints.read(name)
-        earlier_log = build.layout.workdir / checkpoint.log if checkpoint and not decision.runs else None
-        stages.append(
-            {
-                "name": name,
-                "action": "run" if outcome else "skip",
-                "state": outcome.state if outcome else "pending" if decision.runs else "done",
-                "reason": decision.reason,
-                "seconds": round(outcome.seconds, 3) if outcome else 0,
-                "log": outcome.log if outcome else earlier_log,
-            }
-        )
-    compiled = build.checkpoints.result("compile") if "compile" in result.outcomes else {}
-    document = {
-        "status": result.status,
-        "stages": stages,
-        "wheel": result.wheel,
-        "lock": build.layout.lock_file,
-        "findings": result.findings,
-        "version": build.version,
-        **{key: compiled.get(key) for key in ("cache", "jobs", "peak_memory", "slowest")},
-    }
-    if failure := result.failure:
-        document |= {"failed_stage": failure[0], "error": failure[1].message, "fix": failure[1].fix}
-    return document
+_MOST_FINDINGS = 2
 
 
 def show_result(result: Result) -> int:
@@ -51,72 +26,129 @@ def show_result(result: Result) -> int:
     if result.interruption:
         output.complain("Interrupted. The same command goes on from here.")
         return result.interruption.exit_code
-    if failure := result.failure:
-        stage, error = failure
-        # An unknown finding that only repeats our own message says nothing new.
-        if findings := [
-            finding for finding in result.findings if error.message.split("\n")[0] not in finding.text or not error.fix
-        ]:
-            from xpubuild.explain.findings import describe
-
-            output.complain(f"\n{output.as_typed(describe(findings[:2]))}\n")
-        output.error(error)
-        if log := result.outcomes[stage].log:
-            output.complain(f"  log: {log}")
-        output.complain(f"The {stage} stage failed. The same command goes on from there.")
+    if result.failure:
+        _show_failure(result, result.failure)
         return 1
     _show_summary(result)
     return 0
 
 
+def build_document(result: Result) -> dict[str, Any]:
+    build, compiled = result.build, _compiled_in_this_run(result)
+    document = {
+        "status": result.status,
+        "stages": [_stage_document(result, decision) for decision in result.decisions],
+        "wheel": result.wheel,
+        "lock": build.layout.lock_file,
+        "findings": result.findings,
+        "version": build.version,
+        "notices": build.spec.notices,
+    }
+    for key in ("cache", "jobs", "peak_memory", "slowest"):
+        document[key] = getattr(compiled, key, None)
+    if result.failure:
+        stage, error = result.failure
+        document |= {"failed_stage": stage, "error": error.message, "fix": error.fix}
+    return document
+
+
+def _stage_document(result: Result, decision: Decision) -> dict[str, Any]:
+    name = decision.stage.name
+    document = {"name": name, "action": "skip", "state": "pending", "reason": decision.reason, "seconds": 0, "log": None}
+    outcome = result.outcomes.get(name)
+    if outcome:
+        ran = {"action": "run", "state": outcome.state, "seconds": round(outcome.seconds, 3), "log": outcome.log}
+        return {**document, **ran}
+    checkpoint = result.build.results.checkpoints.read(name)
+    if checkpoint and not decision.runs:
+        return {**document, "state": "done", "log": result.build.layout.workdir / checkpoint.log}
+    return document
+
+
+def _compiled_in_this_run(result: Result) -> CompileResult | None:
+    if "compile" not in result.outcomes:
+        return None
+    return result.build.results.compile()
+
+
+def _show_failure(result: Result, failure: Failure) -> None:
+    findings = _findings_worth_showing(result, failure)[:_MOST_FINDINGS]
+    if findings:
+        output.complain(f"\n{output.as_typed(describe(findings, output.width()))}\n")
+    output.error(failure.error)
+    log = result.outcomes[failure.stage].log
+    if log:
+        output.complain(f"  log: {log}")
+    output.complain(f"The {failure.stage} stage failed. The same command goes on from there.")
+
+
+def _findings_worth_showing(result: Result, failure: Failure) -> list[Finding]:
+    """A finding in our own report of the error would only repeat it."""
+    outcome = result.outcomes[failure.stage]
+    if not (result.findings and failure.error.fix and outcome.log):
+        return result.findings
+    lines_before, bytes_left = 0, outcome.error_position
+    for chunk in chunks_of(outcome.log):
+        lines_before += chunk[: max(0, bytes_left)].count(b"\n")
+        bytes_left -= len(chunk)
+    return [finding for finding in result.findings if finding.line <= lines_before]
+
+
 def _show_summary(result: Result) -> None:
-    build, layout = result.build, result.build.layout
-    names = [decision.stage.name for decision in result.decisions]
-    figures = {"Time": _times((name, result.outcomes[name].seconds) for name in names if name in result.outcomes)}
-    if "compile" in result.outcomes:
-        figures |= _compile_figures(msgspec.convert(build.checkpoints.result("compile"), Compiled))
-    if "verify" in names:
-        gpu = build.checkpoints.result("verify").get("gpu")
-        figures["GPU"] = f"Checked on {gpu}." if gpu else "Nothing ran on a GPU."
-    if "wheel" not in names:
-        where = f"; the output is in {layout.build}" if build.options.target else ""
-        figures["Stopped"] = f"after {names[-1]}, as asked{where}"
-
     output.say("" if result.outcomes else "Everything is up to date.\n")
-    for label, text in figures.items():
+    for label, text in _figures(result).items():
         if text:
-            output.say(output.wrapped(text, f"{label:<11}").replace(_GLUE, " "))
+            output.say(output.wrapped(text, output.column(label)).replace(_GLUE, " "))
     # Not folded, so that they can be pasted.
-    for label, line in _how_to_use(result, names).items():
-        output.say(f"{label:<11}{line}")
+    for label, line in _how_to_use(result).items():
+        output.say(output.column(label) + line)
 
 
-def _how_to_use(result: Result, stages: list[str]) -> dict[str, str]:
-    build, layout = result.build, result.build.layout
-    shell = output.as_typed(build.shown(["xpubuild", "shell", "--workdir", layout.workdir]))
-    if result.wheel is None:
-        return {"Use": shell} if "wheel" in stages else {}
-    companions = build.companion_wheels if "companions" in stages else []
-    lines = {"Wheel": str(result.wheel), "Install": build.shown(["pip", "install", result.wheel, *companions])}
-    if build.spec.toolchain and not build.options.portable:
-        script = layout.env / ("runtime.bat" if layout.windows else "runtime.sh")
-        lines["Before use"] = build.shown(["call" if layout.windows else "source", script])
-    if build.spec.sandboxed:
-        lines["Made for"] = f"{build.spec.distro.title}. To enter the sandbox: {shell}"
-    return lines
+def _figures(result: Result) -> dict[str, str]:
+    build = result.build
+    ran = [decision.stage.name for decision in result.decisions if decision.stage.name in result.outcomes]
+    figures = {"Time": _times((name, result.outcomes[name].seconds) for name in ran)}
+    compiled = _compiled_in_this_run(result)
+    if compiled:
+        figures |= _compile_figures(compiled)
+    if result.reaches("verify"):
+        gpu = build.results.verify().gpu
+        figures["GPU"] = f"Checked on {gpu}." if gpu else "Nothing ran on a GPU."
+    if not result.reaches("wheel"):
+        figures["Stopped"] = f"after {result.decisions[-1].stage.name}, as asked"
+        if build.options.target:
+            figures["Stopped"] += f"; the output is in {build.layout.build}"
+    figures["Note"] = " ".join(build.spec.notices)
+    return figures
+
+
+def _compile_figures(compiled: CompileResult) -> dict[str, str]:
+    counts = [f"{KINDS[kind]}: {item.hits} hit, {item.misses} missed" for kind, item in compiled.cache.items()]
+    return {
+        "Cache": "; ".join(count.replace(" ", _GLUE) for count in counts),
+        "Memory": f"{compiled.peak_memory / GIGABYTE:.1f} GB at the peak, with {counted(compiled.jobs, 'job')}",
+        "Slowest": _times(compiled.slowest),
+    }
 
 
 def _times(seconds: Iterable[tuple[str, float]]) -> str:
-    return ", ".join(f"{name} {output.duration(spent)}".replace(" ", _GLUE) for name, spent in seconds)
+    return ", ".join(f"{name} {duration(spent)}".replace(" ", _GLUE) for name, spent in seconds)
 
 
-def _compile_figures(compiled: Compiled) -> dict[str, str]:
-    from xpubuild.cache.wrappers import KINDS
-
-    counts = (f"{KINDS[kind]}: {item.hits} hit, {item.misses} missed" for kind, item in compiled.cache.items())
-    jobs = f"{compiled.jobs} job{'s' * (compiled.jobs > 1)}"
-    return {
-        "Cache": "; ".join(count.replace(" ", _GLUE) for count in counts),
-        "Memory": f"{compiled.peak_memory / GIGABYTE:.1f} GB at the peak, with {jobs}",
-        "Slowest": _times(compiled.slowest),
-    }
+def _how_to_use(result: Result) -> dict[str, str]:
+    build, layout = result.build, result.build.layout
+    shell = output.as_typed(shown(layout, ["xpubuild", "shell", "--workdir", layout.workdir]))
+    if not result.reaches("wheel"):
+        return {}
+    if result.wheel is None:
+        return {"Use": shell}
+    wheels = [result.wheel]
+    if result.reaches("companions"):
+        wheels += companion_wheels(build)
+    lines = {"Wheel": str(result.wheel), "Install": shown(layout, ["pip", "install", *wheels])}
+    if build.spec.toolchain and not build.options.portable:
+        verb = "call" if layout.windows else "source"
+        lines["Before use"] = shown(layout, [verb, script_file(layout, "runtime")])
+    if build.spec.sandboxed:
+        lines["Made for"] = f"{build.spec.distro.title}. To enter the sandbox: {shell}"
+    return lines

@@ -1,34 +1,46 @@
-"""Shows a build as it runs: a bar on a terminal, plain lines elsewhere."""
+"""Shows a build as it runs: a bar for each running stage on a terminal, and plain lines elsewhere."""
 
 import contextlib
 import sys
 import threading
-import time
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
 from xpubuild.cli import output
-from xpubuild.engine.stage import Listener
-from xpubuild.files import MEGABYTE
+from xpubuild.engine.events import Activity, Listener, Progress
+from xpubuild.files import MEGABYTE, printable
+from xpubuild.redact import without_credentials
+from xpubuild.wording import duration
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-SECONDS_BETWEEN_LINES = 30
+# Without a terminal, a stage gets its first line after the first of these times, and then one every second one.
+QUIET_SECONDS = 3
+SECONDS_BETWEEN_LINES = 15
+_LONGEST_TEXT = 60
+
+
+@dataclass
+class Estimate:
+    """The time left in one step, from how fast its share has grown since it was first seen."""
+
+    step: int
+    seconds: float
+    share: float
+
+    def seconds_left(self, seconds: float, share: float) -> float | None:
+        if share <= self.share:
+            return None
+        return (seconds - self.seconds) / (share - self.share) * (1 - share)
 
 
 class Terminal(Listener):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._bars: dict[str, tqdm[NoReturn]] = {}
-        self._first: dict[str, tuple[float, int]] = {}
-        self._last_line: dict[str, float] = {}
-
-    def _line(self, stage: str, text: str) -> None:
-        with self._lock:
-            with contextlib.suppress(OSError):
-                for bar in self._bars.values():
-                    bar.clear()
-            output.say(output.wrapped(text, f"{stage:<11}" if stage else ""))
+        self._estimates: dict[str, Estimate] = {}
+        self._last_line: dict[str, tuple[int, float]] = {}  # its step, and how far into that step it came
 
     def started(self, stage: str, reason: str) -> None:
         self._line(stage, f"starts: {reason}")
@@ -37,47 +49,85 @@ class Terminal(Listener):
         self._line(stage, text)
 
     def ended(self, stage: str, state: str, seconds: float) -> None:
+        self._estimates.pop(stage, None)
+        self._last_line.pop(stage, None)
         with self._lock, contextlib.suppress(OSError):
-            self._first.pop(stage, None)
-            if (bar := self._bars.pop(stage, None)) is not None:
-                bar.close()
-        self._line(stage, f"{state} {'in' if state == 'done' else 'after'} {output.duration(seconds)}")
+            if stage in self._bars:
+                self._bars.pop(stage).close()
+        preposition = "in" if state == "done" else "after"
+        self._line(stage, f"{state} {preposition} {duration(seconds)}")
 
-    def progressed(self, stage: str, done: int, total: int, unit: str) -> None:
-        if unit == "B" and total < MEGABYTE:
-            return  # A key or a repository file.
+    def working(self, stage: str, activity: Activity) -> None:
+        if not activity.step:
+            return
+        text = self._described(stage, activity)
         if sys.stderr.isatty():
             with self._lock, contextlib.suppress(OSError):
-                self._draw(stage, done, total, unit)
-            return
-        now = time.monotonic()
-        since, start = self._first.setdefault(stage, (now, done))
-        if now - self._last_line.get(stage, -SECONDS_BETWEEN_LINES) >= SECONDS_BETWEEN_LINES:
-            self._last_line[stage] = now
-            left = (
-                f", about {output.duration((now - since) / (done - start) * (total - done))} left"
-                if done > start
-                else ""
-            )
-            count = f"{done >> 20}/{total >> 20} MB" if unit == "B" else f"{done}/{total} steps"
-            self._line(stage, count + left)
+                self._draw(stage, activity, text)
+        elif self._is_time_for_a_line(stage, activity):
+            self._last_line[stage] = activity.step, activity.seconds
+            self._line(stage, f"step {activity.step} of {activity.steps}, {text}")
 
-    def _draw(self, stage: str, done: int, total: int, unit: str) -> None:
+    def _is_time_for_a_line(self, stage: str, activity: Activity) -> bool:
+        step, seconds = self._last_line.get(stage, (0, 0))
+        if step != activity.step:
+            return activity.seconds >= QUIET_SECONDS
+        # Less often as a step goes on, so that a compile of hours does not fill a CI log.
+        pause = min(max(SECONDS_BETWEEN_LINES, seconds / 10), 4 * SECONDS_BETWEEN_LINES)
+        return activity.seconds - seconds >= pause
+
+    def _described(self, stage: str, activity: Activity) -> str:
+        doing, progress = _shortened(activity.doing), activity.progress
+        if progress is None:
+            parts = [duration(activity.seconds), _shortened(activity.last_line)]
+        else:
+            parts = [_count(progress), self._time_left(stage, activity, _share_of(progress)), progress.detail]
+        return f"{doing}: {', '.join(part for part in parts if part)}"
+
+    def _time_left(self, stage: str, activity: Activity, share: float) -> str:
+        estimate = self._estimates.get(stage)
+        if estimate is None or estimate.step != activity.step or share < estimate.share:
+            estimate = self._estimates[stage] = Estimate(activity.step, activity.seconds, share)
+        left = estimate.seconds_left(activity.seconds, share)
+        if left is None:
+            return ""
+        return f"about {duration(left)} left"
+
+    def _line(self, stage: str, text: str) -> None:
+        with self._lock:
+            with contextlib.suppress(OSError):
+                for bar in self._bars.values():
+                    bar.clear()
+            output.say(output.wrapped(text, output.column(stage)))
+
+    def _draw(self, stage: str, activity: Activity, text: str) -> None:
         from tqdm import tqdm
 
         if stage not in self._bars:
-            # Steps differ a hundredfold in length, so the estimate goes by the average of them all.
-            layout = "{desc}{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}, {remaining} left"
-            self._bars[stage] = tqdm(
-                desc=f"{stage:<11}",
-                total=total,
-                initial=done,
-                unit_scale=unit == "B",
-                smoothing=0,
-                leave=False,
-                dynamic_ncols=True,
-                bar_format=layout,
-            )
+            layout = output.column(stage) + "{percentage:3.0f}%|{bar:10}| {desc}"
+            self._bars[stage] = tqdm(total=1, leave=False, dynamic_ncols=True, bar_format=layout)
         bar = self._bars[stage]
-        bar.total, bar.n = total, done
-        bar.refresh()
+        bar.n = (activity.step - 1) / activity.steps
+        if activity.progress:
+            bar.n = _share_of(activity.progress)
+        bar.set_description_str(printable(text))
+
+
+def _share_of(progress: Progress) -> float:
+    if progress.share is not None:
+        return progress.share
+    return min(1, progress.done / max(1, progress.total))
+
+
+def _count(progress: Progress) -> str:
+    if progress.unit == "bytes":
+        return f"{progress.done // MEGABYTE}/{progress.total // MEGABYTE} MB"
+    return f"{progress.done}/{progress.total} {progress.unit}"
+
+
+def _shortened(text: str) -> str:
+    # Before it is cut, since half a password is not recognised as one.
+    text = without_credentials(text).partition("\n")[0]
+    if len(text) <= _LONGEST_TEXT:
+        return text
+    return text[: _LONGEST_TEXT - 3] + "..."

@@ -5,103 +5,126 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from xpubuild.doctor.check import Check, verdict
+from xpubuild.buildenv.build import Build
+from xpubuild.doctor.check import Check, not_yet, presence, verdict
 from xpubuild.host import facts
+from xpubuild.host.gpus import windows_loader
 from xpubuild.host.machine import Machine
 from xpubuild.host.ocloc import known_targets
+from xpubuild.provision.ocloc import FetchedOcloc
 from xpubuild.spec.arch import gpu_by_id, is_usable
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.facts import HostFacts
+from xpubuild.spec.toolchain import Toolchain
 
 
 def gpu_checks(spec: BuildSpec, host: HostFacts, root: Path = Path("/")) -> Iterator[Check]:
-    gpus = {number: gpu_by_id(number) for number in host.gpu_ids()}
-    usable = [gpu for gpu in gpus.values() if gpu and is_usable(gpu, spec.release)]
-    names = ", ".join(gpu.family if gpu else f"8086:{number}" for number, gpu in gpus.items())
-    detail = (
-        names if usable else f"none that PyTorch {spec.release.version} supports" + (f" ({names})" if names else "")
-    )
-    yield verdict("gpu", bool(usable), detail, "Try the wheel where there is one: xpubuild verify --wheel FILE", "warn")
+    gpu = _gpu_check(spec, host)
+    yield gpu
     if spec.windows:
         fix = f"Install Intel's driver from {spec.distro.host_driver}"
-        loader = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "ze_loader.dll")
-        yield verdict(
-            "driver", loader.exists(), f"{loader} is {'there' if loader.exists() else 'missing'}", fix, "warn"
-        )
+        yield presence("driver", windows_loader(), windows_loader().exists(), fix, "warn")
         return
-    stream = host.driver_stream()
-    if stream is not None:
-        yield Check("driver", "ok", f"Level Zero is installed ({stream or 'unknown'} stream), and will be kept")
-        headers = (root / "usr/include/level_zero/ze_api.h").exists()
-        detail = "installed" if headers else "missing; Triton compiles against them at run time"
-        yield verdict("level-zero-headers", headers, detail, "xpubuild build --with triton --until system", "warn")
-    elif spec.stream:
-        yield Check(
-            "driver",
-            "warn",
-            "no GPU driver yet; the build installs its user space",
-            "xpubuild build --until system --yes",
-        )
+    yield from _driver_checks(spec, host, root)
+    if host.wsl:
+        fix = f"On Windows, run `wsl --update` and install Intel's driver: {spec.distro.host_driver}"
+        yield presence("gpu-access", "/dev/dxg", (root / "dev/dxg").exists(), fix, "warn")
     else:
+        yield from _render_node_checks(spec, root, has_gpu=gpu.status == "ok")
+
+
+def _gpu_check(spec: BuildSpec, host: HostFacts) -> Check:
+    names, has_usable = [], False
+    for device_id in dict.fromkeys(host.gpu_ids()):
+        gpu = gpu_by_id(device_id)
+        if gpu is None:
+            names.append(f"8086:{device_id}")
+            continue
+        names.append(gpu.family)
+        has_usable |= is_usable(gpu, spec.release)
+    if has_usable:
+        return Check("gpu", "ok", ", ".join(names))
+    detail = f"none that PyTorch {spec.release.version} supports"
+    if names:
+        detail += f" ({', '.join(names)})"
+    return Check("gpu", "warn", detail, "Try the wheel where there is one: xpubuild verify --wheel FILE")
+
+
+def _driver_checks(spec: BuildSpec, host: HostFacts, root: Path) -> Iterator[Check]:
+    stream = host.driver_stream()
+    if stream is None and spec.stream:
+        yield not_yet("driver", "no GPU driver yet; the build installs its user space", "system")
+        return
+    if stream is None:
         fix = "Install your distro's Level Zero driver (libze1, libze-intel-gpu1) to run on a GPU."
         yield Check("driver", "warn", "no GPU driver, and this build installs none", fix)
-    if host.wsl:
-        there = (root / "dev/dxg").exists()
-        fix = f"On Windows, run `wsl --update` and install Intel's driver: {spec.distro.host_driver}"
-        yield verdict("gpu-access", there, f"/dev/dxg is {'there' if there else 'missing'}", fix, "warn")
-    elif nodes := sorted(root.glob("dev/dri/renderD*")):
-        open_to_us = any(os.access(node, os.R_OK | os.W_OK) for node in nodes)
-        detail = f"you can{'' if open_to_us else 'not'} open {nodes[0]}"
-        yield verdict("render-group", open_to_us, detail, 'sudo gpasswd -a "$USER" render && newgrp render', "warn")
-    elif usable:
+        return
+    yield Check("driver", "ok", f"Level Zero is installed ({stream or 'unknown'} stream), and will be kept")
+    if (root / "usr/include/level_zero/ze_api.h").exists():
+        yield Check("level-zero-headers", "ok", "installed")
+    else:
+        detail = "missing; Triton compiles against them at run time"
+        yield Check("level-zero-headers", "warn", detail, "xpubuild build --with triton --until system")
+
+
+def _render_node_checks(spec: BuildSpec, root: Path, has_gpu: bool) -> Iterator[Check]:
+    nodes = sorted(root.glob("dev/dri/renderD*"))
+    if any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
+        yield Check("render-group", "ok", f"you can open {nodes[0]}")
+    elif nodes:
+        fix = 'sudo gpasswd -a "$USER" render && newgrp render'
+        yield Check("render-group", "warn", f"you cannot open {nodes[0]}", fix)
+    elif has_gpu:
         fix = f"In a container, add --device /dev/dri. Else: {spec.distro.kernel_driver or 'use Linux 6.2 or later'}"
         yield Check("render-group", "warn", "the GPU has no /dev/dri/renderD* node", fix)
 
 
-def ocloc_checks(spec: BuildSpec, machine: Machine) -> Iterator[Check]:
+def ocloc_check(build: Build) -> Check:
+    spec = build.spec
     if not spec.targets:
-        yield Check("ocloc", "ok", "not needed without AOT targets")
-        return
+        return Check("ocloc", "ok", "not needed without AOT targets")
     if spec.windows:
-        yield Check("ocloc", "ok", "comes with the toolchain")
-        return
-    ocloc = machine.which("ocloc")
+        return Check("ocloc", "ok", "comes with the toolchain")
+    fetched = FetchedOcloc.for_build(build)
+    if fetched:
+        packages = fetched.in_cache()
+        if packages is None:
+            return not_yet("ocloc", f"not fetched yet; the build takes it from Debian's {fetched.recipe.suite}", "env")
+        return _targets_check(spec, Machine(), fetched.program(packages))
+    ocloc = build.machine.which("ocloc")
     if ocloc is None:
-        if spec.stream:
-            yield Check(
-                "ocloc", "warn", "not installed yet; the build installs it", "xpubuild build --until system --yes"
-            )
-        else:
-            install = (
-                "xpubuild build --driver auto --no-pti --until system"
-                if spec.distro.streams
-                else "Install Intel's compute runtime"
-            )
-            fix = f"{install}; or build without AOT: xpubuild build --arch none"
-            yield Check("ocloc", "fail", f"not installed, and AOT for {','.join(spec.arch)} needs it", fix)
-        return
+        return _missing_ocloc(spec)
+    return _targets_check(spec, build.machine, ocloc)
+
+
+def _missing_ocloc(spec: BuildSpec) -> Check:
+    if spec.stream:
+        return not_yet("ocloc", "not installed yet; the build installs it", "system")
+    install = "Install Intel's compute runtime"
+    if spec.distro.streams:
+        install = "xpubuild build --driver auto --no-pti --until system"
+    fix = f"{install}; or build without AOT: xpubuild build --arch none"
+    return Check("ocloc", "fail", f"not installed, and AOT for {spec.arch_list} needs it", fix)
+
+
+def _targets_check(spec: BuildSpec, machine: Machine, ocloc: Path) -> Check:
     known = known_targets(machine, ocloc, machine.environment())
+    unknown = [target.name for target in spec.targets if known.isdisjoint([target.name, *target.aliases])]
+    if not unknown:
+        return Check("ocloc", "ok", f"{ocloc} knows {', '.join(spec.arch)}")
     # Only a warning: ocloc takes some names that its help leaves out, and `probe` will know for sure.
-    unknown = [target.name for target in spec.targets if not known & {target.name, *target.aliases}]
-    detail = f"{ocloc} does not list {', '.join(unknown)}" if unknown else f"{ocloc} knows {', '.join(spec.arch)}"
-    yield verdict(
-        "ocloc", not unknown, detail, "Install a newer driver, or choose others: xpubuild build --arch pvc", "warn"
-    )
+    fix = "Install a newer driver, or choose others: xpubuild build --arch pvc"
+    return Check("ocloc", "warn", f"{ocloc} does not list {', '.join(unknown)}", fix)
 
 
-def loader_checks(spec: BuildSpec, machine: Machine) -> Iterator[Check]:
+def loader_checks(toolchain: Toolchain, machine: Machine) -> Iterator[Check]:
     """An old Level Zero loader makes torch see no GPU, and says nothing of why."""
-    assert spec.toolchain is not None
-    root = spec.toolchain.root
-    adapters = [
-        path
-        for folder in ("lib", f"{spec.toolchain.recipe.marker}/lib")
-        for path in root.glob(f"{folder}/lib*_level_zero.so*")
-    ]
-    if adapters and facts.has_driver():
-        env = {**machine.environment(), "LD_LIBRARY_PATH": str(adapters[0].parent), "LC_ALL": "C"}
-        missing = re.findall(
-            r"undefined symbol: (ze[A-Z]\w+)", machine.capture(["ldd", "-r", str(adapters[0])], env).everything
-        )
-        detail = f"the loader lacks {missing[0]}" if missing else "the loader has all that SYCL needs"
-        yield verdict("level-zero", not missing, detail, "Upgrade the package libze1 or level-zero.", "warn")
+    pattern = "lib/lib*_level_zero.so*"
+    adapters = [*toolchain.root.glob(pattern), *toolchain.root.glob(f"{toolchain.recipe.marker}/{pattern}")]
+    if not adapters or not facts.has_driver():
+        return
+    env = {**machine.environment(), "LD_LIBRARY_PATH": str(adapters[0].parent), "LC_ALL": "C"}
+    listing = machine.capture(["ldd", "-r", str(adapters[0])], env).everything
+    missing = re.findall(r"undefined symbol: (ze[A-Z]\w+)", listing)
+    detail = f"the loader lacks {missing[0]}" if missing else "the loader has all that SYCL needs"
+    yield verdict("level-zero", not missing, detail, "Upgrade the package libze1 or level-zero.", "warn")

@@ -1,15 +1,12 @@
-"""The system, helper programs, memory, disk and paths."""
+"""The system, helper programs, paths and the user's shell."""
 
-import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from xpubuild.doctor.check import Check, verdict
-from xpubuild.files import GIGABYTE
-from xpubuild.host import facts, resources
-from xpubuild.host.inherited import find_micromamba, find_program
+from xpubuild.doctor.check import Check, presence, verdict
+from xpubuild.host import facts
+from xpubuild.host.inherited import find_program
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.facts import HostFacts
@@ -22,27 +19,38 @@ _SAFE_IN_PATH = re.compile(r"[\w .+@~/-]")
 
 def install_command(host: HostFacts, packages: str) -> str:
     recipe = recipes.distro_for(host.identity, host.wsl)
-    return f"{_INSTALL.get(recipe.manager if recipe else '', 'Install')} {packages}"
+    if recipe is None or not recipe.manager:
+        return f"Install {packages}"
+    return f"{_INSTALL[recipe.manager]} {packages}"
 
 
 def os_check(spec: BuildSpec, host: HostFacts) -> Check:
     distro = spec.distro
     if spec.sandboxed:
-        linux = not host.identity.startswith(("windows", "darwin"))
-        return verdict(
-            "os", linux, f"{distro.title} in a sandbox on {host.identity}", "The sandbox needs Linux, or WSL2."
-        )
+        is_linux = not host.identity.startswith(("windows", "darwin"))
+        detail = f"{distro.title} in a sandbox on {host.identity}"
+        return verdict("os", is_linux, detail, "The sandbox needs Linux, or WSL2.")
     if not spec.host_fits:
-        own = recipes.distro_for(host.identity, host.wsl)
-        sandbox = "--sandbox" if distro.sandbox else "--sandbox --sandbox-root FILE"
-        fix = "Build on that system" if spec.windows else f"Add {sandbox} to build in a root of that distro"
-        fix += f", or use --distro {own.name}." if own else "."
-        return Check("os", "fail", f"the recipe is for {distro.title}, and this host is {host.identity}", fix)
-    listed = not distro.listed_versions or host.identity.partition(" ")[2] in distro.listed_versions
-    detail = (
-        host.identity if listed else f"{host.identity}; Intel's driver repository is for {distro.listed_versions[0]}"
-    )
-    return verdict("os", listed, detail, "Keep a driver of your own: xpubuild build --driver none", "warn")
+        detail = f"the recipe is for {distro.title}, and this host is {host.identity}"
+        return Check("os", "fail", detail, _fix_for_another_system(spec, host))
+    version = host.identity.partition(" ")[2]
+    if distro.listed_versions and version not in distro.listed_versions:
+        detail = f"{host.identity}; Intel's driver repository is for {distro.listed_versions[0]}"
+        return Check("os", "warn", detail, "Keep a driver of your own: xpubuild build --driver none")
+    return Check("os", "ok", host.identity)
+
+
+def _fix_for_another_system(spec: BuildSpec, host: HostFacts) -> str:
+    if spec.windows:
+        fix = "Build on that system"
+    elif spec.distro.sandbox:
+        fix = "Add --sandbox to build in a root of that distro"
+    else:
+        fix = "Add --sandbox --sandbox-root FILE to build in a root of that distro"
+    own = recipes.distro_for(host.identity, host.wsl)
+    if own is None:
+        return f"{fix}."
+    return f"{fix}, or use --distro {own.name}."
 
 
 def kernel_check(spec: BuildSpec) -> Check:
@@ -53,116 +61,70 @@ def kernel_check(spec: BuildSpec) -> Check:
 
 def helper_checks(spec: BuildSpec, host: HostFacts) -> Iterator[Check]:
     """Programs that the build cannot install for itself."""
-    needed = {}
+    makes_a_root = spec.sandboxed and not spec.options.sandbox_root and not spec.layout.root.is_dir()
     if spec.sandboxed:
-        needed["bwrap"] = install_command(host, "bubblewrap")
-        if not spec.options.sandbox_root and not spec.layout.root.is_dir():
-            needed["mmdebstrap"] = install_command(host, "mmdebstrap uidmap")
-    if spec.sandboxed or not spec.distro.manager:
-        needed["git"] = "winget install Git.Git" if spec.windows else install_command(host, "git")
-    for name, fix in needed.items():
-        found = find_program(name)
-        yield verdict(name, bool(found), str(found or "not installed"), fix)
-    if "mmdebstrap" in needed and (bootstrap := spec.distro.sandbox):
-        keyring = Path(bootstrap.keyring)
-        yield verdict(
-            "keyring",
-            keyring.exists(),
-            f"{keyring} is {'there' if keyring.exists() else 'missing'}",
-            install_command(host, keyring.stem),
-        )
-    if spec.toolchain and spec.toolchain.method == "conda" and not spec.toolchain.proof.exists():
-        fix = "Put micromamba on PATH (see mamba.readthedocs.io), or use --toolchain installer."
-        yield verdict("micromamba", bool(find_micromamba()), str(find_micromamba() or "not installed"), fix)
+        yield _program_check("bwrap", install_command(host, "bubblewrap"))
+    if makes_a_root:
+        yield _program_check("mmdebstrap", install_command(host, "mmdebstrap uidmap"))
+    if spec.windows:
+        yield _program_check("git", "winget install Git.Git")
+    elif spec.sandboxed or not spec.distro.manager:
+        yield _program_check("git", install_command(host, "git"))
+    if makes_a_root and spec.distro.sandbox:
+        keyring = Path(spec.distro.sandbox.keyring)
+        yield presence("keyring", keyring, keyring.exists(), install_command(host, keyring.stem))
 
 
-def resource_checks(spec: BuildSpec, host: HostFacts, jobs: int) -> Iterator[Check]:
-    release, workdir = spec.release, spec.layout.workdir
-    memory = resources.usable_memory() / GIGABYTE
-    detail = f"{memory:.1f} GB free for {jobs} job{'s' * (jobs > 1)} of up to {release.gigabytes_per_job:g} GB"
-    yield verdict(
-        "memory", memory >= jobs * release.gigabytes_per_job, detail, "Add memory or swap, or lower --jobs.", "warn"
-    )
-    if host.wsl:
-        starved = memory < resources.usable_cores() * release.gigabytes_per_job
-        fix = r"Raise memory= under [wsl2] in %UserProfile%\.wslconfig, then run `wsl --shutdown`."
-        yield verdict(
-            "wsl-memory",
-            not starved,
-            f"WSL2 has {memory:.1f} GB free for {resources.usable_cores()} cores",
-            fix,
-            "warn",
-        )
-        on_windows_drive = re.match(r"/mnt/[a-z](/|$)", workdir.as_posix())
-        detail = f"{workdir} is on " + (
-            "a Windows drive, which is many times slower" if on_windows_drive else "Linux's own disk"
-        )
-        yield verdict("wsl-workdir", not on_windows_drive, detail, "xpubuild build --workdir ~/work", "warn")
-    # A build under way has taken its share already.
-    need = release.disk_gigabytes * (0.1 if spec.layout.build.is_dir() else 1)
-    temporary = Path(os.environ.get("TMPDIR") or os.environ.get("TEMP") or tempfile.gettempdir())
-    for name, folder, wanted, fix in (
-        ("disk", workdir, need, "Free some space, or use another --workdir."),
-        (
-            "temporary-disk",
-            temporary,
-            release.disk_gigabytes / 10,
-            "Free some space, or point TMPDIR at a larger disk.",
-        ),
-    ):
-        free = resources.free_disk(folder) / GIGABYTE
-        detail = f"{free:.1f} GB free in {folder}; about {wanted:.3g} GB is needed"
-        yield verdict(name, free >= wanted, detail, fix, "fail" if free < wanted / 4 else "warn")
-    for flag, folder in (("--workdir", workdir), ("--cache-dir", spec.layout.cache)):
-        if not os.access(resources.nearest_existing(folder), os.W_OK):
-            yield Check("permissions", "fail", f"you cannot write to {folder}", f"Choose another {flag}.")
-    if len(spec.targets) > 4 and spec.options.profile == "debug":
-        yield Check(
-            "link-limits",
-            "warn",
-            "so many targets in a debug build can pass the linker's 2 GB limit",
-            "xpubuild build --arch pvc",
-        )
+def _program_check(name: str, fix: str) -> Check:
+    found = find_program(name)
+    return verdict(name, bool(found), str(found or "not installed"), fix)
 
 
 def path_check(spec: BuildSpec) -> Check:
     layout, limit = spec.layout, spec.distro.longest_source_path
+    paths = [layout.workdir, layout.source]
+    if not spec.windows:
+        paths.append(layout.cache)
+    for path in paths:
+        unsafe = _unsafe_characters(path, spec.windows)
+        if unsafe:
+            detail = f"{path} holds `{unsafe[0]}`, which PyTorch's build scripts cannot pass on"
+            return Check("path", "fail", detail, "Choose a --workdir and --cache-dir without it.")
     source = layout.text(layout.source)
-    for path in (layout.workdir, layout.source, *([] if spec.windows else [layout.cache])):
-        text = re.sub(r"^[A-Za-z]:|\\", "", str(path)) if spec.windows else str(path)
-        if unsafe := _SAFE_IN_PATH.sub("", text) or (re.sub(r"[ -~]", "", text) if spec.windows else ""):
-            fix = "Choose a --workdir and --cache-dir without it."
-            return Check(
-                "path", "fail", f"{path} holds `{unsafe[0]}`, which PyTorch's build scripts cannot pass on", fix
-            )
     if limit and len(source) > limit:
         detail = f"{source} has {len(source)} characters; with more than {limit}, CMake reruns without end"
         return Check("path", "fail", detail, f"xpubuild build --workdir {spec.distro.workdir}")
-    spaced = " " in source and not spec.release.overlay
-    detail = source + (" holds a space, which torch-xpu-ops does not always quote" if spaced else "")
-    return verdict("path", not spaced, detail, "Choose a --workdir without one.", "warn")
+    if " " in source and not spec.release.overlay:
+        detail = f"{source} holds a space, which torch-xpu-ops does not always quote"
+        return Check("path", "warn", detail, "Choose a --workdir without one.")
+    return Check("path", "ok", source)
+
+
+def _unsafe_characters(path: Path, windows: bool) -> str:
+    if not windows:
+        return _SAFE_IN_PATH.sub("", str(path))
+    without_separators = re.sub(r"^[A-Za-z]:|\\", "", str(path))
+    beyond_ascii = re.sub(r"[ -~]", "", without_separators)
+    return _SAFE_IN_PATH.sub("", without_separators) + beyond_ascii
 
 
 def shell_checks(spec: BuildSpec, environ: Mapping[str, str]) -> Iterator[Check]:
-    oneapi = environ.get("ONEAPI_ROOT") or environ.get("CMPLR_ROOT") or environ.get("SETVARS_COMPLETED")
-    detail = (
-        "oneAPI is sourced in this shell: the build ignores it, but it can break `import torch`"
-        if oneapi
-        else "none is sourced"
-    )
-    yield verdict(
-        "oneapi",
-        not oneapi,
-        detail,
-        f"Use the wheel from a new shell, with only the script in {spec.layout.env}.",
-        "warn",
-    )
-    conda = environ.get("CONDA_PREFIX")
-    detail = (
-        f"{conda} is active: the build ignores it, but its libstdc++ can hide the GPU" if conda else "none is active"
-    )
-    yield verdict("conda", not conda, detail, "conda deactivate", "warn")
-    if spec.toolchain and spec.toolchain.scripts and (series := spec.toolchain.recipe.clashing_mkl):
-        for folder in sorted(Path(spec.distro.prefix).glob(f"mkl/{series}*"))[:1]:
-            detail = f"{folder} clashes with {spec.toolchain.name}; the build keeps it out"
+    if any(environ.get(name) for name in ("ONEAPI_ROOT", "CMPLR_ROOT", "SETVARS_COMPLETED")):
+        detail = "oneAPI is sourced in this shell: the build ignores it, but it can break `import torch`"
+        fix = f"Use the wheel from a new shell, with only the script in {spec.layout.env}."
+        yield Check("oneapi", "warn", detail, fix)
+    else:
+        yield Check("oneapi", "ok", "none is sourced")
+
+    if environ.get("CONDA_PREFIX"):
+        detail = f"{environ['CONDA_PREFIX']} is active: the build ignores it, but its libstdc++ can hide the GPU"
+        yield Check("conda", "warn", detail, "conda deactivate")
+    else:
+        yield Check("conda", "ok", "none is active")
+
+    toolchain = spec.toolchain
+    if toolchain and toolchain.scripts and toolchain.recipe.clashing_mkl:
+        clashing = sorted(Path(spec.distro.prefix).glob(f"mkl/{toolchain.recipe.clashing_mkl}*"))
+        if clashing:
+            detail = f"{clashing[0]} clashes with {toolchain.name}; the build keeps it out"
             yield Check("onemkl", "warn", detail, "Do not source oneAPI's setvars script where you use the wheel.")

@@ -1,7 +1,6 @@
 """What each stage last did: its inputs by name, and the outputs that prove it."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,37 +36,40 @@ class Checkpoint(msgspec.Struct, kw_only=True):
 
 
 def fingerprint(path: Path, proof: Proof) -> str | None:
+    """None if the file is missing."""
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return {"exists": "", "size": f"{status.st_size}", "unchanged": f"{status.st_size} {status.st_mtime_ns}"}[proof]
+    if proof == "exists":
+        return ""
+    if proof == "size":
+        return f"{status.st_size}"
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 class Checkpoints:
     """Paths inside the workdir are stored relative to it, so that it can move."""
 
-    def __init__(self, workdir: Path, shapes: Mapping[str, type] | None = None) -> None:
-        """`shapes` gives the type of each finished stage's result."""
-        self.workdir, self._shapes = workdir, shapes or {}
+    def __init__(self, workdir: Path) -> None:
+        self.workdir = workdir
 
     def _file(self, stage: str) -> Path:
         return self.workdir / "state" / f"{stage}.json"
 
-    def read(self, stage: str) -> Checkpoint | None:
-        if not self._file(stage).is_file():
+    def exists(self, stage: str) -> bool:
+        return self._file(stage).is_file()
+
+    def read(self, stage: str, result_type: type = dict) -> Checkpoint | None:
+        """A finished stage whose result is not of `result_type` counts as damaged."""
+        if not self.exists(stage):
             return None
         checkpoint = read_stored(self._file(stage), Checkpoint, FORMAT)
-        try:
-            if checkpoint and checkpoint.state == "done":
-                msgspec.convert(checkpoint.result, self._shapes.get(stage, dict))
-        except msgspec.ValidationError:
-            checkpoint = None
-        return checkpoint or Checkpoint(state="damaged")
-
-    def result(self, stage: str) -> dict[str, Any]:
-        checkpoint = self.read(stage)
-        return checkpoint.result if checkpoint and checkpoint.state == "done" else {}
+        if checkpoint is None:
+            return Checkpoint(state="damaged")
+        if checkpoint.state == "done" and not _is_of_type(checkpoint.result, result_type):
+            return Checkpoint(state="damaged")
+        return checkpoint
 
     def write(self, stage: str, checkpoint: Checkpoint) -> None:
         write_stored(self._file(stage), checkpoint)
@@ -76,18 +78,31 @@ class Checkpoints:
         remove(self._file(stage))
 
     def stored(self, path: Path) -> str:
-        return (path.relative_to(self.workdir) if path.is_relative_to(self.workdir) else path).as_posix()
+        if path.is_relative_to(self.workdir):
+            return path.relative_to(self.workdir).as_posix()
+        return path.as_posix()
 
     def spoiled_outputs(self, checkpoint: Checkpoint) -> dict[str, Literal["is missing", "changed"]]:
-        found = {name: fingerprint(self.workdir / name, output.proof) for name, output in checkpoint.outputs.items()}
-        return {
-            name: "is missing" if now is None else "changed"
-            for name, now in found.items()
-            if now != checkpoint.outputs[name].fingerprint
-        }
+        spoiled: dict[str, Literal["is missing", "changed"]] = {}
+        for name, output in checkpoint.outputs.items():
+            found = fingerprint(self.workdir / name, output.proof)
+            if found is None:
+                spoiled[name] = "is missing"
+            elif found != output.fingerprint:
+                spoiled[name] = "changed"
+        return spoiled
 
     def new_log(self, stage: str) -> Path:
         folder = self.workdir / "logs"
         folder.mkdir(parents=True, exist_ok=True)
-        attempts = (path.stem.rpartition("-")[2] for path in folder.glob(f"{stage}-*.log"))
-        return folder / f"{stage}-{max(map(int, filter(str.isdigit, attempts)), default=0) + 1}.log"
+        endings = [path.stem.rpartition("-")[2] for path in folder.glob(f"{stage}-*.log")]
+        last_attempt = max((int(ending) for ending in endings if ending.isdigit()), default=0)
+        return folder / f"{stage}-{last_attempt + 1}.log"
+
+
+def _is_of_type(result: dict[str, Any], result_type: type) -> bool:
+    try:
+        msgspec.convert(result, result_type)
+    except msgspec.ValidationError:
+        return False
+    return True

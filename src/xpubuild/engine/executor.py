@@ -2,17 +2,25 @@
 
 import contextlib
 import os
+import queue
+import threading
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, State
+from xpubuild.engine.events import Listener
 from xpubuild.engine.planner import Decision
-from xpubuild.engine.stage import Attempt, Listener, run_step
-from xpubuild.errors import Interrupted, XpubuildError, from_os_error
+from xpubuild.engine.stage import Attempt, run_step
+from xpubuild.errors import Interrupted, XpubuildError
+from xpubuild.failures import as_failure
 from xpubuild.files import tail_of
 from xpubuild.host import cancel, leftovers
+
+# Never a wait without an end: signal handlers must get to run on Windows too.
+_TICK_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,8 @@ class Outcome:
     seconds: float
     log: Path | None
     error: XpubuildError | Interrupted | None = None
+    # Where in the log our own report of the error begins, in bytes.
+    error_position: int = 0
 
 
 def execute(
@@ -30,29 +40,42 @@ def execute(
     on_done: Callable[[str], object] = lambda _: None,
 ) -> dict[str, Outcome]:
     """After a failure, stages that are under way finish, and no other starts."""
-    from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-
-    waiting = [decision for decision in decisions if decision.runs]
-    unfinished = [decision.stage.name for decision in waiting]
-    running: dict[Future[Outcome], str] = {}
+    unfinished = [_StageRun(decision, checkpoints, listener) for decision in decisions if decision.runs]
+    finished: queue.SimpleQueue[_StageRun] = queue.SimpleQueue()
     outcomes: dict[str, Outcome] = {}
-    with ThreadPoolExecutor() as pool:
+    try:
         while True:
-            may_start = not cancel.requested() and not any(outcome.error for outcome in outcomes.values())
-            for decision in list(waiting) if may_start else ():
-                earlier = unfinished[: unfinished.index(decision.stage.name)]
-                if all(name in decision.stage.overlaps for name in earlier):
-                    waiting.remove(decision)
-                    running[pool.submit(_run, decision, checkpoints, listener)] = decision.stage.name
-            if not running:
+            has_failed = any(outcome.error for outcome in outcomes.values())
+            if not has_failed and not cancel.requested():
+                _start_what_can(unfinished, finished)
+            if not any(run.thread for run in unfinished):
                 return outcomes
-            # With a time-out, so that signal handlers get to run on Windows too.
-            for future in wait(running, timeout=0.25, return_when=FIRST_COMPLETED).done:
-                name = running.pop(future)
-                outcomes[name] = future.result()
-                unfinished.remove(name)
-                if outcomes[name].state == "done":
-                    on_done(name)
+            run = _next_to_end(unfinished, finished)
+            unfinished.remove(run)
+            outcomes[run.stage.name] = run.outcome
+            listener.ended(run.stage.name, run.outcome.state, run.outcome.seconds)
+            if run.outcome.state == "done":
+                on_done(run.stage.name)
+    finally:
+        for run in unfinished:
+            if run.thread:
+                run.thread.join()
+
+
+def _start_what_can(unfinished: list["_StageRun"], finished: "queue.SimpleQueue[_StageRun]") -> None:
+    for place, run in enumerate(unfinished):
+        may_overlap = all(earlier.stage.name in run.stage.overlaps for earlier in unfinished[:place])
+        if may_overlap and not run.thread:
+            run.start(finished.put)
+
+
+def _next_to_end(unfinished: list["_StageRun"], finished: "queue.SimpleQueue[_StageRun]") -> "_StageRun":
+    while True:
+        try:
+            return finished.get(timeout=_TICK_SECONDS)
+        except queue.Empty:
+            for run in unfinished:
+                run.show_activity()
 
 
 def execute_or_raise(decisions: Sequence[Decision], checkpoints: Checkpoints, listener: Listener) -> None:
@@ -61,48 +84,99 @@ def execute_or_raise(decisions: Sequence[Decision], checkpoints: Checkpoints, li
         outcomes = execute(decisions, checkpoints, listener)
         cancel.check()
     for name, outcome in outcomes.items():
-        if outcome.error:
-            if outcome.log:
-                # The last line is the error itself.
-                listener.noted(name, "\n".join(tail_of(outcome.log, 8000).splitlines()[-15:-1]))
-            raise outcome.error
+        if outcome.error is None:
+            continue
+        if outcome.log:
+            # The last line is the error itself.
+            last_lines = tail_of(outcome.log, 8000).splitlines()[-15:-1]
+            listener.noted(name, "\n".join(last_lines))
+        raise outcome.error
 
 
-def _run(decision: Decision, checkpoints: Checkpoints, listener: Listener) -> Outcome:
-    stage, started = decision.stage, time.monotonic()
-    checkpoint = Checkpoint(state="running", run=os.urandom(8).hex(), inputs=decision.inputs, started=time.time())
-    error: XpubuildError | Interrupted | None = None
-    log_path = None
-    listener.started(stage.name, decision.reason)
-    try:
-        checkpoint.built_on = {name: found.run for name in stage.needs if (found := checkpoints.read(name))}
-        log_path = checkpoints.new_log(stage.name)
-        checkpoint.log = checkpoints.stored(log_path)
-        with log_path.open("ab", buffering=0) as log:
-            attempt = Attempt(stage.name, checkpoint, checkpoints, log, listener)
+class _StageRun:
+    """One stage, in a thread of its own."""
+
+    def __init__(self, decision: Decision, checkpoints: Checkpoints, listener: Listener) -> None:
+        self.stage = decision.stage
+        self.thread: threading.Thread | None = None
+        self.outcome = Outcome("running", 0, None)
+        self._reason = decision.reason
+        self._checkpoints = checkpoints
+        self._listener = listener
+        self._checkpoint = Checkpoint(state="running", run=os.urandom(8).hex(), inputs=decision.inputs)
+        self._attempt: Attempt | None = None
+        self._started = 0.0
+        self._error_position = 0
+
+    def start(self, when_ended: Callable[["_StageRun"], None]) -> None:
+        def run() -> None:
             try:
-                attempt.write(f"# {stage.name}: {decision.reason}")
-                # Before the old checkpoint goes, since steps may depend on it.
-                steps = stage.steps()
-                checkpoints.write(stage.name, checkpoint)
-                for step in steps:
-                    cancel.check()
-                    run_step(step, attempt)
-            except (XpubuildError, OSError) as failure:
-                attempt.write(f"error: {failure}")
+                self.outcome = self._run()
+            finally:
+                when_ended(self)
+
+        self._listener.started(self.stage.name, self._reason)
+        self.thread = threading.Thread(target=run)
+        self.thread.start()
+
+    def show_activity(self) -> None:
+        if self._attempt:
+            self._listener.working(self.stage.name, self._attempt.activity())
+
+    def _run(self) -> Outcome:
+        self._started = time.monotonic()
+        self._checkpoint.started = time.time()
+        try:
+            self._run_with_log()
+            self._save("done")
+        except Interrupted as interruption:
+            return self._unfinished("interrupted", interruption)
+        except Exception as error:
+            return self._unfinished("failed", as_failure(error))
+        return self._ended()
+
+    def _run_with_log(self) -> None:
+        name = self.stage.name
+        for needed in self.stage.needs:
+            if earlier := self._checkpoints.read(needed):
+                self._checkpoint.built_on[needed] = earlier.run
+        log_path = self._checkpoints.new_log(name)
+        self._checkpoint.log = self._checkpoints.stored(log_path)
+        with log_path.open("ab", buffering=0) as log:
+            attempt = self._attempt = Attempt(name, self._checkpoint, self._checkpoints, log, self._listener)
+            try:
+                self._run_steps(attempt)
+            except Exception as error:
+                self._error_position = attempt.log_position()
+                if not isinstance(error, XpubuildError | OSError):
+                    attempt.write(traceback.format_exc())
+                attempt.write(f"error: {error}")
                 raise
-        checkpoint.state, checkpoint.seconds = "done", time.monotonic() - started
-        checkpoints.write(stage.name, checkpoint)
-    except Interrupted as interruption:
-        checkpoint.state, error = "interrupted", interruption
-    except XpubuildError as failure:
-        checkpoint.state, error = "failed", failure
-    except OSError as failure:
-        checkpoint.state, error = "failed", from_os_error(failure)
-    checkpoint.seconds = time.monotonic() - started
-    if error:
+
+    def _run_steps(self, attempt: Attempt) -> None:
+        attempt.write(f"# {self.stage.name}: {self._reason}")
+        self.stage.begin()
+        # Before the old checkpoint goes, since steps may depend on it.
+        steps = self.stage.steps()
+        self._save("running")
+        for number, step in enumerate(steps, 1):
+            cancel.check()
+            attempt.begin_step(number, steps)
+            run_step(step, attempt)
+
+    def _save(self, state: State) -> None:
+        self._checkpoint.state = state
+        self._checkpoint.seconds = time.monotonic() - self._started
+        self._checkpoints.write(self.stage.name, self._checkpoint)
+
+    def _unfinished(self, state: State, error: XpubuildError | Interrupted) -> Outcome:
         # On a full disk the checkpoint stays "running", which also means: run again.
         with contextlib.suppress(OSError):
-            checkpoints.write(stage.name, checkpoint)
-    listener.ended(stage.name, checkpoint.state, checkpoint.seconds)
-    return Outcome(checkpoint.state, checkpoint.seconds, log_path, error)
+            self._save(state)
+        return self._ended(error)
+
+    def _ended(self, error: XpubuildError | Interrupted | None = None) -> Outcome:
+        log = None
+        if self._attempt:
+            log = self._attempt.log_path
+        return Outcome(self._checkpoint.state, self._checkpoint.seconds, log, error, self._error_position)

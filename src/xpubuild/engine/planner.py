@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints
 from xpubuild.engine.stage import Stage
 
-_UNFINISHED = {
-    "running": "it was interrupted",
-    "interrupted": "it was interrupted",
-    "failed": "it failed last time",
-    "damaged": "its checkpoint is damaged",
-}
+_LONGEST_VALUE = 70
+_MOST_REASONS = 3
+_UNFINISHED = {"running": "it was interrupted", "interrupted": "it was interrupted", "failed": "it failed last time"}
+
+
+class Change(NamedTuple):
+    name: str
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        return f"{self.name} changed from {_shown(self.old)} to {_shown(self.new)}"
 
 
 @dataclass(frozen=True)
@@ -23,46 +30,57 @@ class Decision:
 
 
 def plan(stages: Sequence[Stage], checkpoints: Checkpoints, redo: str = "") -> list[Decision]:
-    decisions: list[Decision] = []
-    runs: dict[str, str | None] = {}  # None for a stage that is about to run
+    decisions = []
+    kept_runs: dict[str, str] = {}  # of the stages that are up to date
     for stage in stages:
-        checkpoint, inputs = checkpoints.read(stage.name), stage.inputs()
+        checkpoint = checkpoints.read(stage.name, stage.result_type)
+        inputs = stage.inputs()
         if checkpoint is None:
-            reason = "it has not run yet"
-        elif stage.name == redo:
+            decisions.append(Decision(stage, True, "it has not run yet", inputs))
+            continue
+        if stage.name == redo:
             reason = "--redo asks for it"
         else:
-            reason = _why(checkpoint, inputs, {name: runs[name] for name in stage.needs}, checkpoints)
-        runs[stage.name] = checkpoint.run if checkpoint and not reason else None
+            reason = _own_reason(checkpoint, inputs, checkpoints) or _earlier_stages(stage, checkpoint, kept_runs)
+        if not reason:
+            kept_runs[stage.name] = checkpoint.run
         decisions.append(Decision(stage, bool(reason), reason or "it is up to date", inputs))
     return decisions
 
 
-def _why(checkpoint: Checkpoint, inputs: dict[str, str], needed: dict[str, str | None], store: Checkpoints) -> str:
-    if checkpoint.state != "damaged" and (changes := changes_between(checkpoint.inputs, inputs)):
-        return _some_of(changes)
+def _own_reason(checkpoint: Checkpoint, inputs: dict[str, str], checkpoints: Checkpoints) -> str:
+    if checkpoint.state == "damaged":
+        return "its checkpoint is damaged"
+    changes = changes_between(checkpoint.inputs, inputs)
+    if changes:
+        return _some_of([str(change) for change in changes])
     if checkpoint.state != "done":
         return _UNFINISHED[checkpoint.state]
-    if spoiled := store.spoiled_outputs(checkpoint):
-        return _some_of([f"{name} {problem}" for name, problem in spoiled.items()])
-    if running := [name for name, run in needed.items() if run is None]:
-        return f"it builds on {' and '.join(running)}"
-    return "; ".join(f"{name} ran since" for name, run in needed.items() if checkpoint.built_on.get(name) != run)
+    spoiled = checkpoints.spoiled_outputs(checkpoint)
+    return _some_of([f"{name} {problem}" for name, problem in spoiled.items()])
 
 
-def changes_between(old: dict[str, str], new: dict[str, str]) -> list[str]:
+def _earlier_stages(stage: Stage, checkpoint: Checkpoint, kept_runs: dict[str, str]) -> str:
+    about_to_run = [name for name in stage.needs if name not in kept_runs]
+    if about_to_run:
+        return f"it builds on {' and '.join(about_to_run)}"
+    ran_since = [name for name in stage.needs if checkpoint.built_on.get(name) != kept_runs[name]]
+    return "; ".join(f"{name} ran since" for name in ran_since)
+
+
+def changes_between(old: dict[str, str], new: dict[str, str]) -> list[Change]:
     """An absent input equals an empty one, so a later xpubuild can add inputs without a rebuild."""
-    pairs = {name: (old.get(name, ""), new.get(name, "")) for name in new | old}
-    return [
-        f"{name} changed from {_shown(before)} to {_shown(after)}"
-        for name, (before, after) in pairs.items()
-        if before != after
-    ]
+    pairs = [Change(name, old.get(name, ""), new.get(name, "")) for name in new | old]
+    return [pair for pair in pairs if pair.old != pair.new]
 
 
 def _shown(value: str) -> str:
-    return "nothing" if not value else value if len(value) <= 70 else f"...{value[-67:]}"
+    if len(value) > _LONGEST_VALUE:
+        return "..." + value[3 - _LONGEST_VALUE :]
+    return value or "nothing"
 
 
 def _some_of(reasons: list[str]) -> str:
-    return "; ".join(reasons[:3]) + (f"; and {len(reasons) - 3} more" if len(reasons) > 3 else "")
+    if len(reasons) > _MOST_REASONS:
+        reasons = [*reasons[:_MOST_REASONS], f"and {len(reasons) - _MOST_REASONS} more"]
+    return "; ".join(reasons)

@@ -10,6 +10,7 @@ import msgspec
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE, decode, read_user_bytes
 from xpubuild.formats.pins import Patch, Pin
+from xpubuild.host.archive import read_members
 from xpubuild.stored import decode_stored
 
 FORMAT = 1
@@ -42,6 +43,7 @@ class LockedToolchain(msgspec.Struct, frozen=True, kw_only=True):
     method: str
     packages: dict[str, Package] = {}
     checksums: dict[str, str] = {}
+    pti_packages: dict[str, Package] = {}
 
 
 class Compiler(msgspec.Struct, frozen=True):
@@ -54,14 +56,17 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
 
     format: int = FORMAT
     version: str
+    notices: list[str] = []  # for people who read it
     options: dict[str, Any]
     variables: dict[str, str] = {}
     source: LockedSource
     ops: LockedSource | None = None
     repositories: list[LockedRepository] = []
+    source_packages: dict[str, Package] = {}
     source_date_epoch: int | None = None
     patches: list[Patch] = []
     toolchain: LockedToolchain | None = None
+    ocloc_packages: dict[str, Package] = {}
     compilers: dict[str, Compiler] = {}
     host: str = ""
     driver: str = ""
@@ -89,8 +94,6 @@ def checksums(files: dict[str, bytes]) -> bytes:
 
 
 def _from_report(archive: Path) -> bytes:
-    from xpubuild.host.archive import read_members
-
     listed = read_members(archive, [CHECKSUMS]).get(CHECKSUMS, b"")
     files = read_members(archive, [NAME, *listed.decode(errors="replace").split()[1::2]])
     if NAME in files and checksums(files) != listed:

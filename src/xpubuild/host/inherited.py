@@ -15,7 +15,7 @@ _ALLOWED = (
     *("XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_CACHE_HOME", "XDG_DATA_HOME"),
     *PROXIES,
     *CERTIFICATES,
-    *("SSL_CERT_DIR", "SSH_AUTH_SOCK", "PIP_*", "MAMBA_ROOT_PREFIX", "CONDA_PKGS_DIRS", "CONDARC", "MAMBARC"),
+    *("SSL_CERT_DIR", "SSH_AUTH_SOCK", "PIP_*"),
     *("ZE_*", "ZES_*", "ONEAPI_DEVICE_SELECTOR"),
     *("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "OS", "PROCESSOR_*", "NUMBER_OF_PROCESSORS"),
     *("USERPROFILE", "USERNAME", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "ALLUSERSPROFILE"),
@@ -40,18 +40,18 @@ def clean_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str]
     return {**kept, "PATH": system_path(), "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
 
 
+def which(name: str, search: str) -> Path | None:
+    found = shutil.which(name, path=search)
+    if found is None:
+        return None
+    return Path(found)
+
+
 def find_program(name: str) -> Path | None:
     """A helper such as git or ccache, wherever the user has it, but not from an active conda or oneAPI."""
-    active = [prefix for variable in ("CONDA_PREFIX", "ONEAPI_ROOT") if (prefix := os.environ.get(variable))]
-    folders = [
-        folder
-        for folder in os.environ.get("PATH", "").split(os.pathsep)
-        if os.path.isabs(folder) and not any(Path(folder).is_relative_to(prefix) for prefix in active)
-    ]
-    found = shutil.which(name, path=os.pathsep.join([*folders, system_path()]))
-    return Path(found) if found else None
-
-
-def find_micromamba() -> Path | None:
-    found = shutil.which("micromamba") or shutil.which(os.environ.get("MAMBA_EXE", "micromamba"))
-    return Path(found) if found else find_program("micromamba")
+    folders = [folder for folder in os.environ.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
+    for variable in ("CONDA_PREFIX", "ONEAPI_ROOT"):
+        active_prefix = os.environ.get(variable)
+        if active_prefix:
+            folders = [folder for folder in folders if not Path(folder).is_relative_to(active_prefix)]
+    return which(name, os.pathsep.join([*folders, system_path()]))

@@ -1,7 +1,6 @@
 """Where a build's commands run: on this host, or in a root file system entered with bubblewrap."""
 
 import os
-import shutil
 import struct
 import sys
 import tempfile
@@ -9,11 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from xpubuild.host import inherited as environment
-from xpubuild.host import process
+from xpubuild.host import inherited, process
 from xpubuild.host.facts import is_root
 
 _HOST_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/pip.conf", "/sys", "/usr/lib/wsl")
+_MOST_LINKS = 40  # as in Linux
 _CERTIFICATES = "/run/host-certificates.pem"
 # The package manager must outlive a Ctrl-C that the terminal sends to sudo's whole group.
 _UNINTERRUPTED = ("sh", "-c", 'trap "" INT HUP; exec "$@"', "sh")
@@ -31,12 +30,11 @@ class Machine:
     def which(self, name: str, search: str | None = None) -> Path | None:
         """A program on `search`, or else wherever the user has it."""
         if search is None:
-            return environment.find_program(name)
-        found = shutil.which(name, path=search)
-        return Path(found) if found else None
+            return inherited.find_program(name)
+        return inherited.which(name, search)
 
     def environment(self) -> dict[str, str]:
-        return environment.clean_environment()
+        return inherited.clean_environment()
 
     def needs_sudo(self) -> bool:
         return sys.platform != "win32" and not is_root()
@@ -54,10 +52,11 @@ class Machine:
         privileged: bool = False,
         watch: Callable[[int], None] | None = None,
     ) -> int:
-        if privileged and self.needs_sudo():
-            return process.run(["sudo", *self._through_sudo(argv, env)], env, output, cwd=cwd, mode="foreground")
-        mode: process.Mode = "finish" if privileged else "group"
-        return process.run(self.enter(argv, cwd), env, output, cwd=cwd, mode=mode, watch=watch)
+        if not privileged:
+            return process.run(self.enter(argv, cwd), env, output, cwd=cwd, watch=watch)
+        if self.needs_sudo():
+            return process.run(self._through_sudo(argv, env), env, output, cwd=cwd, mode="foreground", watch=watch)
+        return process.run(self.enter(argv, cwd), env, output, cwd=cwd, mode="finish", watch=watch)
 
     def capture(
         self, argv: Sequence[str], env: Mapping[str, str] | None = None, cwd: Path | None = None
@@ -67,9 +66,12 @@ class Machine:
     @staticmethod
     def _through_sudo(argv: Sequence[str], env: Mapping[str, str]) -> list[str]:
         # sudo drops the environment. Passing on by name keeps a proxy's password out of `ps`.
-        wanted = (*environment.PROXIES, "DEBIAN_FRONTEND", "LC_ALL")
+        wanted = (*inherited.PROXIES, "DEBIAN_FRONTEND", "LC_ALL")
         names = [name for name in env if name.upper() in wanted]
-        return [*([f"--preserve-env={','.join(names)}"] if names else []), *_UNINTERRUPTED, *argv]
+        sudo = ["sudo"]
+        if names:
+            sudo.append(f"--preserve-env={','.join(names)}")
+        return [*sudo, *_UNINTERRUPTED, *argv]
 
 
 class Sandbox(Machine):
@@ -79,45 +81,55 @@ class Sandbox(Machine):
         self.root, self.home, self.shared, self.read_only = root, home, shared, read_only
 
     def path(self, path: Path) -> Path:
-        inside, parts, hops = Path("/"), list(path.parts[1:]), 0
-        while parts and hops < 40:
-            inside = Path(os.path.normpath(inside / parts.pop(0)))
-            if (outside := self._outside(inside)).is_symlink():
+        """Follows links as the sandbox sees them: an absolute one starts at its root."""
+        inside, remaining = Path("/"), list(path.parts[1:])
+        links_followed = 0
+        while remaining and links_followed < _MOST_LINKS:
+            inside = Path(os.path.normpath(inside / remaining.pop(0)))
+            outside = self._outside(inside)
+            if outside.is_symlink():
                 target = inside.parent / os.readlink(outside)
-                inside, parts, hops = Path("/"), [*target.parts[1:], *parts], hops + 1
+                inside, remaining = Path("/"), [*target.parts[1:], *remaining]
+                links_followed += 1
         return self._outside(inside)
 
     def _outside(self, inside: Path) -> Path:
-        bound = any(inside.is_relative_to(folder) for folder in (*self.shared, *self.read_only))
-        return inside if bound else self.root / inside.relative_to("/")
+        if any(inside.is_relative_to(folder) for folder in (*self.shared, *self.read_only)):
+            return inside
+        return self.root / inside.relative_to("/")
 
     def which(self, name: str, search: str | None = None) -> Path | None:
-        candidates = (Path(folder, name) for folder in (search or environment.LINUX_PATH).split(":") if folder)
-        return next((path for path in candidates if path.is_absolute() and self.path(path).is_file()), None)
+        for folder in (search or inherited.LINUX_PATH).split(":"):
+            program = Path(folder, name)
+            if program.is_absolute() and self.path(program).is_file():
+                return program
+        return None
 
     def environment(self) -> dict[str, str]:
         dropped = ("TMP", "TEMP", "XDG_", "LC_", "LANG", "SSL_CERT_DIR", "SSH_")
-        kept = {name: value for name, value in super().environment().items() if not name.startswith(dropped)}
-        trust = dict.fromkeys(environment.CERTIFICATES, _CERTIFICATES) if _host_certificates() else {}
-        return {**kept, **trust, "HOME": str(self.home), "LANG": "C.UTF-8"}
+        variables = {name: value for name, value in super().environment().items() if not name.startswith(dropped)}
+        if _host_certificates():
+            variables |= dict.fromkeys(inherited.CERTIFICATES, _CERTIFICATES)
+        return {**variables, "HOME": str(self.home), "LANG": "C.UTF-8"}
 
     def needs_sudo(self) -> bool:
         return False
 
     def enter(self, argv: Sequence[str], cwd: Path | None = None, *, options: Sequence[str] = ()) -> list[str]:
-        binds: list[tuple[str, object, object]] = [("--ro-bind-try", path, path) for path in _HOST_FILES]
-        binds += [("--dev-bind-try", path, path) for path in ("/dev/dri", "/dev/dxg")]
-        binds += [("--ro-bind-try", path, path) for path in self.read_only]
-        binds += [("--bind-try", path, path) for path in self.shared]
-        binds += [("--ro-bind-try", Path.home() / ".config/pip", self.home / ".config/pip")]
-        binds += [("--ro-bind", bundle, _CERTIFICATES)] if (bundle := _host_certificates()) else []
-        return [
-            str(environment.find_program("bwrap") or "bwrap"),
-            *("--bind", str(self.root), "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"),
-            *(str(word) for bind in binds for word in bind),
-            *options,
-            *("--chdir", str(cwd or "/"), "--", *argv),
-        ]
+        words: list[object] = [inherited.find_program("bwrap") or "bwrap"]
+        words += ["--bind", self.root, "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"]
+        for device in ("/dev/dri", "/dev/dxg"):
+            words += ["--dev-bind-try", device, device]
+        for path in (*_HOST_FILES, *self.read_only):
+            words += ["--ro-bind-try", path, path]
+        for path in self.shared:
+            words += ["--bind-try", path, path]
+        words += ["--ro-bind-try", Path.home() / ".config/pip", self.home / ".config/pip"]
+        certificates = _host_certificates()
+        if certificates:
+            words += ["--ro-bind", certificates, _CERTIFICATES]
+        words += [*options, "--chdir", cwd or "/", "--", *argv]
+        return [str(word) for word in words]
 
     def run(
         self,
@@ -135,14 +147,15 @@ class Sandbox(Machine):
             program.write(_pretend_to_own_everything())
             program.seek(0)
             as_root = ("--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL", "--seccomp", "0")
-            return process.run(self.enter(argv, cwd, options=as_root), env, output, stdin=program, mode="finish")
+            command = self.enter(argv, cwd, options=as_root)
+            return process.run(command, env, output, stdin=program, mode="finish", watch=watch)
 
 
 def _host_certificates() -> str | None:
     """The bundle that the host trusts, company certificates included."""
     import ssl
 
-    named = (os.environ.get(name) for name in environment.CERTIFICATES)
+    named = (os.environ.get(name) for name in inherited.CERTIFICATES)
     return next((path for path in named if path and os.path.isfile(path)), ssl.get_default_verify_paths().cafile)
 
 

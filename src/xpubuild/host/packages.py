@@ -11,7 +11,7 @@ from typing import Literal
 from xpubuild.errors import XpubuildError
 from xpubuild.files import sha256_of
 from xpubuild.host.machine import Machine
-from xpubuild.spec.model import Repository
+from xpubuild.spec.model import PackageRepository
 
 PLAIN_OUTPUT = {"LC_ALL": "C", "DEBIAN_FRONTEND": "noninteractive"}
 _RPM_LIST = ("rpm", "--query", "--all", "--queryformat", r"%{NAME} %{VERSION}-%{RELEASE} installed\n")
@@ -34,38 +34,40 @@ class Manager:
     fine: tuple[int, ...] = (0,)
 
     def installed(self, machine: Machine) -> set[str]:
-        return set(self.versions(machine))
+        return set(self._versions(machine))
 
-    def versions(self, machine: Machine, names: Collection[str] | None = None) -> dict[str, str]:
-        rows = re.findall(r"(?m)^(\S+) (\S+) installed$", machine.capture(self.listing).text)
-        return {name: version for name, version in sorted(rows) if names is None or name in names}
+    def _versions(self, machine: Machine) -> dict[str, str]:
+        return dict(sorted(re.findall(r"(?m)^(\S+) (\S+) installed$", machine.capture(self.listing).text)))
 
-    def described(self, machine: Machine, names: Collection[str]) -> dict[str, dict[str, str]]:
+    def described(self, machine: Machine, names: Collection[str]) -> dict[str, tuple[str, str]]:
         """Each installed one's version, and a SHA-256 that covers its files: the package itself is long gone."""
-        versions = self.versions(machine, names)
+        versions = {name: version for name, version in self._versions(machine).items() if name in names}
         if self.kind == "rpm":
-            rows = machine.capture(["rpm", "--query", "--all", "--queryformat", r"%{NAME} %{SHA256HEADER}\n"]).text
-            digests = dict(re.findall(r"(?m)^(\S+) ([0-9a-f]{64})$", rows))
+            digests = _rpm_digests(machine)
         else:
-            info = machine.path(Path("/var/lib/dpkg/info"))
-            lists = {
-                name: info / f"{name}{arch}.md5sums"
-                for name in versions
-                for arch in ("", ":amd64")
-                if (info / f"{name}{arch}.md5sums").exists()
-            }
-            digests = {name: sha256_of(path) for name, path in lists.items()}
-        return {name: {"version": version, "sha256": digests.get(name, "")} for name, version in versions.items()}
+            digests = {name: _dpkg_digest(machine, name) for name in versions}
+        return {name: (version, digests.get(name, "")) for name, version in versions.items()}
 
-    def repository_file(self, repository: Repository) -> PurePosixPath:
-        return PurePosixPath(self.repositories, repository.name + (".list" if self.kind == "apt" else ".repo"))
+    def progress(self, output: str) -> tuple[int, int]:
+        """How many of its operations a running installation has done, and of how many. (0, 0) if it has not said."""
+        if self.kind == "apt":
+            return _apt_progress(output)
+        # dnf ends a line with "3/45", and zypper begins one with "(3/45)".
+        counts = re.findall(r"(?m)(?:^\(|\s) *(\d+)/(\d+)(?:\)| *$)", output)
+        if not counts:
+            return 0, 0
+        return int(counts[-1][0]), int(counts[-1][1])
 
-    def key_file(self, repository: Repository) -> PurePosixPath:
+    def repository_file(self, repository: PackageRepository) -> PurePosixPath:
+        suffix = {"apt": ".list", "rpm": ".repo"}[self.kind]
+        return PurePosixPath(self.repositories, repository.name + suffix)
+
+    def key_file(self, repository: PackageRepository) -> PurePosixPath:
         if self.kind == "apt":
             return PurePosixPath(f"/usr/share/keyrings/{repository.key}.gpg")
         return PurePosixPath(f"/etc/pki/rpm-gpg/RPM-GPG-KEY-{repository.key}")
 
-    def refresh_only(self, repository: Repository, sections: Sequence[str]) -> tuple[str, ...]:
+    def refresh_only(self, repository: PackageRepository, sections: Sequence[str]) -> tuple[str, ...]:
         """Fails if this repository's signature is wrong, whatever state the others are in."""
         if self.kind == "apt":
             options = ("APT::Get::List-Cleanup=0", "APT::Update::Error-Mode=any")
@@ -75,17 +77,40 @@ class Manager:
         strict = "--setopt=*.skip_if_unavailable=False"
         return (*self.program, "makecache", "--assumeyes", "--refresh", strict, f"--repo={','.join(sections)}")
 
-    def has_candidate(self, simulation: str) -> bool:
-        unknown = (
-            "Unable to locate package|no installation candidate|No match "
-            "for argument|No provider of|not found in package"
-        )
-        return not re.search(unknown, simulation)
+    def has_candidate(self, name: str, simulation: str) -> bool:
+        """Whether a simulated installation of `name` lists it. apt takes a virtual name for its provider,
+        which would never count as installed."""
+        return bool(self.touched(simulation, {name}))
 
     def touched(self, simulation: str, names: set[str]) -> set[str]:
-        lines = re.findall(self.transaction, simulation)
-        words = {re.sub(r"(\.x86_64|\.noarch|:amd64)$", "", word) for line in lines for word in line.split()}
-        return words & names
+        words = " ".join(re.findall(self.transaction, simulation)).split()
+        return names & {re.sub(r"(\.x86_64|\.noarch|:amd64)$", "", word) for word in words}
+
+
+def _rpm_digests(machine: Machine) -> dict[str, str]:
+    rows = machine.capture(["rpm", "--query", "--all", "--queryformat", r"%{NAME} %{SHA256HEADER}\n"]).text
+    return dict(re.findall(r"(?m)^(\S+) ([0-9a-f]{64})$", rows))
+
+
+def _dpkg_digest(machine: Machine, name: str) -> str:
+    """Empty for a package that has no files of its own."""
+    for stem in (f"{name}:amd64", name):
+        checksums = machine.path(Path(f"/var/lib/dpkg/info/{stem}.md5sums"))
+        if checksums.exists() and checksums.stat().st_size:
+            return sha256_of(checksums)
+    return ""
+
+
+def _apt_progress(output: str) -> tuple[int, int]:
+    """Each package is fetched, unpacked and set up."""
+    counts = re.search(r"(\d+) upgraded, (\d+) newly installed", output)
+    if counts is None:
+        return 0, 0
+    packages = int(counts[1]) + int(counts[2])
+    fetched, unpacked, set_up = (output.count(f"\n{start}") for start in ("Get:", "Unpacking ", "Setting up "))
+    if unpacked:
+        fetched = packages  # Some may have been in apt's cache.
+    return min(fetched + unpacked + set_up, 3 * packages), 3 * packages
 
 
 MANAGERS = {
@@ -132,12 +157,12 @@ def only_from(source_list: PurePath) -> tuple[str, ...]:
     return f"Dir::Etc::sourcelist={source_list}", "Dir::Etc::sourceparts=-"
 
 
-def apt_source(repository: Repository, url: str, key: PurePosixPath) -> str:
+def apt_source(repository: PackageRepository, url: str, key: PurePosixPath) -> str:
     return f"deb [arch=amd64 signed-by={key}] {url} {repository.suite} {repository.component}\n"
 
 
 def rpm_source(
-    repository: Repository, published: str | None, key: PurePosixPath, mirror: Callable[[str], str]
+    repository: PackageRepository, published: str | None, key: PurePosixPath, mirror: Callable[[str], str]
 ) -> tuple[str, list[str]]:
     """A .repo file and its sections: Intel's own if there is one, but with the checked key and the mirrors."""
     parser = configparser.ConfigParser(interpolation=None)

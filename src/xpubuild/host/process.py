@@ -22,6 +22,8 @@ Mode = Literal["group", "finish", "foreground"]
 POLL_SECONDS = 0.25
 GRACE_SECONDS = 10
 NOT_FOUND = 127
+# Windows has none, which -1 stands for.
+_UMASK = -1 if sys.platform == "win32" else 0o022
 
 
 class Captured(NamedTuple):
@@ -52,31 +54,46 @@ def run(
     """`watch` is called with the process id now and then. A string is a Windows command line."""
     cancel.check()
     output.flush()
+    errors = errors or output
     if mode == "group":
         env = {**env, **leftovers.mark()}
+    try:
+        child = subprocess.Popen(
+            _with_full_program(argv, env),
+            cwd=cwd,
+            env=env,
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=output,
+            stderr=errors,
+            start_new_session=mode != "foreground",
+            creationflags=_creation_flags(mode),
+            umask=_UMASK,
+        )
+    except OSError as error:
+        errors.write(f"{error.filename or argv[0]}: {error.strerror}\n".encode(errors="replace"))
+        return NOT_FOUND
+    _wait(child, mode, watch)
+    cancel.check()
+    return child.returncode
+
+
+def _with_full_program(argv: Sequence[str] | str, env: Mapping[str, str]) -> Sequence[str] | str:
+    if sys.platform != "win32" or isinstance(argv, str):
+        return argv
+    # CreateProcess searches our own PATH, not the child's.
+    return [shutil.which(argv[0], path=env.get("PATH")) or argv[0], *argv[1:]]
+
+
+def _creation_flags(mode: Mode) -> int:
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP
         if mode != "group" and leftovers.mark():
             flags |= subprocess.CREATE_BREAKAWAY_FROM_JOB
-        if not isinstance(argv, str):
-            # CreateProcess searches our own PATH, not the child's.
-            argv = [shutil.which(argv[0], path=env.get("PATH")) or argv[0], *argv[1:]]
-    try:
-        child = subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env=env,
-            stdin=stdin or subprocess.DEVNULL,
-            stdout=output,
-            stderr=errors or output,
-            start_new_session=mode != "foreground",
-            creationflags=flags,
-            umask=-1 if sys.platform == "win32" else 0o022,
-        )
-    except OSError as error:
-        (errors or output).write(f"{error.filename or argv[0]}: {error.strerror}\n".encode(errors="replace"))
-        return NOT_FOUND
+    return flags
+
+
+def _wait(child: "subprocess.Popen[bytes]", mode: Mode, watch: Callable[[int], None] | None) -> None:
     try:
         while not _has_ended(child, POLL_SECONDS):
             if watch:
@@ -87,15 +104,20 @@ def run(
         if mode == "group":
             _stop(child)
         raise
-    cancel.check()
-    return child.returncode
 
 
 def capture(
-    argv: Sequence[str] | str, env: Mapping[str, str], *, cwd: Path | None = None, mode: Mode = "group"
+    argv: Sequence[str] | str,
+    env: Mapping[str, str],
+    *,
+    cwd: Path | None = None,
+    mode: Mode = "group",
+    stdin: bytes = b"",
 ) -> Captured:
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        code = run(argv, env, output, cwd=cwd, errors=errors, mode=mode)
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        given.write(stdin)
+        given.seek(0)
+        code = run(argv, env, output, cwd=cwd, errors=errors, stdin=given, mode=mode)
         output.seek(0)
         errors.seek(0)
         return Captured(code, output.read(), errors.read().decode(errors="replace").strip())

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from xpubuild.errors import HostNotReady, UsageError
-from xpubuild.host.inherited import find_micromamba
+from xpubuild.errors import UsageError
 from xpubuild.host.machine import Machine
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.recipes import series_of
@@ -20,10 +19,12 @@ class Python(NamedTuple):
 
 
 def version_of(machine: Machine, interpreter: Path) -> str:
-    answer = machine.capture(
-        [str(interpreter), "-I", "-S", "-c", "import sys; print('%d.%d.%d' % sys.version_info[:3])"]
-    )
-    return answer.text if re.fullmatch(r"\d+\.\d+\.\d+", answer.text) else ""
+    """Empty if it is no Python that runs."""
+    code = "import sys; print('%d.%d.%d' % sys.version_info[:3])"
+    answer = machine.capture([str(interpreter), "-I", "-S", "-c", code]).text
+    if not re.fullmatch(r"\d+\.\d+\.\d+", answer):
+        return ""
+    return answer
 
 
 def choose_python(spec: BuildSpec) -> Python:
@@ -39,35 +40,59 @@ def choose_python(spec: BuildSpec) -> Python:
 
 
 def _find(spec: BuildSpec) -> Python:
-    wanted, distro, host = spec.options.python, spec.distro, Machine()
-    number = re.fullmatch(r"(?:python|py|cp)? ?(3)\.?(\d+)(\.\d+)?", wanted.lower())
-    version = f"{number[1]}.{number[2]}{number[3] or ''}" if number else ""
+    wanted, distro = spec.options.python, spec.distro
+    version = _version_named(wanted)
     if distro.python and (not wanted or version == distro.python_version):
         return Python(Path(distro.python), distro.python_version)
-    if not spec.host_fits and not spec.sandboxed:
+    if not spec.can_run_here:
         # A plan for another system.
-        return Python(Path(wanted if wanted and not version else f"python{version}"), version)
-    if not version:
-        # A venv's interpreter would tie the build to that venv.
-        ours = getattr(sys, "_base_executable", sys.executable)
-        path = Path(wanted or ours) if not wanted or os.path.isabs(wanted) else host.which(wanted)
-        found = version_of(host, path) if path else ""
-        if not path or not found:
-            raise UsageError(f"--python {wanted} is no Python that runs.", "Give a path, or a version such as 3.11.")
-        return Python(path, found)
+        if version or not wanted:
+            return Python(Path(f"python{version}"), version)
+        return Python(Path(wanted), "")
+    if version:
+        return _of_version(spec, version)
+    return _named_interpreter(wanted or _our_interpreter())
+
+
+def _version_named(wanted: str) -> str:
+    """3.11 for "3.11", "python3.11" or "cp311"; empty for a path or another name."""
+    number = re.fullmatch(r"(?:python|py|cp)? ?3\.?(\d+)(\.\d+)?", wanted.lower())
+    if number is None:
+        return ""
+    return f"3.{number[1]}{number[2] or ''}"
+
+
+def _our_interpreter() -> str:
+    # A venv's interpreter would tie the build to that venv.
+    return getattr(sys, "_base_executable", sys.executable)
+
+
+def _named_interpreter(name: str) -> Python:
+    path: Path | None = Path(name)
+    if not os.path.isabs(name):
+        path = Machine().which(name)
+    version = path and version_of(Machine(), path)
+    if not path or not version:
+        raise UsageError(f"--python {name} is no Python that runs.", "Give a path, or a version such as 3.11.")
+    return Python(path, version)
+
+
+def _of_version(spec: BuildSpec, version: str) -> Python:
+    if not spec.sandboxed:
+        for path in _installed(series_of(version)):
+            found = version_of(Machine(), path)
+            if f"{found}.".startswith(f"{version}."):
+                return Python(path, found)
     prefix = spec.layout.cache / "pythons" / version
-    for path in () if spec.sandboxed else _installed(series_of(version), host):
-        if f"{(found := version_of(host, path))}.".startswith(f"{version}."):
-            return Python(path, found)
-    if not find_micromamba():
-        raise HostNotReady(
-            f"Python {version} is not installed.", "Install it, or install micromamba so that xpubuild can fetch it."
-        )
-    return Python(prefix / ("python.exe" if spec.windows else "bin/python"), version, prefix)
+    if spec.windows:
+        return Python(prefix / "python.exe", version, prefix)
+    return Python(prefix / "bin/python", version, prefix)
 
 
-def _installed(series: str, host: Machine) -> list[Path]:
-    found = [host.which(f"python{series}"), Path(getattr(sys, "_base_executable", sys.executable))]
-    if launcher := host.which("py.exe"):
+def _installed(series: str) -> list[Path]:
+    host = Machine()
+    found = [host.which(f"python{series}"), Path(_our_interpreter())]
+    launcher = host.which("py.exe")
+    if launcher:
         found.append(Path(host.capture([str(launcher), f"-{series}", "-c", "import sys; print(sys.executable)"]).text))
     return [path for path in found if path]

@@ -6,19 +6,21 @@ import shutil
 import stat
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove, write_atomically
+from xpubuild.files import chunks_of, remove, write_atomically
 from xpubuild.host import cancel, process
 from xpubuild.host.archive import make_link, stays_inside
 from xpubuild.host.git import DamagedMirror, git_command, git_environment, try_git
 
 PLAIN, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+# Files are read from git in batches, to bound the temporary file.
+_BATCH_SIZE = 2000
 
 
 class Entry(NamedTuple):
@@ -26,6 +28,10 @@ class Entry(NamedTuple):
     blob: str  # git's name for the content
     mirror: str = ""  # the content is in this repository,
     file: str = ""  # or in this file
+
+    @property
+    def version(self) -> str:
+        return self.mode + self.blob
 
 
 Listing = dict[str, Entry]
@@ -37,33 +43,66 @@ class _Written(NamedTuple):
     changed_ns: int
 
 
+# A file that is about to be written, and may hold anything after a kill.
+_PENDING = _Written("", 0, 0)
+
+
+def _blob_id_of(size: int, chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
 def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+    return _blob_id_of(len(content), [content])
+
+
+def _mode_of(status: os.stat_result) -> str:
+    if stat.S_ISLNK(status.st_mode):
+        return LINK
+    if status.st_mode & stat.S_IXUSR and os.name != "nt":
+        return EXECUTABLE
+    return PLAIN
 
 
 def read_file(path: Path) -> tuple[str, bytes]:
     """Mode and content, as git sees them."""
-    mode = path.lstat().st_mode
-    if stat.S_ISLNK(mode):
-        return LINK, os.fsencode(os.readlink(path))
-    return EXECUTABLE if mode & stat.S_IXUSR and os.name != "nt" else PLAIN, path.read_bytes()
+    mode = _mode_of(path.lstat())
+    if mode == LINK:
+        return mode, os.fsencode(os.readlink(path))
+    return mode, path.read_bytes()
+
+
+def entry_of(path: Path) -> Entry:
+    status = path.lstat()
+    mode = _mode_of(status)
+    if mode == LINK:
+        return Entry(mode, blob_id(read_file(path)[1]), file=str(path))
+    return Entry(mode, _blob_id_of(status.st_size, chunks_of(path, cancel.check)), file=str(path))
+
+
+def version_of(path: Path) -> str:
+    return entry_of(path).version
 
 
 def files_in(folder: Path, skip: Collection[Path] = ()) -> Iterator[str]:
+    """Files and links, by their paths within `folder`. Nothing named .git counts."""
     for parent, folders, names in os.walk(folder):
         links = [name for name in folders if Path(parent, name).is_symlink()]
         folders[:] = [name for name in folders if name != ".git" and Path(parent, name) not in skip]
-        prefix = Path(parent).relative_to(folder).as_posix()
-        yield from (name if prefix == "." else f"{prefix}/{name}" for name in names + links if name != ".git")
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        for name in names + links:
+            if name != ".git":
+                yield prefix + name
 
 
 def list_folder(folder: Path, skip: Collection[Path] = ()) -> Listing:
     listing = {}
     for name in files_in(folder, skip):
-        cancel.check()
-        if (path := folder / name).is_symlink() or path.is_file():
-            mode, content = read_file(path)
-            listing[name] = Entry(mode, blob_id(content), file=str(path))
+        path = folder / name
+        if path.is_symlink() or path.is_file():
+            listing[name] = entry_of(path)
     return listing
 
 
@@ -71,8 +110,22 @@ def list_commit(mirror: Path, commit: str) -> Listing:
     result = try_git("--git-dir", mirror, "ls-tree", "-r", "-z", commit)
     if result.code:
         raise DamagedMirror(mirror)
-    rows = (os.fsdecode(row).split("\t", 1) for row in result.output.split(b"\0") if row)
-    return {name: Entry(head[:6], head[-40:], str(mirror)) for head, name in rows}
+    listing = {}
+    for row in os.fsdecode(result.output).split("\0")[:-1]:
+        description, name = row.split("\t", 1)
+        mode, _, blob = description.split()
+        listing[name] = Entry(mode, blob, str(mirror))
+    return listing
+
+
+def moved_to(folder: str, listing: Listing) -> Listing:
+    if not folder:
+        return listing
+    return {f"{folder}/{name}": entry for name, entry in listing.items()}
+
+
+def content_of(entry: Entry) -> bytes:
+    return dict(contents({"": entry}))[""]
 
 
 def contents(listing: Mapping[str, Entry]) -> Iterator[tuple[str, bytes]]:
@@ -83,31 +136,61 @@ def contents(listing: Mapping[str, Entry]) -> Iterator[tuple[str, bytes]]:
         else:
             yield name, read_file(Path(entry.file))[1]
     for mirror, names in by_mirror.items():
-        # In batches, to bound the temporary file.
-        for start in range(0, len(names), 2000):
-            batch = names[start : start + 2000]
-            with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as answer:
-                request.write("".join(f"{listing[name].blob}\n" for name in batch).encode())
-                request.seek(0)
-                command = git_command("--git-dir", mirror, "cat-file", "--batch=%(objectsize)")
-                process.run(command, git_environment(), answer, stdin=request)
-                answer.seek(0)
-                for name in batch:
-                    size = answer.readline().strip()
-                    content = answer.read(int(size) + 1)[:-1] if size.isdigit() else None
-                    if content is None or blob_id(content) != listing[name].blob:
-                        raise DamagedMirror(Path(mirror))
-                    yield name, content
+        for start in range(0, len(names), _BATCH_SIZE):
+            batch = names[start : start + _BATCH_SIZE]
+            yield from zip(batch, _read_blobs(Path(mirror), [listing[name].blob for name in batch]), strict=True)
+
+
+def _read_blobs(mirror: Path, blobs: list[str]) -> Iterator[bytes]:
+    with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as answer:
+        request.write("".join(f"{blob}\n" for blob in blobs).encode())
+        request.seek(0)
+        command = git_command("--git-dir", mirror, "cat-file", "--batch=%(objectsize)")
+        process.run(command, git_environment(), answer, stdin=request)
+        answer.seek(0)
+        for blob in blobs:
+            size = answer.readline().strip()
+            if not size.isdigit():
+                raise DamagedMirror(mirror)
+            content = answer.read(int(size))
+            answer.readline()
+            if blob_id(content) != blob:
+                raise DamagedMirror(mirror)
+            yield content
 
 
 def write_file(path: Path, mode: str, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    remove(path)
+    _make_room(path)
     if mode == LINK:
         make_link(path, os.fsdecode(content))
-    else:
-        path.write_bytes(content)
-        path.chmod(0o755 if mode == EXECUTABLE else 0o644)
+        return
+    path.write_bytes(content)
+    _set_mode(path, mode)
+
+
+def write_files(folder: Path, listing: Listing) -> None:
+    """A file from another file is copied as a stream, since a plain folder may hold one of gigabytes."""
+    in_memory = {}
+    for name, entry in listing.items():
+        cancel.check()
+        if entry.mirror or entry.mode == LINK:
+            in_memory[name] = entry
+            continue
+        _make_room(folder / name)
+        shutil.copyfile(entry.file, folder / name)
+        _set_mode(folder / name, entry.mode)
+    for name, content in contents(in_memory):
+        cancel.check()
+        write_file(folder / name, listing[name].mode, content)
+
+
+def _make_room(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remove(path)
+
+
+def _set_mode(path: Path, mode: str) -> None:
+    path.chmod(0o755 if mode == EXECUTABLE else 0o644)
 
 
 class Tree:
@@ -116,43 +199,41 @@ class Tree:
     def __init__(self, folder: Path, manifest: Path) -> None:
         self.folder, self.manifest = folder, manifest
 
-    def versions(self) -> dict[str, str]:
-        return {name: written.version for name, written in self._read().items()}
+    def written_names(self) -> set[str]:
+        return set(self._read())
 
-    def sync(self, listing: Listing, displaced: Path, keep: Collection[str] = ()) -> list[str]:
-        """Files named in `keep` are left as they are. Gives the files that someone else had changed,
-        which are first copied to `displaced`."""
+    def changed_files(self) -> dict[str, str]:
+        """The files that are no longer as they were written, with their versions. A deleted one has none."""
+        changed = {}
+        for name, record in self._read().items():
+            found = self._version_on_disk(name, record)
+            if record.version and not _same(found, record.version):
+                changed[name] = found
+        return changed
+
+    def copy_out(self, names: Iterable[str], folder: Path) -> None:
+        write_files(folder, {name: entry_of(self.folder / name) for name in names})
+
+    def sync(self, listing: Listing, keep: Collection[str] = ()) -> None:
+        """Files named in `keep` are left as they are."""
         _check_paths(listing)
         written = self._read()
-        # If this is cut short, the next run must know every file that may be there.
-        self._write({**dict.fromkeys(listing, _Written("", 0, 0)), **written})
-        edited, stale = [], {}
-        for name in written.keys() | listing.keys():
-            entry, record = listing.get(name), written.get(name)
-            found = self._version_on_disk(name, record)
-            wanted = entry.mode + entry.blob if entry else ""
-            if name in keep or _same(found, wanted):
-                continue
-            if found and record and record.version and not _same(found, record.version):
-                write_file(displaced / name, *read_file(self.folder / name))
-                edited.append(name)
-            written[name] = _Written("", 0, 0)
-            if entry:
-                stale[name] = entry
-        self._write({**dict.fromkeys(listing, _Written("", 0, 0)), **written})
-        for name in written.keys() - listing.keys() - set(keep):
-            self._delete(name)
-        for name, content in contents(stale):
-            cancel.check()
-            write_file(self.folder / name, stale[name].mode, content)
         kept = {name: written[name] for name in keep if name in written}
-        self._write({name: self._record(name, entry) for name, entry in listing.items() if name not in keep} | kept)
-        return sorted(edited)
+        wanted = {name: entry for name, entry in listing.items() if name not in keep}
+        stale = {name: entry for name, entry in wanted.items() if not self._has(name, entry, written.get(name))}
+        # If this is cut short, the next run must know every file that may be there.
+        self._write({**dict.fromkeys(listing, _PENDING), **written, **dict.fromkeys(stale, _PENDING)})
+        for name in written.keys() - listing.keys() - kept.keys():
+            self._delete(name)
+        write_files(self.folder, stale)
+        self._write({name: self._record(name, entry) for name, entry in wanted.items()} | kept)
 
     def remove_strangers(self) -> None:
         """Delete all that builds have left in the folder."""
         known = self._read()
-        for name in list(files_in(self.folder)) if known else ():
+        if not known:
+            return
+        for name in list(files_in(self.folder)):
             if name not in known:
                 self._delete(name)
 
@@ -165,21 +246,23 @@ class Tree:
                 break
             parent.rmdir()
 
+    def _has(self, name: str, entry: Entry, record: _Written | None) -> bool:
+        return _same(self._version_on_disk(name, record), entry.version)
+
     def _record(self, name: str, entry: Entry) -> _Written:
         status = os.lstat(f"{self.folder}/{name}")
-        return _Written(entry.mode + entry.blob, status.st_size, status.st_mtime_ns)
+        return _Written(entry.version, status.st_size, status.st_mtime_ns)
 
     def _version_on_disk(self, name: str, record: _Written | None) -> str:
         try:
             status = os.lstat(f"{self.folder}/{name}")
         except (FileNotFoundError, NotADirectoryError):
             return ""
-        if record and (record.size, record.changed_ns) == (status.st_size, status.st_mtime_ns):
+        if record and record.version and (record.size, record.changed_ns) == (status.st_size, status.st_mtime_ns):
             return record.version
         if stat.S_ISDIR(status.st_mode):
             return ""
-        mode, content = read_file(self.folder / name)
-        return mode + blob_id(content)
+        return version_of(self.folder / name)
 
     def _read(self) -> dict[str, _Written]:
         try:
@@ -192,15 +275,19 @@ class Tree:
 
 
 def _same(found: str, wanted: str) -> bool:
-    # Windows has neither an executable bit nor, by default, links.
-    return found[-40:] == wanted[-40:] if os.name == "nt" else found == wanted
+    if os.name == "nt":
+        # Windows has neither an executable bit nor, by default, links.
+        return found[len(PLAIN) :] == wanted[len(PLAIN) :]
+    return found == wanted
 
 
 def _check_paths(listing: Listing) -> None:
-    folders = {name.rpartition("/")[0] for name in listing}
-    ancestors = {parent.as_posix() for folder in folders for parent in Path(folder, "x").parents}
+    folders: set[str] = set()
+    for folder in {name.rpartition("/")[0] for name in listing}:
+        folders.update(parent.as_posix() for parent in Path(folder, "x").parents)
     for name in listing:
-        if not stays_inside(name) or ".git" in name.lower().split("/") or name in ancestors:
+        # A file that is also a folder is a link, through which another would be written.
+        if not stays_inside(name) or ".git" in name.lower().split("/") or name in folders:
             raise XpubuildError(f"The source holds a path that is not safe to write: {name!r}.", "Do not trust it.")
 
 

@@ -6,21 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from xpubuild.errors import UsageError
-from xpubuild.files import DATA, printable, short_digest
-from xpubuild.formats.lock import Lock, LockedSource
+from xpubuild.files import printable, short_digest
+from xpubuild.formats.lock import Lock, LockedSource, Package
 from xpubuild.host.git import try_git
-from xpubuild.sources.patches import read_patch
-from xpubuild.spec import recipes
+from xpubuild.sources.patches import SHIPPED, read_patch
+from xpubuild.spec import knowledge, recipes
+from xpubuild.spec.kinds import TOOLCHAIN_METHODS
+from xpubuild.spec.model import Release
+from xpubuild.spec.options import BUILD_FLAGS
+from xpubuild.spec.settings import as_list
 from xpubuild.spec.source import is_commit
+from xpubuild.toolchains.base import kind_named
 
 _PLAIN = re.compile(r"[A-Za-z0-9_][\w.+!=-]*")
-_KEYWORDS = ("sample", "distro")
+_OUR_OWN_SOURCES = ("sample", "distro")
 _MOST_LINES = 200
-# What the recipes' own requirements bring along.
-_DEPENDENCIES = (
-    *("certifi", "charset-normalizer", "exceptiongroup", "idna", "markupsafe", "mpmath", "patchelf"),
-    *("pathspec", "pip", "scikit-build-core", "tomli", "urllib3"),
-)
 
 
 def location_of(source: LockedSource) -> str:
@@ -38,42 +38,81 @@ def _has_commit(folder: str, commit: str) -> bool:
 
 def refuse_false_names(lock: Lock, path: Path) -> None:
     """Names, versions and commits go into command lines, where anything else could pass for an option."""
-    conda_packages = lock.toolchain.packages if lock.toolchain and lock.toolchain.method == "conda" else {}
-    packages = lock.python_packages | conda_packages
-    words = [lock.version, *packages, *(package.version for package in packages.values())]
-    words += [str(lock.options.get("distro", "")), str(lock.options.get("torch", ""))]
-    commits = [commit for source in (lock.source, lock.ops) if source for commit in source.pin.commits.values()]
-    commits += [repository.commit for repository in lock.repositories]
-    commits += filter(None, (companion.get("commit") for companion in lock.companions.values()))
+    words = [lock.version, str(lock.options.get("distro", "")), str(lock.options.get("torch", ""))]
+    for name, package in (lock.python_packages | _toolchain_packages(lock)).items():
+        words += [name, package.version]
     wrong = [word for word in words if not _PLAIN.fullmatch(word) or recipes.is_recipe_file(word)]
-    if wrong := wrong + [commit for commit in commits if not is_commit(commit)]:
+    wrong += [commit for commit in _commits(lock) if not is_commit(commit)]
+    if wrong:
         raise UsageError(f"{path} holds {wrong[0]!r} where a name, version or commit belongs.", "Do not trust it.")
 
 
-def strange_parts(lock: Lock, ops: LockedSource | None) -> Iterator[str]:
-    """All that is not the recipes' own."""
-    release = recipes.release(recipes.release_name(str(lock.options["torch"])))
-    for label, source, usual in (("source", lock.source, release.url), ("torch-xpu-ops", ops, release.ops_url)):
-        if source is None:
-            continue
-        pin = source.pin
-        as_pinned_by_source = label != "source" and not lock.ops and source.location == usual
-        # On GitHub, a commit of any fork can be fetched through upstream's address.
-        other_commit = pin.commits and pin.identity != release.commit and not as_pinned_by_source
-        if (location := location_of(source)) not in (*_KEYWORDS, usual) or other_commit:
-            yield f"{label}: {location} at {pin.identity}"
-        yield from (f"{label}: submodule {path} at {commit}" for path, commit in pin.commits.items() if path)
-        for name, edit in pin.edits.items():
-            yield f"{label}: {'an edit to' if edit.mode else 'the removal of'} {name}" + _excerpt(edit.content)
+def _toolchain_packages(lock: Lock) -> dict[str, Package]:
+    """Those that the lock would make us install."""
+    toolchain = lock.toolchain
+    if toolchain is None or toolchain.method not in TOOLCHAIN_METHODS:
+        return {}
+    if not kind_named(toolchain.method).installs_locked_packages:
+        return {}
+    return toolchain.packages | toolchain.pti_packages
 
-    shipped = {read_patch(path).content for path in (DATA / "patches").glob("*/*.patch")}
-    yield from (f"patch {item.name}" + _excerpt(item.content) for item in lock.patches if item.content not in shipped)
-    variables = lock.options.get("set", [])
-    yield from (printable(f"variable {item}") for item in (variables if isinstance(variables, list) else [variables]))
-    requirements = (*release.build_tools, *release.requirements, *release.mkl, *_DEPENDENCIES)
-    usual_packages = {re.split(r"[^\w-]", name)[0] for name in requirements}
-    if others := sorted({name.replace("_", "-") for name in lock.python_packages} - usual_packages):
-        yield f"Python packages: {', '.join(others)}"
+
+def _commits(lock: Lock) -> list[str]:
+    commits = [*lock.source.pin.commits.values(), *(repository.commit for repository in lock.repositories)]
+    if lock.ops:
+        commits += lock.ops.pin.commits.values()
+    return commits + [companion["commit"] for companion in lock.companions.values() if companion.get("commit")]
+
+
+def untrusted_inputs(lock: Lock, ops: LockedSource | None) -> list[str]:
+    """All that is not the recipes' own. `ops` is the torch-xpu-ops that the lock would make us build."""
+    release = recipes.release(recipes.release_name(str(lock.options["torch"])))
+    parts = list(_of_source("source", lock.source, release.url, release.commit))
+    if ops:
+        usual_commit = ""
+        if not lock.ops:
+            usual_commit = ops.pin.identity
+        parts += _of_source("torch-xpu-ops", ops, release.ops_url, usual_commit)
+    return [*parts, *_patches(lock), *_options(lock), *_python_packages(lock, release)]
+
+
+def _of_source(label: str, source: LockedSource, usual_url: str, usual_commit: str) -> Iterator[str]:
+    pin, location = source.pin, location_of(source)
+    # On GitHub, a commit of any fork can be fetched through upstream's address.
+    is_other_commit = bool(pin.commits) and pin.identity != usual_commit
+    if is_other_commit or location not in (*_OUR_OWN_SOURCES, usual_url):
+        yield f"{label}: {location} at {pin.identity}"
+    for path, commit in pin.commits.items():
+        if path:
+            yield f"{label}: submodule {path} at {commit}"
+    for name, edit in pin.edits.items():
+        if edit.mode:
+            yield f"{label}: an edit to {name}{_excerpt(edit.content)}"
+        else:
+            yield f"{label}: the removal of {name}"
+
+
+def _patches(lock: Lock) -> list[str]:
+    shipped = {read_patch(path).content for path in SHIPPED.glob("*/*.patch")}
+    return [f"patch {patch.name}{_excerpt(patch.content)}" for patch in lock.patches if patch.content not in shipped]
+
+
+def _options(lock: Lock) -> Iterator[str]:
+    for flag in BUILD_FLAGS:
+        if not flag.locked or flag.harmless or not lock.options.get(flag.name):
+            continue
+        label = "variable" if flag.by_name else f"--{flag.name}"
+        for value in as_list(lock.options[flag.name]):
+            yield printable(f"{label} {value}")
+
+
+def _python_packages(lock: Lock, release: Release) -> list[str]:
+    requirements = (*release.build_tools, *release.requirements, *release.mkl, *knowledge.trust().python_packages)
+    usual = {re.split(r"[^\w-]", requirement)[0] for requirement in requirements}
+    others = sorted({name.replace("_", "-") for name in lock.python_packages} - usual)
+    if not others:
+        return []
+    return [f"Python packages: {', '.join(others)}"]
 
 
 def _excerpt(content: bytes) -> str:

@@ -1,83 +1,91 @@
 """Writes a build's lock file from what is known so far."""
 
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Collection
+from typing import Any
 
 import msgspec
 
 from xpubuild.buildenv.build import Build
 from xpubuild.files import update_file
 from xpubuild.formats.lock import Compiler, Lock, LockedRepository, LockedSource, LockedToolchain
-from xpubuild.formats.pins import Pin
-from xpubuild.host.checkout import origin_of
 from xpubuild.host.facts import host_facts
 from xpubuild.redact import without_credentials
-from xpubuild.spec.places import OPS_FOLDER, is_url
-from xpubuild.spec.source import Origin
+from xpubuild.sources.kinds.base import source_kind
+from xpubuild.sources.ops import own_clone
+from xpubuild.spec.build_spec import BuildSpec
+from xpubuild.spec.options import BUILD_FLAGS
 from xpubuild.stored import encode_stored
-from xpubuild.workdir.results import Fetched, Installed, Tools, Venv
-
-T = TypeVar("T")
+from xpubuild.workdir.results import Results
 
 
-def write_lock(build: Build, stale: set[str]) -> None:
+def write_lock(build: Build, stale: Collection[str]) -> None:
     """`stale` stages have checkpoints from other inputs, which must not be recorded."""
-    spec, options, resolved = build.spec, build.options, build.resolved
+    lock = lock_of(build, Results(build.layout.workdir, stale))
+    update_file(build.layout.lock_file, encode_stored(lock).decode())
 
-    def result(stage: str, kind: type[T]) -> T | None:
-        found = {} if stage in stale else build.checkpoints.result(stage)
-        return msgspec.convert(found, kind) if found else None
 
-    fetched, venv, tools = result("source", Fetched), result("python", Venv), result("env", Tools)
-    toolchain = None
-    if chosen := spec.toolchain:
-        installed = result("toolchain", Installed) or Installed()
-        toolchain = LockedToolchain(
-            name=chosen.name,
-            version=chosen.version,
-            method=chosen.method,
-            packages=installed.packages,
-            checksums=installed.checksums,
-        )
-    ops_origin = spec.ops or Origin("checkout", str(Path(spec.source.location, OPS_FOLDER)))
-    programs = tools.programs if tools else {}
-    lock = Lock(
+def lock_of(build: Build, results: Results) -> Lock:
+    spec, resolved = build.spec, build.resolved
+    source, env, python = results.source(), results.env(), results.python()
+    return Lock(
         version=build.version,
-        options={
-            "distro": spec.distro.name,
-            "torch": spec.release.version,
-            "device": options.device,
-            "driver": options.driver,
-            "pti": spec.pti,
-            "arch": ",".join(spec.arch) or "none",
-            "profile": options.profile,
-            "set": [without_credentials(item) for item in options.set_],
-            "with": list(options.with_),
-            "portable": options.portable,
-            "sandbox": spec.sandboxed and not options.sandbox_root,
-            **({"dev-date": options.dev_date} if options.dev_date else {}),
-        },
+        notices=spec.notices,
+        options=_options(spec),
         variables={name: without_credentials(value) for name, value in spec.variables.environment.items()},
-        source=_source(spec.source, options.source, resolved.source),
-        ops=_source(ops_origin, options.xpu_ops, resolved.ops) if resolved.ops else None,
-        repositories=[LockedRepository(*row) for row in fetched.repositories] if fetched else [],
-        source_date_epoch=fetched.epoch if fetched else None,
+        source=source_kind(spec.source).locked(resolved.source),
+        ops=_ops(build),
+        repositories=[LockedRepository(*row) for row in source.repositories],
+        source_packages=source.packages,
+        source_date_epoch=source.epoch or None,
         patches=list(resolved.patches),
-        toolchain=toolchain,
-        compilers={name: Compiler(item.version, item.identity) for name, item in programs.items() if item.identity},
+        toolchain=_toolchain(spec, results),
+        ocloc_packages=env.ocloc_packages,
+        compilers={name: Compiler(item.version, item.identity) for name, item in env.programs.items() if item.identity},
         host=host_facts().identity,
         driver=next((name for name, stream in spec.distro.streams.items() if stream == spec.stream), ""),
-        system_packages=(result("system", Installed) or Installed()).packages,
-        python=venv.version if venv else "",
-        python_packages=venv.packages if venv else {},
-        companions=result("companions", dict[str, dict[str, str]]) or {},
+        system_packages=results.system().packages,
+        python=python.version,
+        python_packages=python.packages,
+        companions=msgspec.to_builtins(results.companions()),
     )
-    update_file(spec.layout.lock_file, encode_stored(lock).decode())
 
 
-def _source(origin: Origin, keyword: str, pin: Pin) -> LockedSource:
-    if origin.kind == "builtin":
-        return LockedSource(location=keyword, pin=pin)
-    is_local_clone = origin.kind in ("checkout", "git") and not is_url(origin.location)
-    remote = origin_of(Path(origin.location)) if is_local_clone else ""
-    return LockedSource(location=without_credentials(origin.location), remote=without_credentials(remote), pin=pin)
+def _options(spec: BuildSpec) -> dict[str, Any]:
+    """Every option that is declared as locked, with what the recipe or the host chose where the user did not."""
+    decided = spec.options.changed(
+        distro=spec.distro.name,
+        torch=spec.release.version,
+        pti=spec.pti,
+        arch=spec.arch_list,
+        sandbox=spec.sandboxed and not spec.options.sandbox_root,
+    )
+    options = {}
+    for flag in BUILD_FLAGS:
+        if not flag.locked:
+            continue
+        value = getattr(decided, flag.attribute)
+        if isinstance(value, tuple):
+            options[flag.name] = [without_credentials(item) for item in value]
+        elif value not in ("", None):
+            options[flag.name] = value
+    return options
+
+
+def _ops(build: Build) -> LockedSource | None:
+    if build.resolved.ops is None:
+        return None
+    return source_kind(build.spec.ops or own_clone(build.spec)).locked(build.resolved.ops)
+
+
+def _toolchain(spec: BuildSpec, results: Results) -> LockedToolchain | None:
+    if spec.toolchain is None:
+        return None
+    installed = results.toolchain()
+    return LockedToolchain(
+        name=spec.toolchain.name,
+        version=spec.toolchain.version,
+        method=spec.toolchain.method,
+        packages=installed.packages,
+        checksums=installed.checksums,
+        pti_packages=installed.pti_packages,
+    )

@@ -14,21 +14,24 @@ from xpubuild.host.facts import host_facts
 from xpubuild.host.git import Mirrors
 from xpubuild.nightly.cell import CellRun
 from xpubuild.nightly.history import FORMAT, History, Night, Record
-from xpubuild.nightly.matrix import Cell, Matrix, slug
+from xpubuild.nightly.matrix import Cell, Matrix, shard_of, slug
 from xpubuild.nightly.publish import apply_retention
 from xpubuild.nightly.reports import write_reports
 from xpubuild.pipeline.prepare import workdir_of
+from xpubuild.sources.kinds.base import source_kind
 from xpubuild.spec import recipes
-from xpubuild.spec.build_spec import make_spec
+from xpubuild.spec.build_spec import BuildSpec, make_spec
 from xpubuild.spec.facts import CheckoutFacts
-from xpubuild.spec.options import Options
 from xpubuild.spec.source import Origin, ops_origin, source_origin
+from xpubuild.spec.user_options import UserOptions
 from xpubuild.stored import read_stored, write_stored
-from xpubuild.workdir import ownership as workdir
+from xpubuild.workdir import ownership
 from xpubuild.workdir.cache_folder import claim_cache
 
 # After this long, the next timer has a new night to build, and should not finish an old one.
 RESUME_SECONDS = 20 * 3600
+# Publishing reads the whole history, so between cells it is done only so many times in a night.
+MOST_PUBLICATIONS = 20
 
 
 class _Unfinished(msgspec.Struct, kw_only=True):
@@ -37,77 +40,86 @@ class _Unfinished(msgspec.Struct, kw_only=True):
     began: float
 
 
-def check_cells(cells: list[Cell]) -> dict[str, str]:
-    """A mistake in the matrix should show at once, and not at three in the morning.
-
-    Gives the cells that this host cannot build, with their distros: another shard's machine may.
-    """
-    misfits = {}
-    for cell in cells:
-        # A ref may be of any release, so what depends on that cannot be judged yet.
-        release_unknown = "ref" in cell.options and not cell.options.get("torch")
-        try:
-            spec = make_spec(Options(**cell.options), host_facts(), CheckoutFacts(), provisional=release_unknown)
-        except UsageError as error:
-            raise UsageError(f"The cell {cell.name}: {error.message}", error.fix) from error
-        if not (spec.host_fits or spec.sandboxed):
-            misfits[cell.name] = spec.distro.title
-    return misfits
-
-
 class Nightly:
-    def __init__(self, matrix: Matrix, cells: list[Cell], shard: str, date: str, say: Callable[[str], None]) -> None:
-        self.matrix, self.cells, self.date, self.say = matrix, cells, date, say
-        self.history, self.top = History(matrix.publish), workdir_of(matrix.options)
+    def __init__(self, matrix: Matrix, shard: str, date: str, say: Callable[[str], None]) -> None:
+        self.matrix, self.date, self.say = matrix, date, say
+        self.cells = shard_of(matrix.cells, shard)
+        self.history = History(matrix.publish)
+        self.top = workdir_of(matrix.options)
         self.own = self.top / "nightly" / slug(shard.replace("/", "-of-") or "all")
+
+    def check(self) -> list[str]:
+        """A mistake in the matrix should show at once, and not at three in the morning.
+
+        Gives the distros of this shard's cells that this host cannot build.
+        """
+        specs = {cell.name: _spec_of(cell) for cell in self.matrix.cells}
+        self.history.refuse_foreign()
+        own_specs = [specs[cell.name] for cell in self.cells]
+        return sorted({spec.distro.title for spec in own_specs if not spec.can_run_here})
 
     def run(self, only: str = "") -> list[Record]:
         """The night's records for this shard's cells. `only` is "refs" or "reports"."""
-        workdir.refuse_foreign(self.top)
+        ownership.refuse_foreign(self.top)
         self.history.claim()
-        workdir.claim(self.top)
+        ownership.claim(self.top)
         self.own.mkdir(parents=True, exist_ok=True)
-        with cancel.deferred_signals(), workdir.holding(self.own):
-            night = (self.history.nights() or [""])[-1] if only == "reports" else self._open_night()
-            for cell in self.cells if not only else ():
-                self._build(cell, night)
+        with cancel.deferred_signals(), ownership.lock_workdir(self.own):
+            night = self._last_night() if only == "reports" else self._open_night()
+            if not only:
+                self._build_cells(night)
             self._publish(night)
             remove(self.own / "unfinished.json")
+        return self._own_records(night)
+
+    def _own_records(self, night: str) -> list[Record]:
         names = {cell.name for cell in self.cells}
-        return [record for record in self.history.records() if record.night == night and record.cell in names]
+        return [record for record in self.history.records_on(night) if record.cell in names]
+
+    def _last_night(self) -> str:
+        return "".join(self.history.nights()[-1:])
 
     def _open_night(self) -> str:
         """Goes on with a night that a kill cut short, or that another shard began; else begins one."""
-        history, names = self.history, {cell.name for cell in self.cells}
-        today = self.date or time.strftime("%Y%m%d", time.gmtime())
-        with locks.holding(history.folder / ".publish"):
-            night = self._unfinished()
+        with locks.lock_entry(self.history.folder / ".publish"):
+            night = self._unfinished_night()
             if not night:
-                so_far = [name for name in history.nights() if name.startswith(today)]
-                taken = so_far and any(
-                    record.night == so_far[-1] and record.cell in names for record in history.records()
-                )
-                night = f"{today}.{len(so_far) + 1}" if taken else (so_far or [today])[-1]
+                night = self._name_for_tonight()
                 write_stored(self.own / "unfinished.json", _Unfinished(night=night, began=time.time()))
-            refs = history.night(night).refs
-            # For every shard's cells, so that all of them build the same commits.
-            for cell in self.matrix.cells:
-                for origin in _moving(cell).values():
-                    if origin.key not in refs:
-                        refs[origin.key] = self._resolve(cell, origin)
-            history.store_night(night, Night(refs={key: commit for key, commit in refs.items() if commit}))
+            self._fix_refs(night)
         return night
 
-    def _unfinished(self) -> str:
+    def _unfinished_night(self) -> str:
         state = read_stored(self.own / "unfinished.json", _Unfinished, FORMAT)
         if state is None:
             return ""
-        fresh = state.night.startswith(self.date) if self.date else abs(time.time() - state.began) < RESUME_SECONDS
-        return state.night if fresh else ""
+        if self.date and state.night.startswith(self.date):
+            return state.night
+        if not self.date and abs(time.time() - state.began) < RESUME_SECONDS:
+            return state.night
+        return ""
+
+    def _name_for_tonight(self) -> str:
+        today = self.date or time.strftime("%Y%m%d", time.gmtime())
+        so_far = [name for name in self.history.nights() if name.startswith(today)]
+        if not so_far:
+            return today
+        if self._own_records(so_far[-1]):
+            return f"{today}.{len(so_far) + 1}"
+        return so_far[-1]  # Another shard began it.
+
+    def _fix_refs(self, night: str) -> None:
+        """For every shard's cells, so that all of them build the same commits."""
+        refs = self.history.night(night).refs
+        for cell in self.matrix.cells:
+            for origin in _moving(cell).values():
+                if origin.key not in refs:
+                    refs[origin.key] = self._resolve(cell, origin)
+        self.history.store_night(night, Night(refs={key: commit for key, commit in refs.items() if commit}))
 
     def _resolve(self, cell: Cell, origin: Origin) -> str:
-        options = Options(**cell.options)
-        cache = Path(options.cache_dir) if options.cache_dir else host_facts().cache
+        options = cell.options.options
+        cache = Path(options.cache_dir or host_facts().cache)
         claim_cache(cache)
         try:
             return Mirrors(cache / "git", options.mirrors, options.offline).resolve(origin.location, origin.ref)
@@ -116,33 +128,62 @@ class Nightly:
             self.say(error.message)
             return ""
 
+    def _build_cells(self, night: str) -> None:
+        cells_between_publications = 1 + len(self.cells) // MOST_PUBLICATIONS
+        for number, cell in enumerate(self.cells, 1):
+            self._build(cell, night)
+            if number < len(self.cells) and number % cells_between_publications == 0:
+                self._publish(night)
+
     def _build(self, cell: Cell, night: str) -> None:
-        earlier = [record for record in self.history.records() if record.cell == cell.name]
+        earlier = self.history.records_of(cell.name)
         if any(record.night == night for record in earlier):
             return
-        options, refs = dict(cell.options), self.history.night(night).refs
-        for name, origin in _moving(cell).items():
-            if commit := refs.get(origin.key):
-                options[name] = commit if name == "ref" else f"{origin.location}@{commit}"
-        # Windows leaves no room for a long name in the source path.
-        folder = self.top / "cells" / (short_digest(cell.name)[:6] if os.name == "nt" else cell.name)
-        self.say(f"{cell.name}: starts in {folder}")
-        record = CellRun(cell, options, folder, self.history, night, earlier).run()
+        last_pass = next((record for record in reversed(earlier) if record.state == "passed"), None)
+        workdir = self._workdir_of(cell)
+        self.say(f"{cell.name}: starts in {workdir}")
+        record = CellRun(cell, self._at_tonights_commits(cell, night), workdir, self.history, night, last_pass).run()
         self.history.add(record)
-        self.say(f"{cell.name}: {record.state}" + (f". {record.error}" if record.error else ""))
-        self._publish(night)
+        self.say(". ".join(filter(None, [f"{cell.name}: {record.state}", record.error])))
+
+    def _workdir_of(self, cell: Cell) -> Path:
+        if os.name == "nt":
+            # Windows leaves no room for a long name in the source path.
+            return self.top / "cells" / short_digest(cell.name)[:6]
+        return self.top / "cells" / cell.name
+
+    def _at_tonights_commits(self, cell: Cell, night: str) -> UserOptions:
+        options, refs = cell.options, self.history.night(night).refs
+        for attribute, origin in _moving(cell).items():
+            commit = refs.get(origin.key)
+            if commit and attribute == "ref":
+                options = options.changed(ref=commit)
+            elif commit:
+                options = options.changed(xpu_ops=f"{origin.location}@{commit}")
+        return options
 
     def _publish(self, night: str) -> None:
-        with locks.holding(self.history.folder / ".publish"):
+        with locks.lock_entry(self.history.folder / ".publish"):
             records = self.history.records()
             apply_retention(self.history, records, self.matrix.keep, self.matrix.keep_bytes)
             write_reports(self.history, self.matrix.cells, records, night)
 
 
+def _spec_of(cell: Cell) -> BuildSpec:
+    options = cell.options.options
+    # A ref may be of any release, so what depends on that cannot be judged yet.
+    release_is_unknown = bool(options.ref) and not options.torch
+    try:
+        return make_spec(options, host_facts(), CheckoutFacts(), provisional=release_is_unknown)
+    except UsageError as error:
+        raise UsageError(f"The cell {cell.name}: {error.message}", error.fix) from error
+
+
 def _moving(cell: Cell) -> dict[str, Origin]:
-    """By the option that will carry the commit."""
-    options = Options(**cell.options)
-    source = source_origin(options, recipes.release(recipes.DEFAULT_RELEASE).url)
-    at_release = not options.ref and (options.torch or options.source in ("", "upstream"))
-    origins = {"ref": None if at_release else source, "xpu_ops": ops_origin(options.xpu_ops)}
-    return {name: origin for name, origin in origins.items() if origin and origin.kind == "git"}
+    """The refs that may move, by the option that will carry the commit."""
+    options = cell.options.options
+    origins = {"xpu_ops": ops_origin(options.xpu_ops)}
+    is_at_release = not options.ref and (options.torch or options.source in ("", "upstream"))
+    if not is_at_release:
+        origins["ref"] = source_origin(options, recipes.release(recipes.DEFAULT_RELEASE).url)
+    return {attribute: origin for attribute, origin in origins.items() if origin and source_kind(origin).is_a_ref}

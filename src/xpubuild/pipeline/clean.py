@@ -1,84 +1,119 @@
 """Forgets stages, and deletes what xpubuild made: by name, so that a user's own files stay."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.files import remove
-from xpubuild.formats.lock import NAME
-from xpubuild.sources.build_tree import wipe
-from xpubuild.spec.flags import STAGES
 from xpubuild.spec.places import Layout
+from xpubuild.stages.base import Deletion
+from xpubuild.stages.sequence import STAGE_NAMES, STAGES
 from xpubuild.wheels.publishing import SIDE_FILES
-from xpubuild.workdir import cache_folder
-from xpubuild.workdir import ownership as workdir
-from xpubuild.workdir.saved import recall
+from xpubuild.workdir import cache_folder, ownership
+from xpubuild.workdir.saved import load_saved
 
-_WORKDIR_PARTS = (
-    *("bisect", "cells", "nightly", "env", "logs", "probe", "pytorch", "root", "root.partial", "scratch"),
-    *("source-packages", "unpacked", "venv", "verify", "wheel", NAME, "state"),
-)
-Deletion = tuple[str, Callable[[], None]]
+# What belongs to no one stage.
+_OTHER_FOLDERS = ("bisect", "cells", "nightly", "logs", "scratch")
 
 
-def clean(folder: Path, cache: Path, stage: str, everything: bool, caches: bool, dry: bool) -> list[str]:
-    """Says what it did, or with `dry` would do."""
-    deletions: list[Deletion] = []
-    if caches:
-        cache_folder.refuse_foreign_cache(cache)
-        deletions += _paths([cache / name for name in cache_folder.PARTS])
-    touches_workdir = bool(stage or everything or not caches) and folder.exists()
-    if touches_workdir:
-        workdir.refuse_foreign(folder)
-        if workdir.is_ours(folder):
-            deletions += _workdir_deletions(folder, cache, stage or "configure", everything)
-    held = workdir.is_ours(folder)
-    if dry:
-        workdir.refuse_held(folder)
-        return [description for description, _ in deletions]
-    with workdir.holding(folder) if held else contextlib.nullcontext():
-        for _, delete in deletions:
-            delete()
-    if everything and held and all(path.name.startswith((workdir.MARKER, ".gitignore")) for path in folder.iterdir()):
-        for path in folder.iterdir():
+@dataclass(frozen=True)
+class Cleaning:
+    workdir: Path
+    cache: Path
+    stage: str  # the first to forget; empty for the default
+    everything: bool
+    caches: bool
+
+    def run(self, dry: bool) -> list[str]:
+        """Says what it did, or with `dry` would do."""
+        deletions = self._deletions()
+        if dry:
+            ownership.refuse_held(self.workdir)
+            return [deletion.description for deletion in deletions]
+        is_ours = ownership.is_ours(self.workdir)
+        with contextlib.ExitStack() as held:
+            if is_ours:
+                held.enter_context(ownership.lock_workdir(self.workdir))
+            for deletion in deletions:
+                deletion.run()
+        if self.everything and is_ours:
+            self._give_up_workdir()
+        return [deletion.description for deletion in deletions]
+
+    def _deletions(self) -> list[Deletion]:
+        deletions = []
+        if self.caches:
+            cache_folder.refuse_foreign_cache(self.cache)
+            deletions += _of_paths(self.cache / name for name in cache_folder.PARTS)
+        if self.caches and not (self.stage or self.everything):
+            return deletions
+        ownership.refuse_foreign(self.workdir)
+        if not ownership.is_ours(self.workdir):
+            return deletions
+        layout = self._layout()
+        deletions += self._forgetting(layout)
+        if self.everything:
+            deletions += _all_that_we_made(layout)
+        return deletions
+
+    def _layout(self) -> Layout:
+        options = load_saved(self.workdir).effective_choices().options
+        if options.develop:
+            return Layout(self.workdir, self.cache, checkout=Path(options.source))
+        return Layout(self.workdir, self.cache)
+
+    def _forgetting(self, layout: Layout) -> list[Deletion]:
+        first = 0
+        if not self.everything:
+            first = STAGE_NAMES.index(self.stage or "configure")
+        checkpoints, deletions = Checkpoints(self.workdir), []
+        # The last first, so that a kill midway leaves no stage done on top of a forgotten one.
+        for stage in reversed(STAGES[first:]):
+            if checkpoints.exists(stage.name):
+                deletions.append(Deletion(f"forget {stage.name}", partial(checkpoints.forget, stage.name)))
+        for stage in STAGES[first:]:
+            deletions += stage.when_forgotten(layout)
+        return deletions
+
+    def _give_up_workdir(self) -> None:
+        left = list(self.workdir.iterdir())
+        if not all(path.name.startswith((ownership.MARKER, ".gitignore")) for path in left):
+            return
+        for path in left:
             remove(path)
-        # It may be a link, a mount point, or someone's current folder.
-        _remove_if_empty(folder)
-    return [description for description, _ in deletions]
+        _remove_if_empty(self.workdir)
 
 
-def _workdir_deletions(folder: Path, cache: Path, stage: str, everything: bool) -> list[Deletion]:
-    choices, checkpoints = recall(folder).effective, Checkpoints(folder)
-    layout = Layout(folder, cache, checkout=Path(choices["source"]) if choices.get("develop") else None)
-    forgotten = STAGES if everything else STAGES[STAGES.index(stage) :]
-    # The last first, so that a kill midway leaves no stage done on top of a forgotten one.
-    deletions: list[Deletion] = [
-        (f"forget {name}", partial(checkpoints.forget, name))
-        for name in reversed(forgotten)
-        if (layout.state / f"{name}.json").exists()
-    ]
-    is_link = layout.checkout is None and layout.source.is_symlink()
-    if "configure" in forgotten and layout.build.exists() and not is_link:
-        deletions.append((f"delete {layout.build}, and what was installed from it", partial(wipe, layout)))
-    # Each companion has a checkpoint of its own in there.
-    deletions += _paths([layout.companions])
-    if everything:
-        # Each wheel of ours has a checksum beside it.
-        checksums = [] if layout.dist.is_symlink() else layout.dist.glob("*.whl.sha256")
-        wheels = [path.with_suffix("") for path in checksums]
-        deletions += _paths([Path(f"{wheel}{end}") for wheel in wheels for end in ("", *SIDE_FILES)])
-        deletions += _paths([folder / name for name in _WORKDIR_PARTS])
-        if layout.dist.is_dir():
-            deletions.append((f"delete {layout.dist}, if it is empty", partial(_remove_if_empty, layout.dist)))
+def _all_that_we_made(layout: Layout) -> list[Deletion]:
+    paths = _published_files(layout.dist)
+    for stage in STAGES:
+        paths += [layout.workdir / name for name in stage.folders]
+    paths += [layout.workdir / name for name in _OTHER_FOLDERS]
+    deletions = _of_paths([*paths, layout.lock_file, layout.state])
+    if layout.dist.is_dir():
+        deletions.append(Deletion(f"delete {layout.dist}, if it is empty", partial(_remove_if_empty, layout.dist)))
     return deletions
 
 
-def _paths(paths: list[Path]) -> list[Deletion]:
-    return [(f"delete {path}", partial(remove, path)) for path in paths if path.is_symlink() or path.exists()]
+def _published_files(dist: Path) -> list[Path]:
+    if dist.is_symlink():
+        return []
+    files = []
+    # Each wheel of ours has a checksum beside it.
+    for checksum in dist.glob("*.whl.sha256"):
+        wheel = checksum.with_suffix("")
+        files += [wheel, *(Path(f"{wheel}{suffix}") for suffix in SIDE_FILES)]
+    return files
+
+
+def _of_paths(paths: Iterable[Path]) -> list[Deletion]:
+    return [Deletion(f"delete {path}", partial(remove, path)) for path in paths if path.is_symlink() or path.exists()]
 
 
 def _remove_if_empty(folder: Path) -> None:
+    # It may also be a link, a mount point, or someone's current folder.
     with contextlib.suppress(OSError):
         folder.rmdir()

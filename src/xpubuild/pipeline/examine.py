@@ -7,18 +7,19 @@ from xpubuild.doctor.gather import all_checks
 from xpubuild.engine.planner import plan
 from xpubuild.errors import HostNotReady, XpubuildError
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.spec.tables import Table
+from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
 
 
-def examine(given: Table) -> list[Check]:
+def examine(given: UserOptions) -> list[Check]:
     try:
         build = prepare(given).build
     except HostNotReady as error:
         return [Check("os", "fail", error.message, error.fix)]
     steps = []
-    for decision in plan(stages_of(build), build.checkpoints):
-        # The checks below say what is wrong, and all at once.
+    for decision in plan(stages_of(build), build.results.checkpoints):
+        # The checks say what is wrong, and all at once.
         with contextlib.suppress(XpubuildError):
-            steps += decision.stage.steps() if decision.runs else []
+            if decision.runs:
+                steps += decision.stage.steps()
     return all_checks(build, steps)

@@ -1,58 +1,108 @@
-"""Installs conda-forge packages into a prefix in the cache, which builds share."""
+"""Installs conda-forge's packages into a prefix in the cache, which builds share."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xpubuild.buildenv.build import Build
-from xpubuild.engine.stage import Attempt, Step
-from xpubuild.files import remove, write_atomically
-from xpubuild.host import locks
-from xpubuild.host.inherited import find_micromamba
+from xpubuild.buildenv.fetcher import CONDA_FORGE
+from xpubuild.engine.events import Progress
+from xpubuild.engine.stage import Attempt, Step, action
+from xpubuild.errors import XpubuildError
+from xpubuild.files import remove
+from xpubuild.formats.lock import Package
+from xpubuild.host import conda, locks
+from xpubuild.host.tree import copy_or_link
 
+# A prefix cannot be made elsewhere and moved, so this mark says that it is whole.
 COMPLETE = ".xpubuild-complete"
 
 
-def channel_options(build: Build) -> tuple[str, ...]:
-    return ("--override-channels", "--channel", build.registry("conda-forge") or "conda-forge")
+@dataclass(frozen=True)
+class Prefix:
+    folder: Path
+    specs: list[str]
+    proof: Path  # a file that the packages must bring
+    with_dependencies: bool = True
+
+    @property
+    def is_complete(self) -> bool:
+        return (self.folder / COMPLETE).exists() and self.proof.exists()
+
+    def installed_packages(self) -> dict[str, Package]:
+        packages = {}
+        for file in sorted((self.folder / "conda-meta").glob("*.json")):
+            record = json.loads(file.read_bytes())
+            packages[record["name"]] = Package(f"{record['version']}={record['build']}", record.get("sha256", ""))
+        return packages
 
 
-def bundled_packages(build: Build, prefix: Path) -> Path | None:
-    folder = build.bundle / "conda" / prefix.name if build.bundle else None
-    return folder if folder and folder.is_dir() else None
+def python_prefix(build: Build) -> Prefix | None:
+    """For a version of Python that the system lacks."""
+    python = build.python
+    if python.conda_prefix is None:
+        return None
+    return Prefix(python.conda_prefix, [f"python={python.version}"], python.path)
 
 
-def create_step(
-    build: Build, prefix: Path, packages: Sequence[str], proof: Path, finish: Callable[[], None] = lambda: None
-) -> Step:
-    bundled = bundled_packages(build, prefix)
-    explicit = build.layout.scratch / f"{prefix.name}.txt"
-    what = ("--file", explicit) if bundled else (*channel_options(build), *packages)
-    offline = ("--offline",) if build.options.offline else ()
-    create = (find_micromamba() or "micromamba", "create", "--yes", "--quiet", "--prefix", prefix)
-    command = build.command(*create, *offline, *what, where="host")
+def create_step(build: Build, prefix: Prefix, finish: Callable[[], None] = lambda: None) -> Step:
+    """`finish` adds our own files to the prefix."""
+    bundled = _bundled_files(build, prefix)
 
     def run(attempt: Attempt) -> None:
-        with locks.holding(prefix, attempt.note):
-            if (prefix / COMPLETE).exists() and proof.exists():
+        def show(done: int, total: int) -> None:
+            attempt.progress(Progress(done, total, "packages"))
+
+        with locks.lock_entry(prefix.folder, attempt.note):
+            if prefix.is_complete:
                 return
-            # A prefix cannot be made elsewhere and moved, so a mark says that it is whole.
-            remove(prefix)
-            if bundled:
-                write_atomically(
-                    explicit, "\n".join(["@EXPLICIT", *(file.as_uri() for file in sorted(bundled.iterdir()))])
-                )
-            command.run(attempt)
+            files = bundled or _download(build, prefix, attempt)
+            remove(prefix.folder)
+            unpacked = build.layout.cache / "downloads" / "conda"
+            conda.install(files, prefix.folder, unpacked, _platform(build), show)
             finish()
-            if proof.exists():
-                (prefix / COMPLETE).touch()
+            if prefix.proof.exists():
+                (prefix.folder / COMPLETE).touch()
 
-    return Step(command.shown, run)
+    specs = " ".join(prefix.specs)
+    doing = f"installing {prefix.folder.name}"
+    if bundled:
+        return Step((f"# install {specs} from the bundle into {prefix.folder}",), run, doing=doing)
+    channel = build.fetcher.registry(CONDA_FORGE) or CONDA_FORGE
+    return Step((f"# install {specs} from {channel} into {prefix.folder}",), run, doing=doing, servers=(CONDA_FORGE,))
 
 
-def installed_packages(prefix: Path) -> dict[str, dict[str, str]]:
-    records = (json.loads(file.read_bytes()) for file in sorted((prefix / "conda-meta").glob("*.json")))
-    return {
-        record["name"]: {"version": f"{record['version']}={record['build']}", "sha256": record.get("sha256", "")}
-        for record in records
-    }
+def bundle_step(build: Build, prefix: Prefix) -> Step:
+    def run(attempt: Attempt) -> None:
+        folder = build.fetcher.store / "conda" / prefix.folder.name
+        folder.mkdir(parents=True)
+        for file in _download(build, prefix, attempt):
+            copy_or_link(file, folder / file.name)
+
+    return action(f"download {' '.join(prefix.specs)}", run)
+
+
+def _bundled_files(build: Build, prefix: Prefix) -> list[Path]:
+    if build.fetcher.bundle is None:
+        return []
+    return sorted(build.fetcher.bundle.glob(f"conda/{prefix.folder.name}/*"))
+
+
+def _download(build: Build, prefix: Prefix, attempt: Attempt) -> list[Path]:
+    # Always into the cache, so that a second bundle need not download them again.
+    fetcher = replace(build.fetcher, store=build.layout.cache)
+    mirror = fetcher.registry(CONDA_FORGE)
+    if fetcher.offline and not mirror.startswith("file:"):
+        raise XpubuildError(
+            f"The build is offline, and needs {' '.join(prefix.specs)} from conda-forge.",
+            "Make a bundle with the same options, or drop --offline.",
+        )
+    packages = conda.solve(prefix.specs, mirror, _platform(build), prefix.with_dependencies)
+    return fetcher.fetch(attempt, [fetcher.download_of(package.url, package.sha256) for package in packages])
+
+
+def _platform(build: Build) -> str:
+    if build.spec.windows:
+        return "win-64"
+    return "linux-64"

@@ -1,34 +1,48 @@
-"""Drives `git bisect` with incremental builds. Verdicts are stored and replayed, so a kill loses one at most."""
+"""Bisects a git history with incremental builds. Verdicts are stored and replayed, so a kill loses one at most."""
 
-import re
-import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.runner import Runner
+from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import execute
 from xpubuild.engine.planner import Decision
-from xpubuild.engine.stage import Listener
 from xpubuild.errors import UsageError, XpubuildError
-from xpubuild.files import remove, short_digest, write_atomically
+from xpubuild.files import short_digest, write_atomically
 from xpubuild.host import cancel
 from xpubuild.host.git import git, try_git
+from xpubuild.pipeline.preflight import Ask
 from xpubuild.pipeline.prepare import prepare, workdir_of
-from xpubuild.pipeline.run import Ask, Result, run_build
-from xpubuild.spec.options import CHOICE_ATTRIBUTES
-from xpubuild.spec.tables import Table
-from xpubuild.stages.verify import Trial
+from xpubuild.pipeline.run import Failure, Result, run_build
+from xpubuild.sources.kinds.base import source_kind
+from xpubuild.spec.flags import flag_name
+from xpubuild.spec.places import is_url
+from xpubuild.spec.user_options import UserOptions
+from xpubuild.stages.verify import BisectTest, TestFailed
 from xpubuild.stored import read_stored, write_stored
-from xpubuild.workdir import ownership as workdir
+from xpubuild.workdir import ownership
 from xpubuild.workdir.cache_folder import claim_cache
 
 FORMAT = 1
 SKIP_CODE = 125  # as for `git bisect run`
 Verdict = Literal["good", "bad", "skip"]
+_REFUSED_OPTIONS = ("develop", "lock", "bundle", "until", "target", "with_")
 # A failure in any other stage, or of these kinds, is this machine's and says nothing of the commit.
 _COMMITS_FAULT = ("patch", "configure", "compile", "wheel")
 _MACHINES_FAULT = ("out-of-memory", "disk-full", "network", "proxy")
+_AT_THE_WRONG_END = {"good": "the test passes", "bad": "it fails already", "skip": "it does not build"}
+
+
+@dataclass(frozen=True)
+class Question:
+    good: str
+    bad: str
+    repo: str  # pytorch, xpu-ops, or empty for whichever has a history
+    broken_build: bool
 
 
 class Search(msgspec.Struct, kw_only=True):
@@ -46,117 +60,167 @@ class Answer(msgspec.Struct, kw_only=True):
 
 
 class Bisection:
-    def __init__(
-        self, given: Table, good: str, bad: str, repo: str, broken_build: bool, listener: Listener, ask: Ask
-    ) -> None:
-        self.given, self.refs, self.broken_build = given, (good, bad), broken_build
-        self.listener, self.ask = listener, ask
-        if not (given.get("test") or broken_build):
-            raise UsageError("--test is missing.", "Give the command that fails at --bad, or --broken-build.")
-        if wrong := [name for name in ("develop", "lock", "bundle", "until", "target", "with_") if given.get(name)]:
-            raise UsageError(f"`bisect` does not go with --{wrong[0].rstrip('_')}.", "Drop it.")
+    def __init__(self, given: UserOptions, question: Question, listener: Listener, ask: Ask) -> None:
+        """`given` must have all its choices, since each build adds one and would then forget the workdir's."""
+        _refuse_wrong_options(given, question)
+        self.given, self.question, self.listener, self.ask = given, question, listener, ask
         self.build = prepare(given).build
-        spec = self.build.spec
-        in_git = spec.source.kind in ("git", "checkout")
-        self.over_ops = repo == "xpu-ops" or (not repo and not in_git and bool(given.get("xpu_ops")))
-        self.url = (spec.ops.location if spec.ops else spec.release.ops_url) if self.over_ops else spec.source.location
-        if not (in_git or self.over_ops) or self.url in ("ops", "../ops"):
-            raise UsageError("`bisect` needs a git history.", "Give --source, or --xpu-ops, a git URL or clone.")
-        self.folder = workdir_of(given) / "bisect"
+        self.workdir = workdir_of(given)
+        self.folder = self.workdir / "bisect"
+        has_history = source_kind(self.build.spec.source).has_history
+        self.over_ops = question.repo == "xpu-ops" or (not question.repo and not has_history and "xpu_ops" in given)
+        self.url = _address_of_history(self.build, self.over_ops)
+        self.search = Search(question=self._digest())
+        self.history = Path()
+
+    def _digest(self) -> str:
+        choices = sorted(self.given.choices().values.items())
+        patches = [patch.content for patch in self.build.resolved.patches]
+        return short_digest(self.url, self.question.broken_build, choices, patches)
 
     def run(self) -> Answer:
-        workdir.refuse_foreign(self.folder.parent)
-        workdir.refuse_held(self.folder)
+        ownership.refuse_foreign(self.workdir)
+        ownership.refuse_held(self.folder)
         claim_cache(self.build.layout.cache)
-        mirrors = self.build.git_mirrors()
-        good, bad = (mirrors.resolve(self.url, ref) for ref in self.refs)
-        history = mirrors.history(self.url, good, bad)
-        if good == bad or try_git("-C", history, "merge-base", "--is-ancestor", good, bad).code:
-            raise UsageError(
-                f"--good {self.refs[0]} is not an ancestor of --bad {self.refs[1]}.", "Check the two, and their order."
-            )
-        choices = sorted((name, value) for name, value in self.given.items() if name in CHOICE_ATTRIBUTES)
-        search = self._recall(
-            short_digest(self.url, self.broken_build, choices, [patch.content for patch in self.build.resolved.patches])
-        )
-        workdir.claim(self.folder.parent)
+        good, bad = self._fetch_history()
+        ownership.claim(self.workdir)
         self.folder.mkdir(exist_ok=True)
-        with workdir.holding(self.folder):
-            for commit, expected in ((bad, "bad"), (good, "good")):
-                if (found := self._verdict(search, history, commit)) != expected:
-                    # Forgotten, since the user will now mend the test or the machine.
-                    del search.verdicts[commit]
-                    self._store(search)
-                    problem = {"good": "the test passes", "bad": "it fails already", "skip": "it does not build"}[found]
-                    raise XpubuildError(
-                        f"At --{expected} {commit[:12]}, {problem}.", "See `xpubuild logs`; choose another ref or test."
-                    )
-            repository = self._repository(history)
-            git("-C", repository, "update-ref", "--no-deref", "HEAD", bad)
-            said = try_git("-C", repository, "bisect", "start", "--no-checkout", bad, good, "--").everything
-            while not re.search("is the first '?bad'? commit|could be any of", said):
-                if "Bisecting:" not in said:
-                    raise XpubuildError(f"git bisect stopped:\n{said}", "Choose a --good that is on the line of --bad.")
-                commit = git("-C", repository, "rev-parse", "BISECT_HEAD").text
-                said = try_git("-C", repository, "bisect", self._verdict(search, history, commit), commit).everything
-        if first := re.search(r"(?m)^([0-9a-f]{40}) is the first", said):
-            lock = self.folder / f"{first[1]}.lock.json"
-            return Answer(
-                commit=first[1], subject=self._subject(history, first[1]), lock=str(lock), verdicts=search.verdicts
+        with ownership.lock_workdir(self.folder):
+            self._resume()
+            self._check_end(bad, "bad")
+            self._check_end(good, "good")
+            suspects = self._narrow(good, bad)
+        if len(suspects) > 1:
+            return Answer(candidates=suspects, verdicts=self.search.verdicts)
+        [first_bad] = suspects
+        lock = str(self._lock_of(first_bad))
+        return Answer(commit=first_bad, subject=self._subject(first_bad), lock=lock, verdicts=self.search.verdicts)
+
+    def _fetch_history(self) -> tuple[str, str]:
+        mirrors, question = self.build.fetcher.git(), self.question
+        good, bad = mirrors.resolve(self.url, question.good), mirrors.resolve(self.url, question.bad)
+        self.history = mirrors.history(self.url, good, bad)
+        if good == bad or try_git("-C", self.history, "merge-base", "--is-ancestor", good, bad).code:
+            raise UsageError(
+                f"--good {question.good} is not an ancestor of --bad {question.bad}.", "Check the two, and their order."
             )
-        return Answer(candidates=re.findall(r"(?m)^[0-9a-f]{40}$", said), verdicts=search.verdicts)
+        return good, bad
 
-    def _repository(self, history: Path) -> Path:
-        """A bare one of our own that borrows the history, which may be the user's clone."""
-        repository = self.folder / "history.git"
-        remove(repository)
-        git("init", "--quiet", "--bare", "--template=", repository)
-        objects = history / git("-C", history, "rev-parse", "--git-path", "objects").text
-        write_atomically(repository / "objects/info/alternates", f"{objects.resolve().as_posix()}\n")
-        if (shallow := objects.with_name("shallow")).exists():
-            shutil.copyfile(shallow, repository / "shallow")
-        return repository
+    def _resume(self) -> None:
+        earlier = read_stored(self.folder / "search.json", Search, FORMAT)
+        if earlier and earlier.question == self.search.question:
+            self.search = earlier
 
-    def _subject(self, history: Path, commit: str) -> str:
-        return git("-C", history, "log", "-1", "--format=%s", commit).text
+    def _check_end(self, commit: str, expected: Verdict) -> None:
+        found = self._verdict(commit)
+        if found == expected:
+            return
+        # Forgotten, since the user will now mend the test or the machine.
+        del self.search.verdicts[commit]
+        self._store()
+        raise XpubuildError(
+            f"At --{expected} {commit[:12]}, {_AT_THE_WRONG_END[found]}.",
+            "See `xpubuild logs`; choose another ref or test.",
+        )
 
-    def _verdict(self, search: Search, history: Path, commit: str) -> Verdict:
-        if commit not in search.verdicts:
-            self.listener.noted("bisect", f"trying {commit[:12]} {self._subject(history, commit)}")
-            choice = {"xpu_ops": f"{self.url}@{commit}"} if self.over_ops else {"ref": commit}
-            result = run_build({**self.given, **choice, "until": "wheel"}, self.listener, self.ask)
-            search.verdicts[commit] = self._judge(result, commit)
-            write_atomically(self.folder / f"{commit}.lock.json", result.build.layout.lock_file.read_bytes())
-            self._store(search)
-        self.listener.noted("bisect", f"{commit[:12]} is {search.verdicts[commit].replace('skip', 'skipped')}")
-        return search.verdicts[commit]
+    def _narrow(self, good: str, bad: str) -> list[str]:
+        """The commits that may be the first bad one, once none of them is left to try."""
+        good_ones = [good]
+        skipped: set[str] = set()
+        while True:
+            between = (bad, "--not", *good_ones)
+            suspects = git("-C", self.history, "rev-list", "--topo-order", *between).text.split()
+            untried = [commit for commit in suspects if commit != bad and commit not in skipped]
+            if not untried:
+                return suspects
+            commit = git("-C", self.history, "rev-list", "--bisect", *between).text
+            if commit not in untried:
+                commit = _farthest_from_the_known(suspects, set(untried))
+            verdict = self._verdict(commit)
+            if verdict == "bad":
+                bad = commit
+            elif verdict == "good":
+                good_ones.append(commit)
+            else:
+                skipped.add(commit)
+
+    def _verdict(self, commit: str) -> Verdict:
+        verdicts = self.search.verdicts
+        if commit not in verdicts:
+            self.listener.noted("bisect", f"trying {commit[:12]} {self._subject(commit)}")
+            result = self._build_at(commit)
+            verdicts[commit] = self._judge(result, commit)
+            write_atomically(self._lock_of(commit), result.build.layout.lock_file.read_bytes())
+            self._store()
+        self.listener.noted("bisect", f"{commit[:12]} is {verdicts[commit].replace('skip', 'skipped')}")
+        return verdicts[commit]
+
+    def _build_at(self, commit: str) -> Result:
+        given = self.given.changed(until="wheel")
+        if self.over_ops:
+            return run_build(given.changed(xpu_ops=f"{self.url}@{commit}"), self.listener, self.ask)
+        return run_build(given.changed(ref=commit), self.listener, self.ask)
 
     def _judge(self, result: Result, commit: str) -> Verdict:
         if result.interruption:
             raise result.interruption
-        if failure := result.failure:
-            if failure[0] not in _COMMITS_FAULT or any(finding.kind in _MACHINES_FAULT for finding in result.findings):
-                raise XpubuildError(
-                    f"The {failure[0]} stage failed: {failure[1].message}", "Mend that; the same command then goes on."
-                )
-            return "bad" if self.broken_build else "skip"
-        if not self.given.get("test"):
+        if result.failure:
+            return self._judge_failed_build(result, result.failure)
+        if not self.given.options.test:
             return "good"
-        build = result.build
-        with cancel.deferred_signals(), workdir.holding(build.layout.workdir):
-            error = execute(
-                [Decision(Trial(build), True, "bisect's test", {"bisect": commit})], build.checkpoints, self.listener
-            )["verify"].error
+        decision = Decision(BisectTest(Runner(result.build)), True, "bisect's test", {"bisect": commit})
+        with cancel.deferred_signals(), ownership.lock_workdir(self.workdir):
+            error = execute([decision], result.build.results.checkpoints, self.listener)[BisectTest.name].error
             cancel.check()
-        checkpoint = build.checkpoints.read("verify")
-        code = checkpoint.result.get("test_exit_code") if checkpoint else None
-        if error and not code:
+        if error is None:
+            return "good"
+        if not isinstance(error, TestFailed):
             raise error
-        return "good" if not error else "skip" if code == SKIP_CODE else "bad"
+        return "skip" if error.code == SKIP_CODE else "bad"
 
-    def _recall(self, question: str) -> Search:
-        search = read_stored(self.folder / "search.json", Search, FORMAT)
-        return search if search and search.question == question else Search(question=question)
+    def _judge_failed_build(self, result: Result, failure: Failure) -> Verdict:
+        machine_failed = any(finding.kind in _MACHINES_FAULT for finding in result.findings)
+        if machine_failed or failure.stage not in _COMMITS_FAULT:
+            raise XpubuildError(
+                f"The {failure.stage} stage failed: {failure.error.message}", "Mend that; the same command then goes on."
+            )
+        return "bad" if self.question.broken_build else "skip"
 
-    def _store(self, search: Search) -> None:
-        write_stored(self.folder / "search.json", search)
+    def _subject(self, commit: str) -> str:
+        return git("-C", self.history, "log", "-1", "--format=%s", commit).text
+
+    def _lock_of(self, commit: str) -> Path:
+        return self.folder / f"{commit}.lock.json"
+
+    def _store(self) -> None:
+        write_stored(self.folder / "search.json", self.search)
+
+
+def _refuse_wrong_options(given: UserOptions, question: Question) -> None:
+    if not (given.options.test or question.broken_build):
+        raise UsageError("--test is missing.", "Give the command that fails at --bad, or --broken-build.")
+    for attribute in _REFUSED_OPTIONS:
+        if getattr(given.options, attribute):
+            raise UsageError(f"`bisect` does not go with --{flag_name(attribute)}.", "Drop it.")
+
+
+def _address_of_history(build: Build, over_ops: bool) -> str:
+    spec = build.spec
+    if over_ops and spec.ops is None and is_url(spec.release.ops_url):
+        return spec.release.ops_url
+    origin = spec.ops if over_ops else spec.source
+    if origin is None or not source_kind(origin).has_history:
+        raise UsageError("`bisect` needs a git history.", "Give --source, or --xpu-ops, a git URL or clone.")
+    return origin.location
+
+
+def _farthest_from_the_known(suspects: list[str], untried: set[str]) -> str:
+    """The middle of the longest run of untried commits, since those next to a broken one are likely broken too."""
+    runs: list[list[str]] = [[]]
+    for commit in suspects:
+        if commit in untried:
+            runs[-1].append(commit)
+        else:
+            runs.append([])
+    longest = max(runs, key=len)
+    return longest[len(longest) // 2]

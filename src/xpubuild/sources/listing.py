@@ -7,7 +7,8 @@ import msgspec
 from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.files import write_atomically
-from xpubuild.host.tree import Entry, Listing, Tree, blob_id, list_folder
+from xpubuild.formats.pins import Pin
+from xpubuild.host.tree import Entry, Listing, blob_id
 from xpubuild.spec.places import Layout
 
 
@@ -16,28 +17,27 @@ def listing_file(layout: Layout, stage: str) -> Path:
 
 
 def save_listing(layout: Layout, attempt: Attempt, listing: Listing) -> None:
-    stored = {name: entry._replace(file=_relative(entry.file, layout)) for name, entry in listing.items()}
+    # Paths in the workdir are stored relative to it, so that it can move.
+    top = str(layout.workdir)
+    stored = dict(listing)
+    for name, entry in listing.items():
+        if entry.file.startswith((f"{top}/", f"{top}\\")):
+            stored[name] = entry._replace(file="./" + entry.file[len(top) + 1 :])
     write_atomically(listing_file(layout, attempt.stage), msgspec.json.encode(stored))
     attempt.produced(listing_file(layout, attempt.stage), "size")
 
 
 def load_listing(layout: Layout, stage: str) -> Listing:
     try:
-        stored = msgspec.json.decode(listing_file(layout, stage).read_bytes(), type=Listing)
+        listing = msgspec.json.decode(listing_file(layout, stage).read_bytes(), type=Listing)
     except (FileNotFoundError, msgspec.DecodeError) as error:
         raise XpubuildError(
             f"The {stage} stage's list of files is damaged.", f"Run again with --redo {stage}."
         ) from error
-    return {
-        name: entry._replace(file=f"{layout.workdir}/{entry.file[2:]}") if entry.file.startswith("./") else entry
-        for name, entry in stored.items()
-    }
-
-
-def _relative(file: str, layout: Layout) -> str:
-    """So that the workdir can move."""
-    top = str(layout.workdir)
-    return "./" + file[len(top) + 1 :] if file.startswith((f"{top}/", f"{top}\\")) else file
+    for name, entry in listing.items():
+        if entry.file.startswith("./"):
+            listing[name] = entry._replace(file=f"{layout.workdir}/{entry.file[2:]}")
+    return listing
 
 
 def stored_entry(layout: Layout, mode: str, content: bytes) -> Entry:
@@ -48,19 +48,11 @@ def stored_entry(layout: Layout, mode: str, content: bytes) -> Entry:
     return Entry(mode, file.name, file=str(file))
 
 
-def source_tree(layout: Layout) -> Tree:
-    return Tree(layout.source, layout.state / "tree.json")
-
-
-def write_tree(layout: Layout, attempt: Attempt, listing: Listing, keep: frozenset[str] = frozenset()) -> None:
-    displaced = layout.workdir / "displaced" / attempt.log_path.stem
-    # PyTorch's own packaging rewrites LICENSE, and leaves it so when it is killed.
-    if edited := [name for name in source_tree(layout).sync(listing, displaced, keep) if name != "LICENSE"]:
-        attempt.note(
-            f"Files edited in {layout.source} were restored ({', '.join(edited[:3])}); the edits are in {displaced}. "
-            "To build your own changes, use --source PATH or --patch."
-        )
-
-
-def list_plain_folder(top: Path, layout: Layout) -> Listing:
-    return list_folder(top, (top / "build", top / "dist", layout.workdir, layout.cache))
+def with_edits(layout: Layout, listing: Listing, pin: Pin) -> Listing:
+    edited = dict(listing)
+    for name, edit in pin.edits.items():
+        if edit.mode:
+            edited[name] = stored_entry(layout, edit.mode, edit.content)
+        else:
+            edited.pop(name, None)
+    return edited

@@ -9,40 +9,51 @@ from xpubuild.formats.pins import Patch
 from xpubuild.spec.build_spec import BuildSpec
 
 LIMIT = 50 * MEGABYTE
-
-
-def shipped_patches(spec: BuildSpec) -> list[Patch]:
-    if not spec.release.patches or spec.options.develop:
-        return []
-    return [read_patch(path, shipped=True) for path in _in_folder(DATA / "patches" / spec.release.patches)]
+SHIPPED = DATA / "patches"
+_BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")
 
 
 def read_patches(spec: BuildSpec) -> tuple[Patch, ...]:
-    paths = [file for path in map(Path, spec.options.patch) for file in (_in_folder(path) if path.is_dir() else [path])]
-    return (*shipped_patches(spec), *map(read_patch, paths))
+    patches: list[Patch] = []
+    for series in _shipped_series(spec):
+        patches += [read_patch(path, shipped=True) for path in _files_of(SHIPPED / series)]
+    for given in spec.options.patch:
+        patches += [read_patch(path) for path in _files_of(Path(given))]
+    return tuple(patches)
 
 
-def _in_folder(folder: Path) -> list[Path]:
-    if (folder / "series").is_file():
-        lines = (
-            re.sub(r"(^|\s)#.*|\s-p1\b", "", line).strip()
-            for line in read_user_text(folder / "series", "series").split("\n")
-        )
-        return [folder / line for line in lines if line]
-    found = sorted(path for path in folder.glob("*") if path.suffix.lower() in (".patch", ".diff"))
+def _shipped_series(spec: BuildSpec) -> list[str]:
+    if spec.options.develop:
+        return []
+    names = [spec.release.patches]
+    if spec.toolchain:
+        names.append(spec.release.xpu_patches)
+    return [name for name in names if name]
+
+
+def _files_of(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if (path / "series").is_file():
+        lines = read_user_text(path / "series", "series").split("\n")
+        names = [re.sub(r"(^|\s)#.*|\s-p1\b", "", line).strip() for line in lines]
+        return [path / name for name in names if name]
+    found = sorted(file for file in path.glob("*") if file.suffix.lower() in (".patch", ".diff"))
     if not found:
-        raise UsageError(f"{folder} holds no series, .patch or .diff file.", "Check --patch.")
+        raise UsageError(f"{path} holds no series, .patch or .diff file.", "Check --patch.")
     return found
 
 
 def read_patch(path: Path, shipped: bool = False) -> Patch:
     content = read_user_bytes(path, "patch", LIMIT)
     # Otherwise a patch is bytes: its lines must match the source's, in whatever encoding that has.
-    if content.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")) or b"\0" in content[:4]:
+    if content.startswith(_BYTE_ORDER_MARKS) or b"\0" in content[:4]:
         content = (decode(content) or "").encode()
     # CRLF in the headers is the editor's doing; in the changed lines alone, it is the source's.
     if re.search(rb"(?m)^(\+\+\+ |diff --git ).*\r$", content):
         content = content.replace(b"\r\n", b"\n")
     if not re.search(rb"(?m)^(diff --git |--- .*\n\+\+\+ )", content):
         raise UsageError(f"{path} is not a patch.", "Make one with `git diff` or `git format-patch`.")
-    return Patch(path.name, content if content.endswith(b"\n") else content + b"\n", shipped)
+    if not content.endswith(b"\n"):
+        content += b"\n"
+    return Patch(path.name, content, shipped)

@@ -22,7 +22,7 @@ class Keys(Data, frozen=True):
     keys: dict[str, Key]
 
 
-class Repository(Data, frozen=True):
+class PackageRepository(Data, frozen=True):
     name: str
     url: str  # apt's URI, an rpm base URL, or the address of a .repo file
     key: str
@@ -31,7 +31,7 @@ class Repository(Data, frozen=True):
 
 
 class Stream(Data, frozen=True):
-    repository: Repository
+    repository: PackageRepository
     runtime: tuple[str, ...]
     headers: tuple[str, ...] = ()
     ocloc: tuple[str, ...] = ()
@@ -45,9 +45,24 @@ class Bootstrap(Data, frozen=True):
     mirror: str = ""  # mmdebstrap knows Debian's
 
 
+class ForeignPackages(Data, frozen=True):
+    """Packages of another suite, which are unpacked into the cache and never installed."""
+
+    suite: str
+    packages: tuple[str, ...]
+
+
+class NestedPackage(Data, frozen=True):
+    """The source package that takes the place of the release's `nested_source` in an XPU build."""
+
+    name: str
+    build_packages: tuple[str, ...] = ()
+
+
 class SourcePackage(Data, frozen=True):
     name: str
     torch: str
+    nested: NestedPackage | None = None
     companions: dict[str, str] = {}
     release: dict[str, Any] = {}
 
@@ -56,7 +71,7 @@ class Distro(Data, frozen=True):
     name: str
     title: str
     platform: Platform
-    toolchain: Literal["packages", "installer", "conda"]
+    toolchain: str
     workdir: str
     prefix: str
     aliases: tuple[str, ...] = ()
@@ -82,6 +97,8 @@ class Distro(Data, frozen=True):
     streams: dict[str, Stream] = {}
     kernel_driver: str = ""
     host_driver: str = ""
+    level_zero_headers: tuple[str, ...] = ()
+    ocloc: ForeignPackages | None = None
     sandbox: Bootstrap | None = None
     source_package: SourcePackage | None = None
 
@@ -101,13 +118,15 @@ class ToolchainRecipe(Data, frozen=True):
     version: str
     marker: str
     packages: tuple[str, ...]
-    repositories: dict[Literal["apt", "rpm"], Repository]
+    repositories: dict[Literal["apt", "rpm"], PackageRepository]
     installers: dict[Platform, Installers]
     pti_packages: tuple[str, ...] = ()
     pti_streams: tuple[str, ...] = ()
     clashing_mkl: str = ""
     newest_msvc: str = ""
     conda: str = ""
+    conda_pti: str = ""
+    pti_includes_level_zero: bool = False
 
 
 class Expectation(Data, frozen=True):
@@ -117,11 +136,21 @@ class Expectation(Data, frozen=True):
     unless_set: str = ""
 
 
+class Evidence(Data, frozen=True):
+    """What shows in a wheel's libraries that a feature is there."""
+
+    feature: str
+    needs: str = ""  # some library needs one whose name starts with this
+    marks: tuple[str, ...] = ()  # the XPU library holds one of these texts
+    unless_off: str = ""  # the variable that turns the feature off
+
+
 class Settings(Data, frozen=True):
     variables: dict[str, str] = {}
     flags: dict[str, str] = {}
     cmake: dict[str, str] = {}
     expect: tuple[Expectation, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
 
 
 class ReleasePlatform(Data, frozen=True):
@@ -141,6 +170,14 @@ class Companion(Data, frozen=True):
     url: str = ""
     index: str = ""
     version_files: tuple[str, ...] = ()
+
+
+class StepCosts(Data, frozen=True):
+    """How long the slow steps take, where a host compile takes 1. Only the estimate of the time left uses them."""
+
+    kernel: float = 1
+    device_link: float = 1  # for each kernel and target
+    nested_build: float = 1
 
 
 class Release(Data, frozen=True):
@@ -170,8 +207,12 @@ class Release(Data, frozen=True):
     mkl: tuple[str, ...] = ()
     system_site_packages: bool = False
     patches: str = ""
+    xpu_patches: str = ""
+    stand_in_ops: str = "ops"
     prepare: tuple[Preparation, ...] = ()
     kernel_objects: tuple[str, ...] = ()
+    device_objects: tuple[str, ...] = ()
+    step_costs: StepCosts = StepCosts()
     nested_source: str = ""
     nested_recipe: str = ""
     nested_build: str = ""

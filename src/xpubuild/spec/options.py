@@ -1,258 +1,202 @@
-"""Flags, XPUBUILD_* variables and the settings file, checked and merged into one value."""
+"""The build options, each declared once.
 
+An option's flag, variable, settings key, help, row in the manual, lock entry and matrix axis all follow from its
+line here.
+"""
+
+import dataclasses
 import os
-import re
 import shlex
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
-from xpubuild.errors import UsageError, nearest
-from xpubuild.spec.flags import BUILD_FLAGS, BY_NAME, Flag
-from xpubuild.spec.places import absolute, is_url
+from xpubuild.spec.flags import Flag, Form, always, choice, flags_of, setting
+from xpubuild.spec.kinds import TOOLCHAIN_METHODS
+from xpubuild.spec.places import is_url
 from xpubuild.spec.recipes import is_recipe_file
-from xpubuild.spec.tables import Table, read_table
 
-TRUE = ("1", "true", "yes", "on", "y")
-FALSE = ("0", "false", "no", "off", "n")
+_ASSIGNMENT = Form(r"[A-Za-z_][A-Za-z0-9_]*=.*", "NAME=VALUE")
+_CACHE_ADDRESS = Form(r"(redis|redis\+unix|http|file):\S+", "a redis://, http:// or file: address")
+_CMAKE_TARGET = Form(r"[^-].*", "a CMake target")
+_DATE = Form(r"20[0-9]{6}", "a date such as 20250131")
+_JOB_COUNT = Form(r"0*[1-9][0-9]{0,3}", "a whole number from 1 to 9999")
+_REF = Form(r"[^\s:?*\[\\~^-][^\s:?*\[\\]*", "a branch, tag, commit or pull/N")
+_SIZE = Form(r"[0-9]+(\.[0-9]+)? ?[kMGT]i?B?", "a size such as 20G")
 
-_PATHS = ("patch", "workdir", "cache-dir", "lock", "bundle", "sandbox-root", "settings")
-_KEYWORDS = {
-    "source": ("upstream", "distro", "sample"),
-    "xpu-ops": ("sample",),
-    "toolchain": ("packages", "installer", "conda"),
-}
-_FORMS = {
-    "jobs": (r"0*[1-9][0-9]{0,3}", "a whole number from 1 to 9999"),
-    "dev-date": (r"20[0-9]{6}", "a date such as 20250131"),
-    "cache-size": (r"[0-9]+(\.[0-9]+)? ?[kMGT]i?B?", "a size such as 20G"),
-    "remote-cache": (r"(redis|redis\+unix|http|file):\S+", "a redis://, http:// or file: address"),
-    "ref": (r"[^\s:?*\[\\~^-][^\s:?*\[\\]*", "a branch, tag, commit or pull/N"),
-    "target": (r"[^-].*", "a CMake target"),
-    "set": (r"[A-Za-z_][A-Za-z0-9_]*=.*", "NAME=VALUE"),
-}
+_FILE: dict[str, Any] = {"value": "FILE", "is_path": always, "verbatim": True}
+_FOLDER: dict[str, Any] = {**_FILE, "value": "FOLDER"}
+_LOCKED_AND_HARMLESS: dict[str, Any] = {"locked": True, "harmless": True}
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+def _unless_url(text: str) -> bool:
+    return not is_url(text)
+
+
+def _has_slash(text: str) -> bool:
+    return "/" in text or "\\" in text
+
+
+def _split_paths(text: str) -> list[str]:
+    return text.split(os.pathsep)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
     """An empty text or None means that the recipe chooses. Paths are absolute."""
 
-    distro: str = ""
-    torch: str = ""
-    source: str = ""
-    ref: str = ""
-    xpu_ops: str = ""
-    patch: tuple[str, ...] = ()
-    device: str = "xpu"
-    toolchain: str = ""
-    driver: str = "auto"
-    pti: bool | None = None
-    arch: str = ""
-    profile: str = "release"
-    python: str = ""
-    set_: tuple[str, ...] = ()
-    with_: tuple[str, ...] = ()
-    develop: bool = False
-    test: tuple[str, ...] = ()
-    portable: bool = False
-    dev_date: str = ""
-    sandbox: bool = False
-    sandbox_root: str = ""
-    lock: str = ""
-    bundle: str = ""
-    jobs: int = 0
-    until: str = ""
-    redo: str = ""
-    target: str = ""
-    workdir: str = ""
-    cache_dir: str = ""
-    cache_size: str = "20G"
-    no_compiler_cache: bool = False
-    remote_cache: str = ""
-    distcc: str = ""
-    offline: bool = False
-    yes: bool = False
-    trust_lock: bool = False
-    json: bool = False
-    mirrors: dict[str, str] = {}
-    fingerprints: dict[str, tuple[str, ...]] = {}
+    distro: str = choice(
+        "A distro from `recipes`, or a recipe file. Default: this host's.",
+        is_path=is_recipe_file,
+        **_LOCKED_AND_HARMLESS,
+    )
+    torch: str = choice(
+        "The PyTorch release, which picks the toolchain. Default: the checkout's, else 2.5.1.",
+        value="VERSION",
+        is_path=is_recipe_file,
+        **_LOCKED_AND_HARMLESS,
+    )
+    source: str = choice(
+        "A git URL, local checkout, tarball, `distro` or `sample`. Default: upstream.",
+        value="WHERE",
+        keywords=("upstream", "distro", "sample"),
+        is_path=_unless_url,
+    )
+    ref: str = choice(
+        "A branch, tag, commit, pull/N or nightly@YYYY-MM-DD. Default: the release's commit.", value="REF", form=_REF
+    )
+    xpu_ops: str = choice(
+        "URL[@REF], PATH[@REF] or `sample`. Default: the pin in third_party/xpu.txt.",
+        value="WHERE",
+        keywords=("sample",),
+        is_path=_unless_url,
+    )
+    patch: tuple[str, ...] = choice(
+        "A patch file or folder, applied after the shipped series. Repeatable.", (), split=_split_paths, **_FILE
+    )
+    device: str = choice(
+        "xpu (default), or cpu to tell XPU faults from general ones.",
+        "xpu",
+        choices=("xpu", "cpu"),
+        **_LOCKED_AND_HARMLESS,
+    )
+    toolchain: str = choice(
+        "packages, installer (no root), conda, or a folder. Default: the distro recipe's.",
+        keywords=tuple(TOOLCHAIN_METHODS),
+        is_path=always,
+    )
+    driver: str = choice(
+        "auto (default; keeps a working one), rolling, lts, none.",
+        "auto",
+        choices=("auto", "rolling", "lts", "none"),
+        **_LOCKED_AND_HARMLESS,
+    )
+    pti: bool | None = choice(
+        "Build the profiler. Default: on where driver stream and platform support it.",
+        None,
+        opposite="Do not build the profiler.",
+        **_LOCKED_AND_HARMLESS,
+    )
+    arch: str = choice(
+        "auto (default; this host's GPUs), default, none, or targets and products: pvc,a770.",
+        value="LIST",
+        joins_lists=True,
+        **_LOCKED_AND_HARMLESS,
+    )
+    profile: str = choice(
+        "release (default), debug, profile or quick.",
+        "release",
+        choices=("release", "debug", "profile", "quick"),
+        **_LOCKED_AND_HARMLESS,
+    )
+    python: str = choice("An interpreter or a version. Default: the distro's.", value="VERSION", is_path=_has_slash)
+    set_: tuple[str, ...] = choice(
+        "A build variable, such as USE_DISTRIBUTED=0. Repeatable.",
+        (),
+        value="NAME=VALUE",
+        form=_ASSIGNMENT,
+        verbatim=True,
+        split=shlex.split,
+        by_name=True,
+        locked=True,
+    )
+    with_: tuple[str, ...] = choice(
+        "Companions to add: any of triton,vision,audio.",
+        (),
+        value="LIST",
+        choices=("triton", "vision", "audio"),
+        **_LOCKED_AND_HARMLESS,
+    )
+    develop: bool = choice("Build a local checkout in place, as an editable install.", False, per_cell=False)
+    test: tuple[str, ...] = choice(
+        "A command that must pass in verify's venv. Repeatable.", (), value="CMD", verbatim=True, multiline=True
+    )
+    portable: bool = choice("Put the SYCL and PTI runtime inside the wheel.", False, **_LOCKED_AND_HARMLESS)
+    dev_date: str = choice(
+        "Version the wheel as a nightly: YYYYMMDD gives .devYYYYMMDD.",
+        value="DATE",
+        form=_DATE,
+        per_cell=False,
+        **_LOCKED_AND_HARMLESS,
+    )
+    sandbox: bool = choice(
+        "Build in a root file system of the distro, and leave the host alone.", False, **_LOCKED_AND_HARMLESS
+    )
+    sandbox_root: str = choice(
+        "A root tarball for the sandbox, as `docker export` writes it.",
+        value="FILE",
+        is_path=_unless_url,
+        verbatim=True,
+    )
+    lock: str = choice("Build exactly what this lock file or report archive records.", per_cell=False, **_FILE)
+    bundle: str = choice("Take every download from this bundle.", **_FILE)
+
+    jobs: int = setting(
+        "Parallel compiles. Default: from cores, memory and cgroup limits.", 0, value="N", form=_JOB_COUNT
+    )
+    until: str = setting("Stop after this stage.", value="STAGE", per_cell=False)
+    redo: str = setting("Run this stage even if it is up to date.", value="STAGE", per_cell=False)
+    target: str = setting(
+        "Compile only this CMake target, such as c10_xpu, and stop.", form=_CMAKE_TARGET, per_cell=False
+    )
+    workdir: str = setting("The build's folder. Default: ./work, or C:\\xpubuild on Windows.", **_FOLDER)
+    cache_dir: str = setting("Downloads, git mirrors and compiler caches. Default: your cache folder.", **_FOLDER)
+    cache_size: str = setting("The compiler cache's limit, such as 20G (default).", "20G", value="SIZE", form=_SIZE)
+    no_compiler_cache: bool = setting("Compile everything afresh.", False)
+    remote_cache: str = setting(
+        "A redis://, http:// or file: address that machines share a compiler cache at.",
+        value="URL",
+        form=_CACHE_ADDRESS,
+    )
+    distcc: str = setting("distcc hosts for host C++, such as 'a/8 b/8'.", value="LIST", joins_lists=True)
+    offline: bool = setting("Use only the cache and the bundle.", False)
+    yes: bool = setting("Agree to system changes and to Intel's licence.", False)
+    trust_lock: bool = setting("Use a lock file's own patches, sources and variables without asking.", False)
+    json: bool = setting("Print one JSON document on standard output, and all else on standard error.", False)
+    settings: str = setting("A settings file. Default: ./xpubuild.toml.", **_FILE)
+
+    # Tables, which only a settings file or a matrix can give.
+    mirrors: dict[str, str] = field(default_factory=dict)
+    fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def variables(self) -> dict[str, str]:
         return dict(item.split("=", 1) for item in self.set_)
 
     def changed(self, **values: Any) -> "Options":
-        return msgspec.structs.replace(self, **values)
+        return dataclasses.replace(self, **values)
 
 
-CHOICE_ATTRIBUTES = tuple(
-    flag.attribute for flag in BUILD_FLAGS if flag.chooses and flag.attribute in Options.__struct_fields__
-)
+BUILD_FLAGS = flags_of(Options)
+BY_NAME = {flag.name: flag for flag in BUILD_FLAGS}
+TABLES = ("mirrors", "fingerprints")
 
 
-def given_options(flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path) -> Table:
-    """The values that the user gave, by attribute: flags over variables over the settings file."""
-    from_flags = checked({name: value for name, value in flags.items() if name in BY_NAME}, cwd, "--{}")
-    from_environ = checked(_from_environment(environ), cwd, "XPUBUILD_{} in the environment")
-    named = from_flags.pop("settings", None) or from_environ.get("settings")
-    from_environ.pop("settings", None)
-    settings = Path(named) if named else cwd / "xpubuild.toml"
-    from_file = read_settings(settings) if named or settings.is_file() else {}
-    given = {**from_file, **from_environ, **from_flags}
-    # Build variables add up, name by name.
-    if variables := [item for layer in (from_file, from_environ, from_flags) for item in layer.get("set_", ())]:
-        given["set_"] = tuple({item.partition("=")[0]: item for item in variables}.values())
-    return given
-
-
-def _from_environment(environ: Mapping[str, str]) -> Table:
-    values: Table = {}
-    for flag in BUILD_FLAGS:
-        if value := environ.get("XPUBUILD_" + flag.name.upper().replace("-", "_")):
-            values[flag.name] = value
-    if "patch" in values:
-        values["patch"] = values["patch"].split(os.pathsep)
-    if "set" in values:
-        try:
-            values["set"] = shlex.split(values["set"])
-        except ValueError as error:
-            raise UsageError(f"XPUBUILD_SET is wrong: {error}.", "Write it as A=1 B='two words'.") from error
-    return values
-
-
-def read_settings(path: Path) -> Table:
-    return settings_from(read_table(path, "settings file"), path)
-
-
-def settings_from(table: Table, path: Path) -> Table:
-    values: Table = {}
-    for key, value in table.items():
-        name = key.strip().lower().replace("_", "-").removeprefix("--")
-        valid = [*(name for name in BY_NAME if name != "settings"), "mirrors", "fingerprints"]
-        if name not in valid:
-            raise UsageError(f"{path} has an unknown key `{key}`.", nearest(name, valid))
-        if name in values:
-            raise UsageError(f"{path} sets `{name}` twice.", "Remove one of them.")
-        values[name] = value
-    mirrors = _text_table(values.pop("mirrors", {}), "mirrors", path)
-    fingerprints = _text_table(values.pop("fingerprints", {}), "fingerprints", path)
-    result = checked(values, path.parent, f"`{{}}` in {str(path).replace('{', '{{').replace('}', '}}')}")
-    if mirrors:
-        result["mirrors"] = {
-            prefix: to if is_url(to) else absolute(to, path.parent) + ("/" if prefix.endswith("/") else "")
-            for prefix, [to, *_] in mirrors.items()
-        }
-    if fingerprints:
-        result["fingerprints"] = {
-            key: tuple(text.replace(" ", "").upper() for text in texts) for key, texts in fingerprints.items()
-        }
-    return result
-
-
-def as_settings(given: Table) -> Table:
-    """The reverse of `settings_from`."""
-    table = {
-        name.rstrip("_").replace("_", "-"): list(value) if isinstance(value, tuple) else value
-        for name, value in given.items()
+def in_groups(flags: Sequence[Flag]) -> dict[str, list[Flag]]:
+    """A task's flags under the headings of its help."""
+    shared = [flag for flag in flags if flag in BUILD_FLAGS]
+    return {
+        "Its own flags": [flag for flag in flags if flag not in shared],
+        "What is built": [flag for flag in shared if flag.chooses],
+        "How this run goes": [flag for flag in shared if not flag.chooses],
     }
-    if table.get("pti") is False:
-        table["no-pti"] = not table.pop("pti")
-    return table
-
-
-def as_flags(given: Table) -> list[str]:
-    """The same as words of a command line, less the tables."""
-    words = []
-    for name, value in as_settings(given).items():
-        if name in BY_NAME:
-            for item in filter(None, value if isinstance(value, list) else [value]):
-                words += [f"--{name}"] if item is True else [f"--{name}", str(item)]
-    return words
-
-
-def _text_table(table: object, name: str, path: Path) -> dict[str, list[str]]:
-    if not isinstance(table, dict):
-        raise UsageError(f"`{name}` in {path} must be a table.", f"Put its entries under a line [{name}].")
-    lists = {key: value if isinstance(value, list) else [value] for key, value in table.items()}
-    for key, values in lists.items():
-        if key.lower().replace("_", "-") in BY_NAME:
-            raise UsageError(f"`{key}` stands under [{name}] in {path}.", "Move it above the first table.")
-        if not values or not all(isinstance(value, str) and value for value in values):
-            raise UsageError(f"`{key}` under [{name}] in {path} must be text.", "Quote both key and value.")
-    return lists
-
-
-def checked(values: Table, base: Path, origin: str) -> Table:
-    """Values by flag name, as typed values by attribute. `origin` is a pattern that names a value's place."""
-    result: Table = {}
-    for name, value in values.items():
-        flag = BY_NAME[name]
-        label = origin.format(name.upper().replace("-", "_") if origin.startswith("XPUBUILD") else name)
-        if flag.kind == "switch":
-            result[flag.attribute] = _switch(value, label)
-        elif flag.kind == "list":
-            result[flag.attribute] = tuple(_text(flag, item, base, label) for item in _items(flag, value))
-        else:
-            text = _text(flag, value, base, label)
-            result[flag.attribute] = int(text) if name == "jobs" else text
-    if "no_pti" in result:
-        off = result.pop("no_pti")
-        if off and result.get("pti"):
-            raise UsageError("PTI is asked for and turned off at once.", "Drop either --pti or --no-pti.")
-        if off:
-            result["pti"] = False
-    return result
-
-
-def _switch(value: object, label: str) -> bool:
-    word = str(value).strip().lower()
-    if word not in TRUE + FALSE:
-        raise UsageError(f"{label} is `{value}`.", "Write true or false.")
-    return word in TRUE
-
-
-def _items(flag: Flag, value: object) -> list[object]:
-    if isinstance(value, dict) and flag.name == "set":
-        return [f"{name}={int(item) if isinstance(item, bool) else item}" for name, item in value.items()]
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    if flag.choices:
-        words = (word for item in items for word in re.findall(r"[^,\s]+", str(item).lower()))
-        return [*sorted({word.removeprefix("torch") for word in words} - {"none"})]
-    return items
-
-
-def _text(flag: Flag, value: object, base: Path, label: str) -> str:
-    if isinstance(value, list) and flag.name in ("arch", "distcc"):
-        value = " ".join(map(str, value))
-    if isinstance(value, float):
-        # TOML reads 3.10 as 3.1, and 2.10 as 2.1.
-        raise UsageError(f"{label} is a number, which may have lost a final zero.", "Put it in quotes.")
-    if isinstance(value, bool) or not isinstance(value, str | int):
-        raise UsageError(f"{label} must be one piece of text.", f'Write it as {flag.name} = "...".')
-    text = str(value) if flag.name in (*_PATHS, "set", "test") else str(value).strip()
-    if not text.strip():
-        raise UsageError(f"{label} is empty.", "Give it a value, or leave it out.")
-    if flag.name != "test" and re.search(r"[\x00-\x1f]", text):
-        raise UsageError(
-            f"{label} holds a control character: {text!r}.", "In TOML, put a Windows path in single quotes."
-        )
-    if flag.choices:
-        if text.lower() not in flag.choices:
-            raise UsageError(f"{label} cannot be `{text}`.", nearest(text, flag.choices))
-        return text.lower()
-    if (form := _FORMS.get(flag.name)) and not re.fullmatch(form[0], text):
-        raise UsageError(f"{label} cannot be `{text}`.", f"Give {form[1]}.")
-    if text.lower() in _KEYWORDS.get(flag.name, ()):
-        return text.lower()
-    return absolute(text, base) if _is_path(flag.name, text) else text
-
-
-def _is_path(name: str, text: str) -> bool:
-    if name in ("distro", "torch"):
-        return is_recipe_file(text)
-    if name == "python":
-        return "/" in text or "\\" in text
-    if name in ("source", "xpu-ops", "sandbox-root"):
-        return not is_url(text)
-    return name in _PATHS or name in _KEYWORDS

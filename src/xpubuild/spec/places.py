@@ -22,8 +22,11 @@ def absolute(text: str, base: Path) -> str:
 
 
 def mirrored(address: str, mirrors: Mapping[str, str]) -> str:
-    prefix = max((prefix for prefix in mirrors if address.startswith(prefix)), key=len, default=None)
-    return address if prefix is None else mirrors[prefix] + address.removeprefix(prefix)
+    prefixes = [prefix for prefix in mirrors if address.startswith(prefix)]
+    if not prefixes:
+        return address
+    longest = max(prefixes, key=len)
+    return mirrors[longest] + address.removeprefix(longest)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Layout:
         return self.workdir / "env"
 
     @property
+    def cmake_include(self) -> Path:
+        return self.env / "include.cmake"
+
+    @property
     def venv(self) -> Path:
         return self.workdir / "venv"
 
@@ -71,6 +78,11 @@ class Layout:
         return self.workdir / "root"
 
     @property
+    def unpacked(self) -> Path:
+        """A tarball or source package, from which the source is copied."""
+        return self.workdir / "unpacked"
+
+    @property
     def scratch(self) -> Path:
         return self.workdir / "scratch"
 
@@ -78,12 +90,25 @@ class Layout:
     def lock_file(self) -> Path:
         return self.workdir / "xpubuild.lock.json"
 
+    @property
+    def path_separator(self) -> str:
+        return ";" if self.windows else ":"
+
     def programs(self, venv: Path) -> Path:
-        return venv / ("Scripts" if self.windows else "bin")
+        if self.windows:
+            return venv / "Scripts"
+        return venv / "bin"
+
+    def program(self, venv: Path, name: str) -> Path:
+        if self.windows:
+            return self.programs(venv) / f"{name}.exe"
+        return self.programs(venv) / name
 
     def python(self, venv: Path) -> Path:
-        return self.programs(venv) / ("python.exe" if self.windows else "python")
+        return self.program(venv, "python")
 
     def text(self, path: Path) -> str:
         """A path as the build's platform writes it, which need not be this host."""
-        return str(path).replace("/", "\\") if self.windows else path.as_posix()
+        if self.windows:
+            return str(path).replace("/", "\\")
+        return path.as_posix()

@@ -2,24 +2,23 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from xpubuild.errors import UsageError, nearest
 from xpubuild.redact import without_credentials
 from xpubuild.spec import recipes
+from xpubuild.spec.kinds import SOURCE_KINDS
+from xpubuild.spec.model import Release
 from xpubuild.spec.options import Options
 from xpubuild.spec.places import is_url
-
-_ARCHIVE = re.compile(r"\.(tar|tar\.gz|tgz|tar\.xz|txz|tar\.bz2)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Origin:
     """`git` is a remote or a ref of a local repository; `checkout` is a work tree as it stands."""
 
-    kind: Literal["git", "checkout", "folder", "archive", "distro", "builtin"]
+    kind: str  # a key of SOURCE_KINDS
     location: str
     ref: str = ""
 
@@ -34,50 +33,65 @@ def is_commit(ref: str) -> bool:
 
 
 def source_origin(options: Options, upstream: str) -> Origin:
+    """As the user named it, whatever the release."""
     source, ref = options.source, options.ref
     if source in ("", "upstream"):
         return Origin("git", upstream, ref)
-    if source == "distro":
-        origin = Origin("distro", source)
-    elif overlay := recipes.overlays().get(source):
-        origin = Origin("builtin", overlay["builtin"])
-    elif _ARCHIVE.search(source) and (is_url(source) or os.path.isfile(source)):
-        origin = Origin("archive", source)
-    else:
-        origin = _repository(source, ref, "--source", ["distro", *recipes.overlays()])
+    origin = _recognised(source, ref, "--source", ["distro", *recipes.overlays()])
     if ref and origin.kind != "git":
         raise UsageError(f"--ref needs a git repository, and `{source}` is none.", "Drop --ref.")
+    if origin.kind == "builtin":
+        return Origin("builtin", recipes.overlays()[source]["builtin"])
     return origin
 
 
-def ops_origin(text: str) -> Origin | None:
+def source_of_release(options: Options, release: Release) -> Origin:
+    """With the ref that the release implies, if the user named none."""
+    origin = source_origin(options, release.url)
+    if origin.kind == "builtin":
+        # The sample has a branch for each route other than the first.
+        branches = {"setuptools": "main"}
+        return replace(origin, ref=branches.get(release.route, release.route))
+    if origin.kind != "git" or origin.ref or release.overlay:
+        return origin
+    # A remote of the user's own is built at its default branch, unless they named a release.
+    if origin.location == release.url or options.torch:
+        return replace(origin, ref=release.commit)
+    return origin
+
+
+def ops_origin(text: str, stand_in: str = "ops") -> Origin | None:
+    """`stand_in` is the built-in repository that `sample` means."""
     if not text:
         return None
     if text == "sample":
-        return Origin("builtin", "ops")
-    location, ref = text, ""
-    # The @ of user@host is no ref, and nor is one in the name of a folder that exists.
-    start = re.match(r"\w[\w+.-]+://[^/]*|\w[\w.-]*@[\w.-]+:|", text)
-    at = text.rfind("@", start.end() if start else 0)
-    if at >= 0 and not os.path.isdir(text):
-        location, ref = text[:at], text[at + 1 :]
+        return Origin("builtin", stand_in)
+    location, ref = _split_ref(text)
     if ref.startswith("-"):
         raise UsageError(f"--xpu-ops has the ref `{ref}`.", "Give a branch, tag, commit or pull/N.")
-    origin = _repository(location, ref, "--xpu-ops", ["sample"])
-    if origin.kind == "folder":
+    origin = _recognised(location, ref, "--xpu-ops", ["sample"])
+    if origin.kind not in ("git", "checkout"):
         raise UsageError(f"--xpu-ops {location} is not a git repository.", "PyTorch's configure needs one.")
     return origin
 
 
-def _repository(location: str, ref: str, flag: str, keywords: list[str]) -> Origin:
-    if is_url(location):
-        return Origin("git", location, ref)
-    path = Path(location)
-    if not path.is_dir():
-        advice = f"Give a git URL, a folder or a tarball. {nearest(path.name, keywords)}"
-        problem = "is neither a folder nor a tarball" if path.exists() else "does not exist"
-        raise UsageError(f"{flag} {location} {problem}.", advice)
-    if (path / ".git").exists():
-        return Origin("git" if ref else "checkout", location, ref)
-    is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
-    return Origin("git", location, ref) if is_bare else Origin("folder", location)
+def _split_ref(text: str) -> tuple[str, str]:
+    # The @ of user@host is no ref, and nor is one in the name of a folder that exists.
+    path = re.sub(r"^(\w[\w+.-]+://[^/]*|\w[\w.-]*@[\w.-]+:)", "", text)
+    if "@" not in path or os.path.isdir(text):
+        return text, ""
+    location, _, ref = text.rpartition("@")
+    return location, ref
+
+
+def _recognised(location: str, ref: str, flag: str, keywords: list[str]) -> Origin:
+    for kind, recognises in SOURCE_KINDS.items():
+        if not recognises(location):
+            continue
+        if kind == "checkout" and ref:
+            return Origin("git", location, ref)
+        return Origin(kind, location, ref)
+    advice = f"Give a git URL, a folder or a tarball. {nearest(Path(location).name, keywords)}"
+    if is_url(location) or os.path.exists(location):
+        raise UsageError(f"{flag} {location} is neither a folder nor a tarball.", advice)
+    raise UsageError(f"{flag} {location} does not exist.", advice)

@@ -1,38 +1,51 @@
 """Which SYCL toolchain a build uses, where it lives, and how it gets into the environment."""
 
-import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from xpubuild.errors import UsageError, nearest
 from xpubuild.spec import recipes
 from xpubuild.spec.facts import HostFacts
+from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.model import Distro, Release, ToolchainRecipe
-from xpubuild.spec.options import Options
 
-METHODS = ("packages", "installer", "conda")
+# The method of a toolchain that the user installed.
+FOLDER = "folder"
 
 
 @dataclass(frozen=True)
 class Toolchain:
     recipe: ToolchainRecipe
-    method: str  # one of METHODS, or "folder"
+    method: str  # a key of TOOLCHAIN_METHODS, or FOLDER
     name: str
     version: str
     root: Path
     # Intel's own scripts. Only the first must exist: which components a product has varies.
     scripts: tuple[Path, ...] = ()
     pti_script: Path | None = None
-    # For a bare compiler prefix, which has no scripts.
+    # For a bare prefix, which has no scripts.
     variables: dict[str, Path] = field(default_factory=dict)
     programs: Path | None = None
     build_libraries: Path | None = None
     run_libraries: Path | None = None
+    pti_prefix: Path | None = None
 
     @property
     def proof(self) -> Path:
         """A file that shows that the compiler is installed."""
-        return self.scripts[0] if self.scripts else self.root / "bin" / "icpx"
+        if self.scripts:
+            return self.scripts[0]
+        return self.root / "bin" / "icpx"
+
+    @property
+    def is_system_wide(self) -> bool:
+        return self.method != FOLDER and TOOLCHAIN_METHODS[self.method].place == "system"
+
+    @property
+    def title(self) -> str:
+        if self.method == FOLDER:
+            return f"{self.name} {self.version} ({self.root})"
+        return f"{self.name} {self.version} ({self.method})"
 
 
 def compiler_fits(version: str, release: Release) -> bool:
@@ -50,63 +63,93 @@ def misfit(version: str, release: Release) -> tuple[str, str]:
     )
 
 
-def choose_toolchain(
-    options: Options, distro: Distro, release: Release, host: HostFacts, cache: Path, on_host: bool
-) -> Toolchain:
-    recipe = recipes.toolchain(release.toolchain)
-    method = options.toolchain or distro.toolchain
-    if method not in METHODS:
-        return _in_folder(Path(method), recipe, distro, release, host)
-    if distro.platform == "windows" and method != "installer":
-        raise UsageError(f"--toolchain {method} is for Linux.", "Use --toolchain installer, or a folder.")
-    if not options.toolchain and on_host:
-        for root in (Path(distro.prefix), host.home / "intel" / "oneapi"):
-            found = _with_scripts(recipe, "folder", root, distro, release)
+class ToolchainChooser:
+    def __init__(self, distro: Distro, release: Release, host: HostFacts, cache: Path) -> None:
+        self.distro, self.release, self.host = distro, release, host
+        self.recipe = recipes.toolchain(release.toolchain)
+        self.private_folder = cache / "toolchains"
+
+    def choose(self, wanted: str, on_host: bool) -> Toolchain:
+        """`wanted` is the value of --toolchain, which may be empty."""
+        name = wanted or self.distro.toolchain
+        if name not in TOOLCHAIN_METHODS:
+            return self._in_folder(Path(name))
+        method, on_windows = TOOLCHAIN_METHODS[name], self.distro.platform == "windows"
+        if on_windows and not method.on_windows:
+            raise UsageError(f"--toolchain {name} is for Linux.", "Use --toolchain installer, or a folder.")
+        if not wanted and on_host:
+            existing = self._existing_root()
             # In the distro's own prefix the recipe's method goes on, since it can add PTI.
-            managed = root == Path(distro.prefix) and method != "conda"
-            if host.exists(root / recipe.marker) and host.exists(found.proof):
-                if managed:
-                    break
-                return _in_folder(root, recipe, distro, release, host)
-    if method == "conda":
-        if not recipe.conda or not compiler_fits(recipe.conda, release):
+            is_managed = existing == Path(self.distro.prefix) and method.place != "bare"
+            if existing and not is_managed:
+                return self._in_folder(existing)
+        if method.place == "bare":
+            return self._private_prefix(name)
+        # On Windows, Intel's installers install for all users.
+        if method.place == "system" or on_windows:
+            return self._with_scripts(name, Path(self.distro.prefix))
+        return self._with_scripts(name, self.private_folder / f"{self.recipe.name}-{self.recipe.version}" / "oneapi")
+
+    def _existing_root(self) -> Path | None:
+        for root in (Path(self.distro.prefix), self.host.home / "intel" / "oneapi"):
+            proof = self._with_scripts(FOLDER, root).proof
+            if self.host.exists(root / self.recipe.marker) and self.host.exists(proof):
+                return root
+        return None
+
+    def _private_prefix(self, name: str) -> Toolchain:
+        method, recipe = TOOLCHAIN_METHODS[name], self.recipe
+        version, pti_version = method.versions(recipe)
+        if not version or not compiler_fits(version, self.release):
             raise UsageError(
-                f"conda-forge has no compiler for PyTorch {release.version}, "
+                f"{method.supplier} has no compiler for PyTorch {self.release.version}, "
                 f"which needs {recipe.name} {recipe.version}.",
                 "Use --toolchain installer.",
             )
-        root = cache / "toolchains" / f"dpcpp-{recipe.conda}"
-        return _bare(recipe, method, "dpcpp", recipe.conda, root, root / "sycl-runtime")
-    private = method == "installer" and distro.platform == "linux"
-    root = cache / "toolchains" / f"{recipe.name}-{recipe.version}" / "oneapi" if private else Path(distro.prefix)
-    return _with_scripts(recipe, method, root, distro, release)
+        root = self.private_folder / f"dpcpp-{version}"
+        toolchain = self._bare(name, version, root, root / "sycl-runtime")
+        if not pti_version:
+            return toolchain
+        return replace(toolchain, pti_prefix=self.private_folder / f"pti-{pti_version}")
 
+    def _with_scripts(self, method: str, root: Path) -> Toolchain:
+        platform = self.release.platforms[self.distro.platform]
+        scripts = tuple(root / script for script in platform.scripts)
+        toolchain = Toolchain(self.recipe, method, self.recipe.name, self.recipe.version, root, scripts)
+        if not platform.pti_script:
+            return toolchain
+        return replace(toolchain, pti_script=root / platform.pti_script)
 
-def _with_scripts(recipe: ToolchainRecipe, method: str, root: Path, distro: Distro, release: Release) -> Toolchain:
-    platform = release.platforms[distro.platform]
-    scripts = tuple(root / script for script in platform.scripts)
-    pti_script = root / platform.pti_script if platform.pti_script else None
-    return Toolchain(recipe, method, recipe.name, recipe.version, root, scripts, pti_script)
+    def _bare(self, method: str, version: str, root: Path, build_libraries: Path) -> Toolchain:
+        return Toolchain(
+            self.recipe,
+            method,
+            "dpcpp",
+            version,
+            root,
+            variables={"CMPLR_ROOT": root, "OCL_ICD_FILENAMES": root / "lib" / "intel-ocl-cpu" / "libintelocl.so"},
+            programs=root / "bin",
+            build_libraries=build_libraries,
+            run_libraries=root / "lib",
+        )
 
-
-def _bare(recipe: ToolchainRecipe, method: str, name: str, version: str, root: Path, libraries: Path) -> Toolchain:
-    variables = {"CMPLR_ROOT": root, "OCL_ICD_FILENAMES": root / "lib" / "intel-ocl-cpu" / "libintelocl.so"}
-    return Toolchain(recipe, method, name, version, root, (), None, variables, root / "bin", libraries, root / "lib")
-
-
-def _in_folder(folder: Path, recipe: ToolchainRecipe, distro: Distro, release: Release, host: HostFacts) -> Toolchain:
-    # The oneAPI root, or the product's own folder inside it.
-    for root in (folder, folder.parent):
-        found = _with_scripts(recipe, "folder", root, distro, release)
-        if found.proof.is_relative_to(folder) and host.exists(found.proof):
-            has_pti = found.pti_script and host.exists(found.pti_script)
-            return found if has_pti else Toolchain(recipe, "folder", recipe.name, recipe.version, root, found.scripts)
-    if host.exists(folder / "bin" / "icpx"):
-        return _bare(recipe, "folder", "dpcpp", "local", folder, folder / "lib")
-    if not host.exists(folder):
-        raise UsageError(f"There is no toolchain or folder `{folder}`.", nearest(os.path.basename(folder), METHODS))
-    script = release.platforms[distro.platform].scripts[0]
-    raise UsageError(
-        f"{folder} holds neither {script} nor bin/icpx.",
-        f"PyTorch {release.version} needs {recipe.name} {recipe.version}: --toolchain installer installs it.",
-    )
+    def _in_folder(self, folder: Path) -> Toolchain:
+        exists = self.host.exists
+        # The oneAPI root, or the product's own folder inside it.
+        for root in (folder, folder.parent):
+            found = self._with_scripts(FOLDER, root)
+            if not (found.proof.is_relative_to(folder) and exists(found.proof)):
+                continue
+            if found.pti_script and exists(found.pti_script):
+                return found
+            return replace(found, pti_script=None)
+        if exists(folder / "bin" / "icpx"):
+            return self._bare(FOLDER, "local", folder, folder / "lib")
+        if not exists(folder):
+            raise UsageError(f"There is no toolchain or folder `{folder}`.", nearest(folder.name, TOOLCHAIN_METHODS))
+        script = self.release.platforms[self.distro.platform].scripts[0]
+        raise UsageError(
+            f"{folder} holds neither {script} nor bin/icpx.",
+            f"PyTorch {self.release.version} needs {self.recipe.name} {self.recipe.version}: "
+            "--toolchain installer installs it.",
+        )

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from xpubuild.errors import UsageError, nearest
-from xpubuild.spec.model import Expectation, Release
-from xpubuild.spec.options import FALSE, TRUE
+from xpubuild.spec.model import Evidence, Expectation, Release, Settings
 from xpubuild.spec.places import Layout
+from xpubuild.spec.values import FALSE, TRUE
 
 CONDITIONS = (
     *("always", "linux", "windows", "xpu", "cpu", "pti", "no-pti", "mkl", "distro-source"),
@@ -24,6 +24,7 @@ _OWNED = {
     "CMAKE_GENERATOR": "xpubuild builds with ninja.",
     "PYTORCH_BUILD_VERSION": "xpubuild versions the wheel; see --dev-date.",
 }
+_SWITCH_PREFIXES = ("USE_", "BUILD_")
 # The few USE_* variables that take a path or a list.
 _NOT_BOOLEAN = ("USE_LLVM", "USE_CUSTOM_DEBINFO")
 # The toolchain's scripts add to these, so a user's value goes in front instead of replacing theirs.
@@ -34,51 +35,74 @@ SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CMAKE_PREFI
 class Variables:
     environment: dict[str, str]
     cmake: dict[str, str]
-    expect: tuple[Expectation, ...]
+    expect: tuple[Expectation, ...]  # what `configure` checks
+    evidence: tuple[Evidence, ...]  # what `verify` looks for in the libraries
 
 
 def choose_variables(release: Release, conditions: Collection[str], user: dict[str, str], layout: Layout) -> Variables:
-    environment: dict[str, str] = {}
-    flags: dict[str, str] = {}
-    cmake: dict[str, str] = {}
-    expect: list[Expectation] = []
-    for name, settings in release.when.items():
-        for condition in name.split("+"):
-            if condition not in CONDITIONS:
-                raise UsageError(f"[when.{name}] has an unknown condition.", nearest(condition, CONDITIONS))
-        if all(condition in conditions for condition in name.split("+")):
-            environment |= settings.variables
-            cmake |= settings.cmake
-            expect += settings.expect
-            for variable, value in settings.flags.items():
-                flags[variable] = f"{flags.get(variable, '')} {value}".strip()
-
-    def filled(values: dict[str, str]) -> dict[str, str]:
-        prefix = layout.venv / "Library" if layout.windows else layout.venv
-        # Forward slashes, since these reach CMake.
-        places = {"{venv}": layout.venv, "{venv_prefix}": prefix}
-        for mark, path in places.items():
-            values = {name: value.replace(mark, str(path).replace("\\", "/")) for name, value in values.items()}
-        return values
-
-    environment = filled(environment) | {name: value for name, value in flags.items() if value}
+    recipe = settings_under(release, conditions)
+    flags = {name: value for name, value in recipe.flags.items() if value}
+    environment = _with_paths(recipe.variables, layout) | flags
+    expect = [item for item in recipe.expect if item.variable not in user and item.unless_set not in user]
     for name, value in user.items():
         _check(name, value, conditions)
-        environment[name] = f"{flags[name]} {value}" if name in flags else value
-    expect = [item for item in expect if item.variable not in user and item.unless_set not in user]
-    expect += [
-        Expectation(variable=name, feature=f"--set {name}={value}")
-        for name, value in user.items()
-        if name.startswith(("USE_", "BUILD_")) and value.lower() in TRUE
-    ]
-    return Variables(dict(sorted(environment.items())), filled(cmake), tuple(expect))
+        environment[name] = value
+        if name in recipe.flags:
+            environment[name] = f"{recipe.flags[name]} {value}"
+        if name.startswith(_SWITCH_PREFIXES) and value.lower() in TRUE:
+            expect.append(Expectation(variable=name, feature=f"--set {name}={value}"))
+    evidence = [item for item in recipe.evidence if environment.get(item.unless_off, "").lower() not in FALSE]
+    return Variables(dict(sorted(environment.items())), _with_paths(recipe.cmake, layout), tuple(expect), tuple(evidence))
+
+
+def settings_under(release: Release, conditions: Collection[str]) -> Settings:
+    """The sum of the `when` tables that apply, in their order."""
+    total = Settings()
+    for name, settings in release.when.items():
+        if _applies(name, conditions):
+            total = _added(total, settings)
+    return total
+
+
+def _applies(table_name: str, conditions: Collection[str]) -> bool:
+    needed = table_name.split("+")
+    for condition in needed:
+        if condition not in CONDITIONS:
+            raise UsageError(f"[when.{table_name}] has an unknown condition.", nearest(condition, CONDITIONS))
+    return all(condition in conditions for condition in needed)
+
+
+def _added(first: Settings, second: Settings) -> Settings:
+    flags = dict(first.flags)
+    for name, value in second.flags.items():
+        flags[name] = f"{flags.get(name, '')} {value}".strip()
+    return Settings(
+        variables=first.variables | second.variables,
+        flags=flags,
+        cmake=first.cmake | second.cmake,
+        expect=first.expect + second.expect,
+        evidence=first.evidence + second.evidence,
+    )
+
+
+def _with_paths(values: dict[str, str], layout: Layout) -> dict[str, str]:
+    prefix = layout.venv
+    if layout.windows:
+        prefix = layout.venv / "Library"
+    for mark, path in (("{venv}", layout.venv), ("{venv_prefix}", prefix)):
+        # Forward slashes, since these reach CMake.
+        text = str(path).replace("\\", "/")
+        values = {name: value.replace(mark, text) for name, value in values.items()}
+    return values
 
 
 def _check(name: str, value: str, conditions: Collection[str]) -> None:
-    agrees_with_device = name == "USE_XPU" and value.lower() in (TRUE if "xpu" in conditions else FALSE)
-    if name in _OWNED and not agrees_with_device:
+    is_switch = value.lower() in TRUE + FALSE
+    is_on = value.lower() in TRUE
+    repeats_device = name == "USE_XPU" and is_switch and is_on == ("xpu" in conditions)
+    if name in _OWNED and not repeats_device:
         raise UsageError(f"--set cannot change {name}.", _OWNED[name])
-    if name.upper().startswith(("USE_", "BUILD_")) and not name.startswith(("USE_", "BUILD_")):
+    if name.upper().startswith(_SWITCH_PREFIXES) and not name.startswith(_SWITCH_PREFIXES):
         raise UsageError(f"PyTorch would ignore `{name}`: its variables are upper case.", f"Write {name.upper()}.")
-    if name.startswith("USE_") and name not in _NOT_BOOLEAN and value.lower() not in TRUE + FALSE:
+    if name.startswith("USE_") and name not in _NOT_BOOLEAN and not is_switch:
         raise UsageError(f"{name} is `{value}`, but takes 0 or 1.", "Give each variable a --set of its own.")

@@ -1,42 +1,32 @@
 """Triton, torchvision and torchaudio, at the versions that match the release."""
 
-import os
 import re
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from xpubuild.buildenv.build import Build, BuildStage
+from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.runner import Runner, shown
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.host.tree import Tree
-from xpubuild.sources import distro_source
-from xpubuild.sources.fetching import Repository, fetch_recursively
-from xpubuild.stages.python import new_venv
-from xpubuild.stages.verify import venv_environment
+from xpubuild.host.git import Mirrors
+from xpubuild.host.tree import Listing, Tree
+from xpubuild.provision.venvs import new_venv
+from xpubuild.sources.distro_source import SourcePackageFiles
+from xpubuild.sources.fetching import GitRepository, fetch_recursively
+from xpubuild.spec import knowledge
+from xpubuild.spec.options import Options
+from xpubuild.spec.places import Layout
+from xpubuild.stages.base import Deletion, StageInEnvironment
 from xpubuild.stored import read_stored, write_stored
 from xpubuild.wheels.publishing import publish, recorded_sha256
 from xpubuild.wheels.sbom import Part
+from xpubuild.workdir.results import CompanionResult
 
 FORMAT = 1
 _LAST_FLAGS = "XPUBUILD_LAST_CXX_FLAGS"  # the quick profile's -O0
-_FROM_THE_BUILD = ("CC", "CXX", "CXXFLAGS", "SOURCE_DATE_EPOCH", "DISTUTILS_USE_SDK", "GIT_CEILING_DIRECTORIES")
-
-
-class Trial(NamedTuple):
-    requirements: tuple[str, ...]
-    code: str  # must load the compiled part
-
-
-TRIALS = {
-    "vision": Trial(
-        ("numpy", "pillow"), "import torch, torchvision; torchvision.ops.nms(torch.rand(2, 4), torch.rand(2), 0.5)"
-    ),
-    "audio": Trial(("numpy",), "import torch, torchaudio; torchaudio.functional.resample(torch.rand(1, 16), 2, 1)"),
-    "triton": Trial(("setuptools", "packaging"), "import triton.backends; assert 'intel' in triton.backends.backends"),
-}
 
 
 class _Done(msgspec.Struct, kw_only=True):
@@ -49,73 +39,112 @@ class _Done(msgspec.Struct, kw_only=True):
 
 
 def companion_version(build: Build, name: str) -> str:
+    """Empty if the source, which names it, is not there yet."""
     companion = build.release.companions[name]
-    files = (build.layout.source / file for file in companion.version_files)
-    return companion.version or next((file.read_text().strip() for file in files if file.is_file()), "")
+    if companion.version:
+        return companion.version
+    for file in companion.version_files:
+        if (build.layout.source / file).is_file():
+            return (build.layout.source / file).read_text().strip()
+    return ""
 
 
-class Companions(BuildStage):
+def smoke_test_requirements(options: Options) -> list[str]:
+    requirements: list[str] = []
+    for name in options.with_:
+        requirements += knowledge.companions().smoke_tests[name].requirements
+    return requirements
+
+
+def fetch_companion(build: Build, mirrors: Mirrors, name: str) -> tuple[str, Listing]:
+    """Its commit, and its files."""
+    url = build.release.companions[name].url
+    commit = build.resolved.companions.get(name) or mirrors.resolve(url, f"v{companion_version(build, name)}")
+    return commit, fetch_recursively(mirrors, GitRepository("", url, commit))[0]
+
+
+class Companions(StageInEnvironment):
     name = "companions"
+    result_type = dict[str, CompanionResult]
     needs = ("wheel",)
+
+    @classmethod
+    def is_wanted(cls, options: Options) -> bool:
+        return bool(options.with_)
+
+    @classmethod
+    def when_forgotten(cls, layout: Layout) -> list[Deletion]:
+        # Each companion has a checkpoint of its own in there.
+        if not (layout.companions.is_symlink() or layout.companions.exists()):
+            return []
+        return [Deletion(f"delete {layout.companions}", partial(remove, layout.companions))]
 
     def inputs(self) -> dict[str, str]:
         return {name: self.release.companions[name].version or "the checkout's" for name in self.options.with_}
 
     def steps(self) -> list[Step]:
-        build, venv = self.build, self.layout.companions / "venv"
-        wheel = self.layout.dist / build.checkpoints.result("wheel").get("name", f"{self.release.package}-TAGS.whl")
-        needed = [requirement for name in self.options.with_ for requirement in TRIALS[name].requirements]
+        venv = self.layout.companions / "venv"
+        wheel = self.layout.dist / (self.build.results.wheel().name or f"{self.release.package}-TAGS.whl")
+        packages = [wheel, *self.release.build_tools, *smoke_test_requirements(self.options)]
+        results: dict[str, CompanionResult] = {}
         return [
-            new_venv(build, venv),
-            build.pip(venv, "install", "--quiet", "--no-compile", wheel, *self.release.build_tools, *needed),
-            *(_Addition(build, name, venv).step() for name in self.options.with_),
+            new_venv(self.runner, venv),
+            self.runner.pip(venv, "install", "--no-compile", *packages, doing="installing our wheel"),
+            *(_Addition(self.runner, name, venv, results).step() for name in self.options.with_),
         ]
 
 
 class _Addition:
     """Downloads or builds one companion, tries it, and publishes it."""
 
-    def __init__(self, build: Build, name: str, venv: Path) -> None:
-        self.build, self.name, self.venv = build, name, venv
-        self.recipe, self.version = build.release.companions[name], companion_version(build, name)
-        self.folder = build.layout.companions / name
-        self.source, self.output = self.folder / "source", self.folder / "wheel"
-        package = build.spec.distro.source_package
-        self.distro_package = package.companions.get(name) if package and build.spec.source.kind == "distro" else None
+    def __init__(self, runner: Runner, name: str, venv: Path, results: dict[str, CompanionResult]) -> None:
+        self.runner, self.build = runner, runner.build
+        self.name, self.venv, self.results = name, venv, results
+        self.recipe = self.build.release.companions[name]
+        self.version = companion_version(self.build, name)
+        self.folder = self.build.layout.companions / name
+        self.source = self.folder / "source"
+        self.output = self.folder / "wheel"
+        self.distro_package = ""
+        if self.build.spec.source_package:
+            self.distro_package = self.build.spec.source_package.companions.get(name, "")
 
     def step(self) -> Step:
         recipe, version = self.recipe, self.version or "the checkout's version"
-        addresses = () if self.distro_package else (self.build.mirror(recipe.index or recipe.url),)
-        origin = addresses[0] if addresses else f"the source package {self.distro_package}"
         how = f"download {recipe.package}=={version}" if recipe.index else f"build {recipe.package} {version}"
-        return Step((f"# {how} from {origin}; install it beside our wheel, and try it",), self._run, addresses)
+        origin = self.build.fetcher.mirror(recipe.index or recipe.url)
+        downloads: tuple[str, ...] = (origin,)
+        if self.distro_package:
+            origin, downloads = f"the source package {self.distro_package}", ()
+        line = f"# {how} from {origin}; install it beside our wheel, and try it"
+        return Step((line,), self._run, doing=f"adding {recipe.package}", downloads=downloads)
 
     def _run(self, attempt: Attempt) -> None:
-        build, recipe = self.build, self.recipe
+        package = self.recipe.package
         if not self.version:
             fix = f"Set companions.{self.name}.version in a recipe."
             raise XpubuildError(f"The source does not name {self.name}'s version.", fix)
         commit = self._obtain(attempt)
         wheel = next(self.output.glob("*.whl"))
-        run_step(build.pip(self.venv, "install", "--quiet", "--no-compile", "--no-deps", wheel), attempt)
-        if self._python(attempt, "-I", "-c", TRIALS[self.name].code, cwd=build.layout.companions):
-            raise XpubuildError(f"{recipe.package} {self.version} does not work with our wheel.", "The log says why.")
-        parts = [Part(f"{recipe.package} source", commit, "ANCESTOR_OF", recipe.url)] if commit else []
-        published = publish(build, wheel, parts)
+        run_step(self.runner.pip(self.venv, "install", "--quiet", "--no-compile", "--no-deps", wheel), attempt)
+        smoke_test = knowledge.companions().smoke_tests[self.name]
+        if self._python(attempt, ["-I", "-c", smoke_test.code], self.build.layout.companions, {}):
+            raise XpubuildError(f"{package} {self.version} does not work with our wheel.", "The log says why.")
+        parts = []
+        if commit:
+            parts.append(Part(f"{package} source", commit, "ANCESTOR_OF", self.recipe.url))
+        published = publish(self.build, wheel, parts)
         attempt.produced(published, "size")
-        attempt.result[self.name] = {
-            "version": self.version,
-            "commit": commit,
-            "wheel": wheel.name,
-            "sha256": recorded_sha256(published),
-        }
+        self.results[self.name] = CompanionResult(self.version, commit, wheel.name, recorded_sha256(published))
+        attempt.record(self.results)
 
     def _obtain(self, attempt: Attempt) -> str:
         """Leaves a wheel in `output`. Gives its commit, if it was built from one."""
-        torch = found.run if (found := self.build.checkpoints.read("wheel")) else ""
+        torch_checkpoint = self.build.results.checkpoints.read("wheel")
+        assert torch_checkpoint is not None, "this stage needs that one"
         done = read_stored(self.folder / "done.json", _Done, FORMAT)
-        reusable = any(self.output.glob("*.whl")) and self.build.options.redo != Companions.name
-        if done and (done.version, done.torch) == (self.version, torch) and reusable:
+        is_reusable = any(self.output.glob("*.whl")) and self.build.options.redo != Companions.name
+        if done and is_reusable and (done.version, done.torch) == (self.version, torch_checkpoint.run):
             attempt.note(f"{self.recipe.package} is up to date.")
             return done.commit
         remove(self.folder)
@@ -125,57 +154,56 @@ class _Addition:
         else:
             commit = self._fetch_source(attempt)
             self._compile(attempt)
-        write_stored(self.folder / "done.json", _Done(version=self.version, torch=torch, commit=commit))
+        write_stored(self.folder / "done.json", _Done(version=self.version, torch=torch_checkpoint.run, commit=commit))
         return commit
 
     def _download(self, attempt: Attempt) -> None:
-        build, recipe = self.build, self.recipe
-        index = () if build.bundle else ("--index-url", build.mirror_url(recipe.index))
-        arguments = ("--quiet", "--no-deps", "--dest", self.output, *index, f"{recipe.package}=={self.version}")
-        run_step(build.pip(self.venv, "download", *arguments), attempt)
+        options: list[object] = ["--quiet", "--no-deps", "--dest", self.output]
+        if not self.build.fetcher.bundle:
+            options += ["--index-url", self.build.fetcher.mirror_url(self.recipe.index)]
+        run_step(self.runner.pip(self.venv, "download", *options, f"{self.recipe.package}=={self.version}"), attempt)
 
     def _fetch_source(self, attempt: Attempt) -> str:
-        build = self.build
         if self.distro_package:
-            distro_source.unpack_upstream(build, attempt, self.distro_package, self.source)
+            SourcePackageFiles(self.runner, self.distro_package).unpack_upstream(attempt, self.source)
             return ""
-        mirrors, url = build.git_mirrors(attempt.note), self.recipe.url
-        commit = build.resolved.companions.get(self.name) or mirrors.resolve(url, f"v{self.version}")
-        listing = fetch_recursively(mirrors, Repository("", url, commit))[0]
-        Tree(self.source, self.folder / "tree.json").sync(listing, self.folder / "displaced")
+        commit, files = fetch_companion(self.build, self.build.fetcher.git(attempt.note), self.name)
+        Tree(self.source, self.folder / "tree.json").sync(files)
         return commit
 
     def _compile(self, attempt: Attempt) -> None:
-        build, package = self.build, self.recipe.package
-        own, last_flags = build.environment.captured("build"), build.spec.variables.cmake.get(_LAST_FLAGS, "")
-        env = {
-            **{name: value for name, value in own.items() if name in _FROM_THE_BUILD},
-            # torch's extension builder takes its C++ flags from here.
-            "CFLAGS": f"{own.get('CFLAGS', '')} {last_flags}".strip(),
-            # torchvision heeds the first, and torchaudio the second.
-            **dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(build.environment.jobs.local)),
-            "BUILD_VERSION": f"{self.version}+{build.version.partition('+')[2]}",
-            # This becomes the wheel's requirement, so that pip never swaps our torch for another.
-            "PYTORCH_VERSION": build.version,
-            # torchaudio would download these.
-            **dict.fromkeys(("BUILD_SOX", "USE_FFMPEG", "USE_CUDA"), "0"),
-        }
-        start = attempt.log_path.stat().st_size
-        failed = self._python(attempt, "setup.py", "bdist_wheel", "--dist-dir", self.output, cwd=self.source, **env)
-        if failed or not any(self.output.glob("*.whl")):
+        package, start = self.recipe.package, attempt.log_position()
+        arguments = ["setup.py", "bdist_wheel", "--dist-dir", str(self.output)]
+        code = self._python(attempt, arguments, self.source, self._build_variables())
+        if code or not any(self.output.glob("*.whl")):
             raise XpubuildError(f"{package} {self.version} did not build.", "The log says why.")
         # Its setup.py only warns, and the loss would show when a program first reads an image.
-        if lost := dict.fromkeys(re.findall(r"without (PNG|JPEG) support", attempt.logged_since(start))):
+        lost = dict.fromkeys(re.findall(r"without (PNG|JPEG) support", attempt.logged_since(start)))
+        if lost:
             attempt.note(
                 f"{package} was built without {' and '.join(lost)} decoding. For that, install the headers of "
                 "libpng and libjpeg, and run again with --redo companions."
             )
 
-    def _python(self, attempt: Attempt, *arguments: object, cwd: Path, **more: str) -> int:
-        build = self.build
-        env = {**venv_environment(build, self.venv), **more}
+    def _build_variables(self) -> dict[str, str]:
+        recipe, torchs = knowledge.companions(), self.runner.environment("build")
+        last_flags = self.build.spec.variables.cmake.get(_LAST_FLAGS, "")
+        return {
+            **{name: value for name, value in torchs.items() if name in recipe.inherited_variables},
+            **dict.fromkeys(recipe.job_variables, str(self.runner.jobs.local)),
+            **recipe.variables,
+            # torch's extension builder takes its C++ flags from here.
+            "CFLAGS": f"{torchs.get('CFLAGS', '')} {last_flags}".strip(),
+            "BUILD_VERSION": f"{self.version}+{self.build.version.partition('+')[2]}",
+            # This becomes the wheel's requirement, so that pip never swaps our torch for another.
+            "PYTORCH_VERSION": self.build.version,
+        }
+
+    def _python(self, attempt: Attempt, arguments: list[str], cwd: Path, variables: dict[str, str]) -> int:
+        layout = self.build.layout
+        env = self.runner.in_venv(self.venv) | variables
         # The chosen gcc has its plain name there.
-        env["PATH"] = os.pathsep.join([str(build.layout.env / "bin"), env["PATH"]])
-        argv = [str(word) for word in (build.layout.python(self.venv), *arguments)]
-        attempt.write(f"$ {build.shown(argv, cwd=cwd)}")
-        return build.machine.run(argv, env, attempt.log, cwd=cwd)
+        env["PATH"] = layout.path_separator.join([str(layout.env / "bin"), env["PATH"]])
+        argv = [str(layout.python(self.venv)), *arguments]
+        attempt.write(f"$ {shown(layout, argv, cwd=cwd)}")
+        return self.build.machine.run(argv, env, attempt.log, cwd=cwd)

@@ -2,94 +2,123 @@
 
 import os
 import re
+from functools import partial
 
-from xpubuild.buildenv import routes
-from xpubuild.buildenv.build import Build, BuildStage
+from xpubuild.buildenv.routes import route_of
+from xpubuild.buildenv.runner import Runner
+from xpubuild.buildenv.shaping import shaping_settings
+from xpubuild.buildenv.write import OUTCOME_FILE
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import short_digest
-from xpubuild.stages.env import settings
+from xpubuild.formats.pins import Pin
+from xpubuild.sources.build_tree import prepare_for_configure, wipe
+from xpubuild.sources.workdir_tree import generating
+from xpubuild.spec.model import Expectation, Preparation
+from xpubuild.spec.places import Layout
+from xpubuild.stages.base import Deletion, StageInEnvironment
 
+# The values that CMake takes for false.
 _OFF = re.compile(r"(?i)(0|off|no|false|n|ignore|.*notfound|)")
 _BUILD_FILE = re.compile(r"(CMakeLists\.txt|\.cmake|\.in|\.bzl|\.yaml|setup\.py|xpu\.txt)$|^(tools|torchgen)/")
 
 
-class Configure(BuildStage):
+class Configure(StageInEnvironment):
     name = "configure"
+    needs = ("patch", "env")
 
-    def __init__(self, build: Build) -> None:
-        super().__init__(build)
-        # In the edit-and-test loop, only an edit that CMake must see is worth its time.
-        self.needs = ("env",) if self.options.develop else ("patch", "env")
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        if self.options.develop:
+            # In the edit-and-test loop, only an edit that CMake must see is worth its time.
+            self.needs = ("env",)
+
+    @classmethod
+    def when_forgotten(cls, layout: Layout) -> list[Deletion]:
+        is_behind_a_link = layout.checkout is None and layout.source.is_symlink()
+        if is_behind_a_link or not layout.build.exists():
+            return []
+        return [Deletion(f"delete {layout.build}, and what was installed from it", partial(wipe, layout))]
 
     def inputs(self) -> dict[str, str]:
-        return {**settings(self.build), "the build files": self._shape() if self.options.develop else ""}
+        return {**shaping_settings(self.spec), "the build files": self._build_files()}
 
-    def _shape(self) -> str:
-        resolved = self.build.resolved
-        edits = [
-            (
-                name,
-                edit.mode,
-                edit.content if _BUILD_FILE.search(name) or name.startswith(self.release.nested_source) else b"",
-            )
-            for pin in (resolved.source, resolved.ops)
-            for name, edit in (sorted(pin.edits.items()) if pin else ())
-            if edit.added or not edit.mode or _BUILD_FILE.search(name) or name.startswith(self.release.nested_source)
-        ]
-        return short_digest(resolved.source.identity, resolved.source.submodules_digest, edits)
+    def _build_files(self) -> str:
+        if not self.options.develop:
+            return ""
+        source, ops = self.build.resolved.source, self.build.resolved.ops
+        edits = self._edits_for_cmake(source)
+        if ops:
+            edits += self._edits_for_cmake(ops)
+        return short_digest(source.identity, source.submodules_digest, edits)
+
+    def _edits_for_cmake(self, pin: Pin) -> list[tuple[str, str, bytes]]:
+        """CMake reads the build files, and globs for the names of the others."""
+        edits = []
+        for name, edit in sorted(pin.edits.items()):
+            if _BUILD_FILE.search(name) or name.startswith(self.release.nested_source):
+                edits.append((name, edit.mode, edit.content))
+            elif edit.added or not edit.mode:
+                edits.append((name, edit.mode, b""))
+        return edits
 
     def steps(self) -> list[Step]:
-        from xpubuild.sources.build_tree import prepare_for_configure
-
-        build = self.build
         features = dict.fromkeys(item.feature for item in self.spec.variables.expect)
+        keep_or_wipe = partial(prepare_for_configure, self.build)
         return [
-            action(
-                "keep the build tree, unless the compiler, Python or location changed",
-                lambda attempt: prepare_for_configure(build, attempt),
-            ),
-            *(build.command(*step.command, cwd=self.layout.source / step.folder) for step in self.release.prepare),
-            routes.configure_command(build),
+            action("keep the build tree, unless the compiler, Python or location changed", keep_or_wipe),
+            *(self._preparation_step(preparation) for preparation in self.release.prepare),
+            route_of(self.runner).configure(),
             action(f"check that CMake kept on: {', '.join(features) or 'all that was asked for'}", self._check),
         ]
 
-    def _check(self, attempt: Attempt) -> None:
-        from xpubuild.buildenv.scripts import OUTCOME_FILE
+    def _preparation_step(self, preparation: Preparation) -> Step:
+        command = self.runner.command(*preparation.command, cwd=self.layout.source / preparation.folder)
+        if self.options.develop:
+            return command
 
-        folder = self.layout.build
+        def run(attempt: Attempt) -> None:
+            with generating(self.layout):
+                command.run(attempt)
+
+        return command.instead(run)
+
+    def _check(self, attempt: Attempt) -> None:
         # Not build.ninja: ninja deletes it when it is stopped while rerunning CMake, and `compile` mends that.
         for name in ("CMakeCache.txt", OUTCOME_FILE):
-            attempt.produced(folder / name)
-        outcome = dict(
-            line.partition("=")[::2] for line in (folder / OUTCOME_FILE).read_text(errors="replace").splitlines()
-        )
-        lost = [
-            item
-            for item in self.spec.variables.expect
-            if item.on == bool(_OFF.fullmatch(outcome.get(item.variable, "")))
-        ]
-        if self.spec.toolchain and (
-            "TARGET torch_xpu_ops" not in outcome or any(item.variable == "USE_XPU" for item in lost)
-        ):
+            attempt.produced(self.layout.build / name)
+        lines = (self.layout.build / OUTCOME_FILE).read_text(errors="replace").splitlines()
+        outcome = dict(line.partition("=")[::2] for line in lines)
+        lost = [item for item in self.spec.variables.expect if not _is_met(item, outcome)]
+        lost_xpu = "TARGET torch_xpu_ops" not in outcome or any(item.variable == "USE_XPU" for item in lost)
+        if self.spec.toolchain and lost_xpu:
             raise XpubuildError(
                 "CMake ended well, but PyTorch was configured without XPU.",
                 "CMake's warnings in the log say why; `xpubuild doctor` checks the toolchain.",
             )
         if lost:
-            names = ", ".join(
-                f"{item.feature} ({item.variable} is {outcome.get(item.variable) or 'unset'})" for item in lost
-            )
+            names = [f"{item.feature} ({item.variable} is {outcome.get(item.variable) or 'unset'})" for item in lost]
             raise XpubuildError(
-                f"CMake ended well, but turned off {names}.",
+                f"CMake ended well, but turned off {', '.join(names)}.",
                 "CMake's warnings in the log say why. To do without it: "
                 "--no-pti, --set USE_NUMPY=0 or --set BLAS=Eigen.",
             )
+        self._refuse_clashing_mkl()
+
+    def _refuse_clashing_mkl(self) -> None:
         toolchain = self.spec.toolchain
-        if toolchain and toolchain.scripts and (series := toolchain.recipe.clashing_mkl):
-            for path in re.findall(r"(?m)^MKL\w*:\w+=(.+)", (folder / "CMakeCache.txt").read_text(errors="replace")):
-                if re.search(rf"mkl[/\\]{series}", os.path.realpath(path)):
-                    raise XpubuildError(
-                        f"CMake picked oneMKL {series} ({path}), which clashes with {toolchain.name}.",
-                        "Run again with --redo python, or remove that oneMKL.",
-                    )
+        if not (toolchain and toolchain.scripts and toolchain.recipe.clashing_mkl):
+            return
+        series = toolchain.recipe.clashing_mkl
+        cache = (self.layout.build / "CMakeCache.txt").read_text(errors="replace")
+        for path in re.findall(r"(?m)^MKL\w*:\w+=(.+)", cache):
+            if re.search(rf"mkl[/\\]{series}", os.path.realpath(path)):
+                raise XpubuildError(
+                    f"CMake picked oneMKL {series} ({path}), which clashes with {toolchain.name}.",
+                    "Run again with --redo python, or remove that oneMKL.",
+                )
+
+
+def _is_met(expectation: Expectation, outcome: dict[str, str]) -> bool:
+    is_on = not _OFF.fullmatch(outcome.get(expectation.variable, ""))
+    return is_on == expectation.on

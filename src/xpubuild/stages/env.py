@@ -2,102 +2,129 @@
 
 from pathlib import Path
 
-import msgspec
-
-from xpubuild.buildenv.build import Build, BuildStage
+from xpubuild.buildenv.capture import capture
+from xpubuild.buildenv.helpers import find_ccache, find_own_ocloc, host_compilers
+from xpubuild.buildenv.scripts import describe_build, script_file
+from xpubuild.buildenv.shaping import shaping_settings
+from xpubuild.buildenv.write import link_helpers, write_environment
+from xpubuild.cache import identity
+from xpubuild.cache.identity import Program
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
+from xpubuild.files import short_digest
 from xpubuild.host.ocloc import known_targets
+from xpubuild.provision.ocloc import FetchedOcloc
+from xpubuild.spec.arch import Target
 from xpubuild.spec.recipes import numbers
-from xpubuild.spec.toolchain import compiler_fits, misfit
-from xpubuild.workdir.results import Tools
+from xpubuild.spec.toolchain import Toolchain, compiler_fits, misfit
+from xpubuild.stages.base import BuildStage, if_so, present
+from xpubuild.workdir.results import EnvResult
 
-
-def settings(build: Build) -> dict[str, str]:
-    """All that shapes the compiled code, other than the source."""
-    spec = build.spec
-    variables = spec.variables.environment | spec.variables.cmake
-    return {
-        "device": build.options.device,
-        "arch": ",".join(spec.arch) or "none",
-        "profile": build.options.profile,
-        "pti": "on" if spec.pti else "off",
-        "toolchain": build.toolchain_name,
-        **{name: value.replace(spec.layout.venv.as_posix(), "<venv>") for name, value in variables.items()},
-    }
+Variables = dict[str, str]
 
 
 class WriteEnvironment(BuildStage):
     name = "env"
+    result_type = EnvResult
+    folders = ("env",)
     needs = ("toolchain", "python")
 
     def inputs(self) -> dict[str, str]:
         # Not the system's own ocloc, which the system stage may be about to install; that one is an output.
-        found = self.build.machine.which("ocloc") if self.spec.targets and self.spec.on_host else None
-        own_ocloc = str(found) if found and found.parent != Path("/usr/bin") else ""
-        return {**settings(self.build), "source folder": str(self.layout.checkout or ""), "ocloc": own_ocloc}
+        own_ocloc = self.spec.targets and self.spec.on_host and find_own_ocloc(self.build)
+        locked = sorted((name, package.sha256) for name, package in self.build.resolved.ocloc_packages.items())
+        return {
+            **shaping_settings(self.spec),
+            "source folder": str(self.layout.checkout or ""),
+            "ocloc": str(own_ocloc or ""),
+            **present({"locked ocloc": if_so(locked, short_digest(locked))}),
+        }
 
     def steps(self) -> list[Step]:
-        script = self.layout.text(self.build.environment.script_file("build"))
-        return [action(f"write {script}; the commands below run in the environment that it gives", self._run)]
+        script = self.layout.text(script_file(self.layout, "build"))
+        steps = [action(f"write {script}; the commands below run in the environment that it gives", self._run)]
+        fetched = FetchedOcloc.for_build(self.build)
+        if fetched and not fetched.in_cache():
+            what = f"take ocloc from Debian's {fetched.recipe.suite}, checked against its signed index, into the cache"
+            steps.insert(0, Step((f"# {what}",), fetched.provide, doing="fetching ocloc"))
+        return steps
 
     def _run(self, attempt: Attempt) -> None:
-        from xpubuild.cache import identity
+        tools = self._find_tools(attempt)
+        write_environment(self.build, tools, self.runner.jobs)
+        attempt.record(tools)
+        self._note_missing_caches(attempt)
+        attempt.produced(script_file(self.layout, "build"))
+        attempt.produced(script_file(self.layout, "runtime"))
+        for program in tools.programs.values():
+            for file in program.files:
+                attempt.produced(self.build.machine.path(Path(file)), "unchanged")
 
-        environment, machine, spec = self.build.environment, self.build.machine, self.spec
-        environment.tools = Tools({}, [])
-        environment.forget()
-        env = environment.captured("build")
-        cxx = machine.which(env["CXX"], env["PATH"])
-        if cxx is None:
+    def _find_tools(self, attempt: Attempt) -> EnvResult:
+        tools = EnvResult({"ocloc": Program()}, [])
+        fetched, fetched_program = FetchedOcloc.for_build(self.build), ""
+        if fetched:
+            tools.ocloc_packages = fetched.provide(attempt)
+            fetched_program = str(fetched.program(tools.ocloc_packages))
+        link_helpers(self.build, fetched_program)
+        env = capture(self.build.machine, describe_build(self.build, [], self.runner.jobs))
+
+        tools.programs["host"] = self._host_compiler(env)
+        if self.spec.toolchain:
+            tools.programs["sycl"] = self._sycl_compiler(self.spec.toolchain, env)
+        if self.spec.targets:
+            ocloc = self._ocloc(env)
+            tools.programs["ocloc"] = identity.offline_compiler(self.build.machine, ocloc, env, bool(fetched))
+            known = known_targets(self.build.machine, ocloc, env)
+            tools.targets = [_known_name(target, known) for target in self.spec.targets]
+        return tools
+
+    def _host_compiler(self, env: Variables) -> Program:
+        path = self.build.machine.which(env["CXX"], env["PATH"])
+        if path is None:
             raise XpubuildError(f"The environment has no `{env['CXX']}`.", "`xpubuild doctor` names what to install.")
-        cxx = cxx if spec.windows else environment.host_compilers()["g++"]
-        programs = {"host": identity.host_compiler(machine, cxx, env), "ocloc": identity.Program()}
-        self._check_host_compiler(programs["host"].banner, programs["host"].version)
-        targets = spec.arch
-        if spec.toolchain:
-            root = Path(env.get("SYCL_ROOT") or env.get("CMPLR_ROOT") or spec.toolchain.root / "no-CMPLR_ROOT")
-            programs["sycl"] = identity.sycl_compiler(
-                machine, root / "bin" / ("icx.exe" if spec.windows else "icpx"), env
+        if not self.spec.windows:
+            path = host_compilers(self.build)["g++"]
+        compiler = identity.host_compiler(self.build.machine, path, env)
+        fix, oldest = "Install a fitting one, and name it with --set CXX=g++-12.", self.release.oldest_gcc
+        if not compiler.version:
+            raise XpubuildError(f"The host compiler must be gcc or MSVC, and is: {compiler.banner}", fix)
+        if not self.spec.windows and numbers(compiler.version) < numbers(oldest):
+            raise XpubuildError(f"gcc {compiler.version} is too old: PyTorch needs {oldest} or later.", fix)
+        return compiler
+
+    def _sycl_compiler(self, toolchain: Toolchain, env: Variables) -> Program:
+        root = Path(env.get("SYCL_ROOT") or env.get("CMPLR_ROOT") or toolchain.root / "no-CMPLR_ROOT")
+        driver = "icx.exe" if self.spec.windows else "icpx"
+        compiler = identity.sycl_compiler(self.build.machine, root / "bin" / driver, env)
+        if not compiler.version:
+            raise XpubuildError(
+                f"The toolchain's environment has no working SYCL compiler: {compiler.banner}",
+                "Run again with --redo toolchain, or name a toolchain with --toolchain.",
             )
-            if not programs["sycl"].version:
-                raise XpubuildError(
-                    f"The toolchain's environment has no working SYCL compiler: {programs['sycl'].banner}",
-                    "Run again with --redo toolchain, or name a toolchain with --toolchain.",
-                )
-            if not compiler_fits(programs["sycl"].version, self.release):
-                raise XpubuildError(*misfit(programs["sycl"].version, self.release))
-        if spec.targets and (ocloc := machine.which("ocloc", env["PATH"])):
-            if ocloc.parent == self.layout.env / "bin":
-                ocloc = ocloc.readlink()
-            programs["ocloc"] = identity.offline_compiler(machine, ocloc, env)
-            known = known_targets(machine, ocloc, env)
-            targets = [
-                next((name for name in (target.name, *target.aliases) if name in known), target.name)
-                for target in spec.targets
-            ]
-        elif spec.targets:
+        if not compiler_fits(compiler.version, self.release):
+            raise XpubuildError(*misfit(compiler.version, self.release))
+        return compiler
+
+    def _ocloc(self, env: Variables) -> Path:
+        ocloc = self.build.machine.which("ocloc", env["PATH"])
+        if ocloc is None:
             raise XpubuildError(
                 "ocloc is not installed, and AOT compilation needs it.",
                 "Install the GPU driver's ocloc (`xpubuild doctor` says how), or build with --arch none.",
             )
-        environment.tools = Tools(programs, targets)
-        environment.forget()
-        environment.write("runtime")
-        environment.write("build")
-        attempt.result.update(msgspec.to_builtins(environment.tools))
-        if spec.windows and not self.options.no_compiler_cache:
-            attempt.note("The compiler caches are not used on Windows.")
-        elif not environment.ccache and not self.options.no_compiler_cache:
-            attempt.note("ccache 4.4 or later is not installed, so nothing will be cached.")
-        for name in ("build", "runtime"):
-            attempt.produced(environment.script_file(name))
-        for file in (file for program in programs.values() for file in program.files):
-            attempt.produced(machine.path(Path(file)), "unchanged")
+        if ocloc.parent == self.layout.env / "bin":
+            return ocloc.readlink()
+        return ocloc
 
-    def _check_host_compiler(self, banner: str, version: str) -> None:
-        fix = "Install a fitting one, and name it with --set CXX=g++-12."
-        if not version:
-            raise XpubuildError(f"The host compiler must be gcc or MSVC, and is: {banner}", fix)
-        if not self.spec.windows and numbers(version) < numbers(self.release.oldest_gcc):
-            raise XpubuildError(f"gcc {version} is too old: PyTorch needs {self.release.oldest_gcc} or later.", fix)
+    def _note_missing_caches(self, attempt: Attempt) -> None:
+        if self.options.no_compiler_cache:
+            return
+        if self.spec.windows:
+            attempt.note("The compiler caches are not used on Windows.")
+        elif not find_ccache(self.build):
+            attempt.note("ccache 4.4 or later is not installed, so nothing will be cached.")
+
+
+def _known_name(target: Target, known: set[str]) -> str:
+    return next((name for name in (target.name, *target.aliases) if name in known), target.name)

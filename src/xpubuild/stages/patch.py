@@ -4,7 +4,6 @@ import os
 import re
 from pathlib import Path
 
-from xpubuild.buildenv.build import BuildStage
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, short_digest
@@ -12,12 +11,17 @@ from xpubuild.formats.pins import Patch
 from xpubuild.host import tree
 from xpubuild.host.archive import stays_inside
 from xpubuild.host.git import WITHOUT_USER_SETTINGS, git, try_git
-from xpubuild.sources.listing import load_listing, save_listing, stored_entry, write_tree
+from xpubuild.host.process import Captured
+from xpubuild.sources.listing import load_listing, save_listing, stored_entry
+from xpubuild.sources.workdir_tree import write_tree
 from xpubuild.spec.places import OPS_PIN
+from xpubuild.stages.base import BuildStage
+from xpubuild.workdir.results import PatchResult
 
 
 class Patches(BuildStage):
     name = "patch"
+    result_type = PatchResult
     needs = ("source",)
 
     def inputs(self) -> dict[str, str]:
@@ -28,51 +32,48 @@ class Patches(BuildStage):
         series = self.build.resolved.patches
         if not series:
             return [action("there are no patches to apply", self._run)]
-        return [Step(tuple(f"# git apply {patch.name}" for patch in series), self._run)]
+        return [Step(tuple(f"# git apply {patch.name}" for patch in series), self._run, doing="applying the patches")]
 
     def _run(self, attempt: Attempt) -> None:
-        layout, series = self.layout, self.build.resolved.patches
-        listing = load_listing(layout, "source")
-        if series:
-            scratch = layout.scratch / "patch"
-            remove(scratch)
-            folder = scratch / "tree"
-            git("init", "--quiet", "--template=", folder, env=WITHOUT_USER_SETTINGS)
-            files = [scratch / f"{number}.patch" for number in range(len(series))]
-            for file, patch in zip(files, series, strict=True):
-                file.write_bytes(patch.content)
-            touched = {name: listing[name] for file in files for name in _paths(file, folder) if name in listing}
-            for name, content in tree.contents(touched):
-                tree.write_file(folder / name, touched[name].mode, content)
-            attempt.result["applied"] = [
-                patch.name
-                for file, patch in zip(files, series, strict=True)
-                if self._apply(attempt, patch, file, folder)
-            ]
-            pin = listing.get(OPS_PIN)
-            for name in touched:
-                del listing[name]
-            listing |= {name: stored_entry(layout, *tree.read_file(folder / name)) for name in tree.files_in(folder)}
-            if self.spec.toolchain and pin and listing.get(OPS_PIN, pin).blob != pin.blob:
-                raise XpubuildError(f"A patch changes {OPS_PIN}.", "Drop that part of it, and use --xpu-ops URL@REF.")
-            remove(scratch)
+        files = load_listing(self.layout, "source")
+        if self.build.resolved.patches:
+            files = self._patched(attempt, files)
         if not self.options.develop:
-            write_tree(layout, attempt, listing)
-        save_listing(layout, attempt, listing)
+            write_tree(self.layout, attempt, files)
+        save_listing(self.layout, attempt, files)
 
-    def _apply(self, attempt: Attempt, patch: Patch, file: Path, folder: Path) -> bool:
-        apply = ("-C", folder, "apply", "--whitespace=nowarn")
-        result = try_git(*apply, file, env=WITHOUT_USER_SETTINGS)
+    def _patched(self, attempt: Attempt, files: tree.Listing) -> tree.Listing:
+        series, folder = self.build.resolved.patches, self.layout.scratch / "patch"
+        remove(folder)
+        git("init", "--quiet", "--template=", folder, env=WITHOUT_USER_SETTINGS)
+        touched: set[str] = set()
+        for patch in series:
+            touched |= _paths_in(patch, folder)
+        tree.write_files(folder, {name: files[name] for name in touched if name in files})
+        attempt.record(PatchResult([patch.name for patch in series if self._apply(attempt, patch, folder)]))
+
+        patched = {name: entry for name, entry in files.items() if name not in touched}
+        for name in tree.files_in(folder):
+            patched[name] = stored_entry(self.layout, *tree.read_file(folder / name))
+        moves_the_pin = OPS_PIN in files and OPS_PIN in patched and patched[OPS_PIN].blob != files[OPS_PIN].blob
+        if self.spec.toolchain and moves_the_pin:
+            raise XpubuildError(f"A patch changes {OPS_PIN}.", "Drop that part of it, and use --xpu-ops URL@REF.")
+        remove(folder)
+        return patched
+
+    def _apply(self, attempt: Attempt, patch: Patch, folder: Path) -> bool:
+        """False if it is rightly skipped."""
+        result = _git_apply(patch, folder)
         if not result.code:
             return True
-        if not try_git(*apply, "--check", "--reverse", file, env=WITHOUT_USER_SETTINGS).code:
+        if not _git_apply(patch, folder, "--check", "--reverse").code:
             attempt.note(f"{patch.name} is already in the source; skipping it.")
             return False
         # A source file with CRLF line ends, which the patch lost on its way here.
-        if not try_git(*apply, "--ignore-whitespace", file, env=WITHOUT_USER_SETTINGS).code:
+        if not _git_apply(patch, folder, "--ignore-whitespace").code:
             attempt.note(f"{patch.name} applied only with differences in white space ignored.")
             return True
-        is_release = self.build.resolved.source.identity == self.release.commit or self.spec.source.kind == "distro"
+        is_release = self.build.resolved.source.identity == self.release.commit or self.spec.source_package
         if patch.shipped and not is_release:
             attempt.note(f"{patch.name} was made for the release, and does not fit this source; skipping it.")
             return False
@@ -83,21 +84,29 @@ class Patches(BuildStage):
         )
 
 
-def _paths(file: Path, folder: Path) -> set[str]:
-    """Reversed, a rename shows its old name."""
-    listings = (
-        try_git("-C", folder, "apply", *flags, "--numstat", "-z", file).output for flags in ((), ("--reverse",))
-    )
-    names = {row.split("\t", 2)[-1] for listing in listings for row in os.fsdecode(listing).split("\0") if row}
-    return set(filter(stays_inside, names))
+def _git_apply(patch: Patch, folder: Path, *options: str) -> Captured:
+    file = folder / ".git" / "current.patch"
+    file.write_bytes(patch.content)
+    return try_git("-C", folder, "apply", "--whitespace=nowarn", *options, file, env=WITHOUT_USER_SETTINGS)
+
+
+def _paths_in(patch: Patch, folder: Path) -> set[str]:
+    # Reversed, a rename shows its old name.
+    forwards = _git_apply(patch, folder, "--numstat", "-z").output
+    backwards = _git_apply(patch, folder, "--numstat", "-z", "--reverse").output
+    names = {row.split("\t", 2)[-1] for row in os.fsdecode(forwards + backwards).split("\0") if row}
+    return {name for name in names if stays_inside(name)}
 
 
 def _conflict(patch: Patch, errors: str) -> str:
     failed = re.search(r"patch failed: (.+):(\d+)", errors)
     if not failed:
-        return errors.splitlines()[0].removeprefix("error: ") if errors else "git gave no reason"
+        return errors.partition("\n")[0].removeprefix("error: ") or "git gave no reason"
+    path, line = failed.groups()
     text = patch.content.decode(errors="replace")
-    section = text[max(text.find(f"/{failed[1]}"), 0) :]
-    hunks = re.findall(r"(?m)^@@ -(\d+)\S* \S+ @@", section)
-    number = hunks.index(failed[2]) + 1 if failed[2] in hunks else 1
-    return f"hunk {number} of {failed[1]}, at line {failed[2]}, conflicts"
+    section = text[max(text.find(f"/{path}"), 0) :]
+    first_lines = re.findall(r"(?m)^@@ -(\d+)\S* \S+ @@", section)
+    number = 1
+    if line in first_lines:
+        number += first_lines.index(line)
+    return f"hunk {number} of {path}, at line {line}, conflicts"

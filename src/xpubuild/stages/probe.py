@@ -2,117 +2,167 @@
 
 import shlex
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from xpubuild.buildenv.build import Build, BuildStage
+from xpubuild.buildenv.scripts import target_names
+from xpubuild.buildenv.shaping import shaping_settings
 from xpubuild.cache.wrappers import sycl_wrapper
-from xpubuild.engine.stage import Attempt, Step, action, run_step
+from xpubuild.engine.stage import Attempt, Step, action, remark, run_step
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove, write_atomically
+from xpubuild.files import remove
 from xpubuild.render.templates import TEMPLATES
 from xpubuild.spec.toolchain import Toolchain
-from xpubuild.stages.env import settings
+from xpubuild.stages.base import StageInEnvironment
 
+# The probe's exit code where SYCL finds no device.
 NO_DEVICE = 77
+_OBJECTS = ("probe.o", "device.o")
 
 
-class _Commands(NamedTuple):
-    compile: list[object]
-    device_link: list[object]  # without its targets and output
-    link: list[object]
-
-
-def _commands(build: Build, toolchain: Toolchain) -> _Commands:
-    spec, compiler = build.spec, build.environment.tools.programs.get("sycl")
-    sycl, variables = sycl_wrapper(spec) or "icx", spec.variables.environment
-    expected = toolchain.root / (toolchain.recipe.marker if toolchain.scripts else "")
-    libraries = (Path(compiler.path).parent.parent if compiler else expected) / "lib"
-    flags = ["-fsycl", f"-fsycl-targets={'spir64_gen,' if spec.targets else ''}spir64", "-fno-sycl-unnamed-lambda"]
-    objects = ("probe.o", "device.o")
-    if spec.windows:
-        host, host_flags, dependencies, relocatable = "cl", "/std:c++17 /MD /EHsc /w", [], []
-        library = "sycl7.lib" if toolchain.recipe.newest_msvc else "sycl.lib"
-        link = ["/nologo", *objects, "/Fe:probe.exe", "/link", "/FORCE:MULTIPLE", f"/LIBPATH:{libraries}", library]
-    else:
-        host, host_flags, dependencies, relocatable = "g++", "-std=c++17 -fPIC -w", ["-MD", "-MF", "probe.d"], ["-fPIC"]
-        # The 2024 compilers have two ABIs, and PyTorch uses the newer one.
-        preview = (compiler.version if compiler else toolchain.recipe.conda).startswith("2024")
-        flags += ["-fpreview-breaking-changes"] if preview else []
-        link = [*objects, "-o", "probe.exe", *shlex.split(variables.get("LDFLAGS", ""))]
-        link += [f"-L{libraries}", "-lsycl-preview" if preview else "-lsycl"]
-    host_options = (
-        f"-fsycl-host-compiler={host}",
-        f"-fsycl-host-compiler-options={host_flags} {variables.get('CXXFLAGS', '')}".strip(),
-    )
-    return _Commands(
-        [sycl, *dependencies, "-c", "probe.cpp", "-o", "probe.o", *host_options, *flags],
-        [sycl, *flags, *relocatable, "-fsycl-link", "probe.o"],
-        [host, *link],
-    )
-
-
-class Probe(BuildStage):
+class Probe(StageInEnvironment):
     name = "probe"
+    folders = ("probe",)
     needs = ("env",)
-
-    @property
-    def folder(self) -> Path:
-        return self.layout.workdir / "probe"
 
     def inputs(self) -> dict[str, str]:
         shaping = ("device", "arch", "pti", "toolchain", "CXXFLAGS", "LDFLAGS")
-        return {name: value for name, value in settings(self.build).items() if name in shaping}
+        return {name: value for name, value in shaping_settings(self.spec).items() if name in shaping}
 
     def steps(self) -> list[Step]:
-        build, spec, folder = self.build, self.spec, self.folder
-        if spec.toolchain is None:
-            return [action("a CPU build has no SYCL to probe", lambda _: None)]
-        commands = _commands(build, spec.toolchain)
-        targets = build.environment.tools.targets or spec.arch
-
-        def device_link(targets: Sequence[str]) -> Step:
-            # Not upstream's -Xs, which also gives the SPIR-V this option: a CPU device would refuse to run it.
-            aot = ["-Xsycl-target-backend=spir64_gen", f"-device {','.join(targets)}"] if targets else []
-            return build.command(*commands.device_link, *aot, "-o", "device.o", cwd=folder)
-
+        if self.spec.toolchain is None:
+            return [remark("a CPU build has no SYCL to probe")]
         steps = [
-            action(f"write a SYCL kernel to {self.layout.text(folder)}", self._write),
-            build.command(*commands.compile, cwd=folder),
-            Step(device_link(targets).shown, lambda attempt: self._link_or_blame(attempt, device_link, targets)),
-            build.command(*commands.link, cwd=folder),
+            action(f"write a SYCL kernel to {self.layout.text(self.folder)}", self._write),
+            self._compile(),
+            self._device_link(self._targets).instead(self._link_or_blame),
+            self._link(),
             action("run the kernel, if SYCL finds a device", self._run_kernel),
         ]
-        if spec.pti and not spec.windows:
-            fix = "PTI's CMake package is missing: run again with --redo toolchain, or use --no-pti."
-            steps.append(build.command("cmake", "-S", ".", "-B", "pti", cwd=folder, fix=fix))
+        if not self.spec.windows:
+            steps += self._library_steps()
         return steps
 
-    def _link_or_blame(self, attempt: Attempt, link: Callable[[Sequence[str]], Step], targets: list[str]) -> None:
+    @property
+    def _toolchain(self) -> Toolchain:
+        assert self.spec.toolchain is not None, "a CPU build has no commands here"
+        return self.spec.toolchain
+
+    @property
+    def _targets(self) -> list[str]:
+        return target_names(self.spec, self.build.results.env().targets)
+
+    @property
+    def _uses_preview_abi(self) -> bool:
+        """The 2024 compilers have two ABIs on Linux, and PyTorch uses the newer one."""
+        compiler = self.build.results.env().programs.get("sycl")
+        version = compiler.version if compiler else self._toolchain.recipe.conda
+        return version.startswith("2024") and not self.spec.windows
+
+    def _sycl_flags(self) -> list[str]:
+        targets = "spir64_gen,spir64" if self.spec.targets else "spir64"
+        flags = ["-fsycl", f"-fsycl-targets={targets}", "-fno-sycl-unnamed-lambda"]
+        if self._uses_preview_abi:
+            flags.append("-fpreview-breaking-changes")
+        return flags
+
+    def _compile(self) -> Step:
+        argv: list[object] = [sycl_wrapper(self.spec) or "icx"]
+        if self.spec.windows:
+            host, host_flags = "cl", "/std:c++17 /MD /EHsc /w"
+        else:
+            host, host_flags = "g++", "-std=c++17 -fPIC -w"
+            argv += ["-MD", "-MF", "probe.d"]
+        host_flags = f"{host_flags} {self.spec.variables.environment.get('CXXFLAGS', '')}".strip()
+        argv += ["-c", "probe.cpp", "-o", "probe.o"]
+        argv += [f"-fsycl-host-compiler={host}", f"-fsycl-host-compiler-options={host_flags}"]
+        return self.runner.command(*argv, *self._sycl_flags(), cwd=self.folder, doing="compiling a SYCL kernel")
+
+    def _device_link(self, targets: Sequence[str]) -> Step:
+        argv: list[object] = [sycl_wrapper(self.spec) or "icx", *self._sycl_flags()]
+        if not self.spec.windows:
+            argv.append("-fPIC")
+        argv += ["-fsycl-link", "probe.o"]
+        doing = "linking its device code"
+        if targets:
+            # Not upstream's -Xs, which also gives the SPIR-V this option: a CPU device would refuse to run it.
+            argv += ["-Xsycl-target-backend=spir64_gen", f"-device {','.join(targets)}"]
+            doing = f"compiling it for {','.join(targets)}"
+        return self.runner.command(*argv, "-o", "device.o", cwd=self.folder, doing=doing)
+
+    def _link(self) -> Step:
+        libraries = self._compiler_root() / "lib"
+        if self.spec.windows:
+            library = "sycl7.lib" if self._toolchain.recipe.newest_msvc else "sycl.lib"
+            argv = ["cl", "/nologo", *_OBJECTS, "/Fe:probe.exe", "/link", "/FORCE:MULTIPLE"]
+            argv += [f"/LIBPATH:{libraries}", library]
+        else:
+            library = "-lsycl-preview" if self._uses_preview_abi else "-lsycl"
+            flags = shlex.split(self.spec.variables.environment.get("LDFLAGS", ""))
+            argv = ["g++", *_OBJECTS, "-o", "probe.exe", *flags, f"-L{libraries}", library]
+        return self.runner.command(*argv, cwd=self.folder, doing="linking a program")
+
+    def _compiler_root(self) -> Path:
+        compiler, toolchain = self.build.results.env().programs.get("sycl"), self._toolchain
+        if compiler:
+            return Path(compiler.path).parent.parent
+        # A plan can only say where it expects the compiler.
+        if toolchain.scripts:
+            return toolchain.root / toolchain.recipe.marker
+        return toolchain.root
+
+    def _library_steps(self) -> list[Step]:
+        """What the nested oneDNN and Kineto will look for, hours into the build."""
+        configure = self.runner.command(
+            *("cmake", "-S", ".", "-B", "libraries", f"-DWITH_PTI={int(self.spec.pti)}"),
+            cwd=self.folder,
+            doing="looking for OpenCL and PTI",
+            fix="The toolchain is not whole: run again with --redo toolchain. If only PTI is missing, use --no-pti.",
+        )
+        if not self.spec.pti:
+            return [configure]
+        compile_pti = self.runner.command(
+            *("cmake", "--build", "libraries"),
+            cwd=self.folder,
+            doing="compiling against PTI",
+            fix="If a header in level_zero/ is missing, install libze-dev or level-zero-devel. Or use --no-pti.",
+        )
+        return [configure, compile_pti]
+
+    def _link_or_blame(self, attempt: Attempt) -> None:
+        targets = self._targets
         try:
-            link(targets).run(attempt)
+            self._device_link(targets).run(attempt)
         except XpubuildError:
             if not targets:
                 raise
-            failing = [target for target in targets if len(targets) == 1 or not _passes(link([target]), attempt)]
-            ocloc = self.build.environment.tools.programs["ocloc"].path
+            failing = self._failing_alone(attempt, targets) or targets
+            ocloc = self.build.results.env().programs["ocloc"].path
             raise XpubuildError(
-                f"ocloc ({ocloc}) cannot compile this toolchain's kernels for {', '.join(failing or targets)}.",
+                f"ocloc ({ocloc}) cannot compile this toolchain's kernels for {', '.join(failing)}.",
                 "Install a newer ocloc (--driver rolling), choose other targets with --arch, "
                 "or use --arch none to compile kernels at run time.",
             ) from None
 
+    def _failing_alone(self, attempt: Attempt, targets: list[str]) -> list[str]:
+        if len(targets) == 1:
+            return targets
+        failing = []
+        for target in targets:
+            try:
+                run_step(self._device_link([target]), attempt)
+            except XpubuildError:
+                failing.append(target)
+        return failing
+
     def _write(self, _attempt: Attempt) -> None:
         remove(self.folder)
-        project = "cmake_minimum_required(VERSION 3.19)\nproject(probe C CXX)\nfind_package(Pti REQUIRED)\n"
-        write_atomically(self.folder / "CMakeLists.txt", project)
-        shutil.copyfile(TEMPLATES / "probe.cpp", self.folder / "probe.cpp")
+        self.folder.mkdir()
+        for file in (TEMPLATES / "probe").iterdir():
+            shutil.copyfile(file, self.folder / file.name)
 
     def _run_kernel(self, attempt: Attempt) -> None:
-        result = self.build.machine.capture(
-            [str(self.folder / "probe.exe")], self.build.environment.captured("runtime")
-        )
+        result = self.build.machine.capture([str(self.folder / "probe.exe")], self.runner.environment("runtime"))
         attempt.write(result.everything)
         if result.code == NO_DEVICE:
             attempt.note("SYCL finds no device here, so the kernel was built but not run.")
@@ -122,12 +172,4 @@ class Probe(BuildStage):
                 "Check the driver with `xpubuild doctor`. To build regardless, "
                 "hide the device: ONEAPI_DEVICE_SELECTOR='!*:*'.",
             )
-        attempt.result["device"] = result.text
-
-
-def _passes(step: Step, attempt: Attempt) -> bool:
-    try:
-        run_step(step, attempt)
-    except XpubuildError:
-        return False
-    return True
+        attempt.record({"device": result.text})

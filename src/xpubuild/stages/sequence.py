@@ -1,7 +1,11 @@
 """The stages of a build, in order."""
 
 from xpubuild.buildenv.build import Build
-from xpubuild.engine.stage import Stage
+from xpubuild.buildenv.runner import Runner
+from xpubuild.errors import UsageError, nearest
+from xpubuild.spec.options import Options
+from xpubuild.stages.base import BuildStage
+from xpubuild.stages.companions import Companions
 from xpubuild.stages.compile import Compile
 from xpubuild.stages.configure import Configure
 from xpubuild.stages.env import WriteEnvironment
@@ -14,15 +18,43 @@ from xpubuild.stages.toolchain import InstallToolchain
 from xpubuild.stages.verify import Verify
 from xpubuild.stages.wheel import Wheel
 
+STAGES: tuple[type[BuildStage], ...] = (
+    System,
+    Source,
+    Patches,
+    InstallToolchain,
+    MakeVenv,
+    WriteEnvironment,
+    Probe,
+    Configure,
+    Compile,
+    Wheel,
+    Verify,
+    Companions,
+)
+STAGE_NAMES = tuple(stage.name for stage in STAGES)
 
-def stages_of(build: Build) -> list[Stage]:
-    preparing = (System, Source, Patches, InstallToolchain, MakeVenv, WriteEnvironment, Probe)
-    kinds = (*preparing, Configure, Compile, Wheel, Verify)
-    stages: list[Stage] = [kind(build) for kind in kinds]
-    if build.options.with_:
-        from xpubuild.stages.companions import Companions
 
-        stages.append(Companions(build))
-    last = "compile" if build.options.target else build.options.until
-    names = [stage.name for stage in stages]
-    return stages[: names.index(last) + 1] if last in names else stages
+def stage_named(text: str, flag: str) -> str:
+    """A stage's name as a user typed it for `flag`. It may be empty."""
+    name = text.lower()
+    if name and name not in STAGE_NAMES:
+        raise UsageError(f"{flag} cannot be `{text}`.", nearest(name, STAGE_NAMES))
+    return name
+
+
+def wanted_stages(options: Options) -> list[type[BuildStage]]:
+    return [stage for stage in STAGES if stage.is_wanted(options)]
+
+
+def stages_of(build: Build) -> list[BuildStage]:
+    """Up to the one that --until or --target stops at."""
+    last = build.options.until
+    if build.options.target:
+        last = Compile.name
+    runner, stages = Runner(build), []
+    for stage in wanted_stages(build.options):
+        stages.append(stage(runner))
+        if stage.name == last:
+            break
+    return stages

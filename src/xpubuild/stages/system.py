@@ -2,82 +2,98 @@
 
 from pathlib import Path
 
-from xpubuild.buildenv.build import BuildStage
-from xpubuild.engine.stage import Attempt, Step, action
+from xpubuild.engine.stage import Attempt, Step, action, remark
 from xpubuild.host.facts import has_driver
-from xpubuild.sources import distro_source
+from xpubuild.provision.packages import Provisioner
+from xpubuild.provision.repositories import repository_steps
+from xpubuild.provision.root import root_steps
+from xpubuild.sources.kinds.base import source_kind
+from xpubuild.stages.base import BuildStage, if_so
+from xpubuild.workdir.results import SystemResult
 
 
 class System(BuildStage):
     name = "system"
+    result_type = SystemResult
+    folders = ("root", "root.partial", "source-packages")
 
     def inputs(self) -> dict[str, str]:
         stream = self.spec.stream
         return {
-            "distro": self.build.system_name,
-            "packages": " ".join(self._packages()),
-            "driver": self.options.driver if stream else "",
-            "ocloc": "needed" if stream and self.spec.targets else "",
-            "Level Zero headers": "needed" if stream and "triton" in self.options.with_ else "",
-            "source package": "needed" if self.spec.source.kind == "distro" else "",
+            "distro": self.spec.system_name,
+            "packages": " ".join(self._build_tools()),
+            "driver": if_so(stream, self.options.driver),
+            "ocloc": if_so(stream and self.spec.targets, "needed"),
+            "Level Zero headers": if_so(stream and "triton" in self.options.with_, "needed"),
+            "source package": "",
+            **source_kind(self.spec.source).system_inputs(self.spec),
         }
 
     def steps(self) -> list[Step]:
         distro = self.spec.distro
         if self.spec.windows:
-            advice = f"check Visual Studio 2022 and git; the GPU driver is yours to install, from {distro.host_driver}"
-            return [action(advice, lambda _: None)]
-        from xpubuild.provision.packages import Provisioner
-        from xpubuild.provision.root import root_steps
+            driver = f"the GPU driver is yours to install, from {distro.host_driver}"
+            return [remark(f"check Visual Studio 2022 and git; {driver}")]
+        steps = []
+        if self.spec.sandboxed:
+            steps = root_steps(self.runner)
+        if distro.manager:
+            # A root that is about to be replaced says nothing of the new one.
+            steps += self._package_steps(Provisioner(self.build, assume_bare=bool(steps)))
+        return [*steps, action("check that the build tools are there", self._check)]
 
-        steps = root_steps(self.build) if self.spec.sandboxed else []
-        if not distro.manager:
-            return [*steps, action("check that the build tools are there", self._check)]
-        provisioner = Provisioner(self.build)
-        # A root that is about to be replaced says nothing of the new one.
-        missing = list if steps else provisioner.missing
-        driver = missing(self._driver_packages(bare=bool(steps)))
-        toolchain = self.spec.toolchain
-        adds_repository = driver or (
-            toolchain and toolchain.method == "packages" and not self.build.exists(toolchain.proof)
-        )
-        needed = missing([*self._packages(), *(distro.key_packages if adds_repository else ())])
-        optional = missing([*distro.optional_packages, *(["distcc"] if self.options.distcc else [])])
-        if self.options.offline or not (needed or driver or not self.build.machine.needs_sudo()):
-            optional = []  # not worth asking for root
-        from_distro = self.spec.source.kind == "distro"
-        if needed or optional or driver or from_distro:
+    def _package_steps(self, provisioner: Provisioner) -> list[Step]:
+        driver = provisioner.missing(self._driver_packages(provisioner))
+        tools = self._build_tools()
+        if driver or self._toolchain_adds_a_repository():
+            tools += self.spec.distro.key_packages
+        needed = provisioner.missing(tools)
+        optional = provisioner.missing(self._optional_packages(uses_root_anyway=bool(needed or driver)))
+        for_source = source_kind(self.spec.source).system_steps(self.runner)
+
+        steps = []
+        if needed or optional or driver or for_source:
             steps.append(provisioner.refresh())
         if needed or optional:
             steps.append(provisioner.install(needed, optional))
         if driver and self.spec.stream:
-            steps += [*provisioner.add_repository(self.spec.stream.repository), provisioner.install(driver)]
+            steps += repository_steps(provisioner, self.spec.stream.repository)
+            steps.append(provisioner.install(driver))
             steps.append(action("print the kernel driver's steps, which are left to you", self._advise))
-        if from_distro and distro.source_package:
-            name = distro.source_package.name
-            argv = (*provisioner.manager.program, "build-dep", "--yes", "--no-install-recommends")
+        return steps + for_source
 
-            def install_dependencies(attempt: Attempt) -> None:
-                provisioner.must(attempt, *argv, distro_source.description_file(self.build, name))
-                attempt.produced(distro_source.description_file(self.build, name))
+    def _build_tools(self) -> list[str]:
+        tools = list(self.spec.distro.packages)
+        compiler = self.options.variables.get("CXX", "")
+        if compiler.removeprefix("g++-") in self.spec.distro.other_gccs:
+            tools.append(compiler)
+        return tools
 
-            shown = provisioner.shown(*argv, distro_source.package_folder(self.build, name) / f"{name}_VERSION.dsc")
-            consent = provisioner.consent(f"install the build dependencies of {name}")
-            steps += [distro_source.fetch_step(self.build, name), Step((shown,), install_dependencies, consent=consent)]
-        return [*steps, action("check that the build tools are there", self._check)]
+    def _optional_packages(self, uses_root_anyway: bool) -> list[str]:
+        # They are not worth asking for root.
+        if self.options.offline or (self.build.machine.needs_sudo() and not uses_root_anyway):
+            return []
+        packages = list(self.spec.distro.optional_packages)
+        if self.options.distcc:
+            packages.append("distcc")
+        return packages
 
-    def _packages(self) -> list[str]:
-        distro, compiler = self.spec.distro, self.options.variables.get("CXX", "")
-        return [*distro.packages, *([compiler] if compiler.removeprefix("g++-") in distro.other_gccs else [])]
+    def _toolchain_adds_a_repository(self) -> bool:
+        toolchain = self.spec.toolchain
+        return toolchain is not None and toolchain.is_system_wide and not self.build.exists(toolchain.proof)
 
-    def _driver_packages(self, bare: bool) -> list[str]:
+    def _driver_packages(self, provisioner: Provisioner) -> list[str]:
         stream, machine = self.spec.stream, self.build.machine
         if stream is None:
             return []
-        if bare or not self.build.can_look or not has_driver(machine.root):
+        if provisioner.is_bare or not has_driver(machine.root):
             return [*stream.runtime, *stream.headers, *stream.ocloc]
-        ocloc = stream.ocloc if self.spec.targets and not machine.which("ocloc") else ()
-        return [*ocloc, *(stream.headers if "triton" in self.options.with_ else ())]
+        packages: list[str] = []
+        if self.spec.targets and not machine.which("ocloc"):
+            packages += stream.ocloc
+        if "triton" in self.options.with_:
+            packages += stream.headers
+        return packages
 
     def _advise(self, attempt: Attempt) -> None:
         distro = self.spec.distro
@@ -90,17 +106,13 @@ class System(BuildStage):
             attempt.note(f"To run on the GPU, Windows itself needs Intel's driver: {distro.host_driver}")
 
     def _check(self, attempt: Attempt) -> None:
-        from xpubuild.host.packages import MANAGERS
-
         machine, distro = self.build.machine, self.spec.distro
-        for program in ("git", "make"):
-            attempt.produced(
-                machine.path(machine.which(program) or Path("/usr/bin", program)), fix=f"Install {program}."
-            )
-        if distro.manager:
-            wanted = [
-                *distro.packages,
-                *(name for stream in distro.streams.values() for name in stream.runtime + stream.ocloc),
-            ]
-            names = {choice for name in wanted for choice in name.split("|")}
-            attempt.result["packages"] = MANAGERS[distro.manager].described(machine, names)
+        for name in ("git", "make"):
+            program = machine.which(name) or Path("/usr/bin", name)
+            attempt.produced(machine.path(program), fix=f"Install {name}.")
+        if not distro.manager:
+            return
+        names = list(distro.packages)
+        for stream in distro.streams.values():
+            names += stream.runtime + stream.ocloc
+        attempt.record(SystemResult(Provisioner(self.build).described(names)))

@@ -1,144 +1,171 @@
-"""Installs the wheel into a clean venv, and tries it from outside the source tree."""
+"""Installs the wheel into a clean venv, looks inside it, and tries it from outside the source tree."""
 
-import functools
 import json
-import os
 import shutil
+from functools import partial
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build, BuildStage
+from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host import process
+from xpubuild.host.gpus import gpu_that_must_work
+from xpubuild.provision.venvs import interpreter_steps, new_venv
 from xpubuild.render.templates import TEMPLATES
-from xpubuild.stages.python import interpreter_steps, new_venv
+from xpubuild.spec.model import Evidence
+from xpubuild.stages.base import StageInEnvironment
+from xpubuild.stages.wheel import Wheel
+from xpubuild.wheels.inspection import Inspection
+from xpubuild.wheels.publishing import parts_of, publish
+from xpubuild.workdir.results import VerifyResult
 
 
-def venv_environment(build: Build, venv: Path) -> dict[str, str]:
-    """The toolchain's runtime and the venv, and nothing of the build."""
-    env = build.environment.captured("runtime")
-    path = os.pathsep.join([str(build.layout.programs(venv)), env["PATH"]])
-    return {**env, "PATH": path, "VIRTUAL_ENV": str(venv)}
+class TestFailed(XpubuildError):
+    """One of the user's own tests."""
+
+    def __init__(self, message: str, fix: str, code: int) -> None:
+        super().__init__(message, fix)
+        self.code = code
 
 
-def run_shell(build: Build, attempt: Attempt, line: str, env: dict[str, str], cwd: Path) -> int:
-    if build.spec.windows:
-        return process.run(f'"{env.get("COMSPEC", "cmd.exe")}" /d /s /c "{line}"', env, attempt.log, cwd=cwd)
-    return build.machine.run(["bash", "-c", line], env, attempt.log, cwd=cwd)
-
-
-class Verify(BuildStage):
+class Verify(StageInEnvironment):
     name = "verify"
+    result_type = VerifyResult
+    folders = ("verify",)
+    needs: tuple[str, ...] = ("wheel",)
 
-    def __init__(self, build: Build, wheel: Path | None = None) -> None:
-        """`wheel` is one that was built elsewhere."""
-        super().__init__(build)
-        self.foreign, self.needs = wheel, () if wheel else ("wheel",)
-        self.venv = self.layout.venv if self.options.develop else self.layout.verify / "venv"
-        self.folder = self.layout.verify / "run"
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self.venv = self.layout.venv if self.options.develop else self.folder / "venv"
+        self.run_folder = self.folder / "run"
+        self._proved: list[str] = []
 
     def inputs(self) -> dict[str, str]:
         return {"tests": "; ".join(self.options.test)}
 
-    def _wheel(self) -> Path:
-        name = self.build.checkpoints.result("wheel").get("name")
-        return self.foreign or self.layout.workdir / "wheel" / (
-            name or f"{self.release.package}-{self.build.version}-TAGS.whl"
-        )
-
     def steps(self) -> list[Step]:
-        python = self.layout.python(self.venv)
-        wanted = [
-            *(["xpu"] if self.spec.toolchain else []),
-            *(["pti"] if self.spec.pti and not self.spec.windows else []),
-        ]
-        own = not self.foreign and not self.options.develop
-        return [
-            *self._install_steps(),
-            action("check that every library resolves", self._check_libraries),
-            self.build.command(python, "-I", "checks.py", "result.json", *wanted, where="runtime", cwd=self.folder),
-            action("say what ran", self._report),
-            *self._test_steps(),
-            *([action("keep the verified wheel in dist", self._promote)] if own else []),
-        ]
-
-    def _install_steps(self) -> list[Step]:
-        build = self.build
-        steps = [action(f"write the checks to {self.layout.text(self.folder)}", self._write_checks)]
+        steps = [*self.install_steps(), *self.check_steps(), *self.test_steps()]
         if not self.options.develop:
-            # PyTorch does not require NumPy, but warns without it.
-            numpy = [name for name in self.release.requirements if name == "numpy"]
-            steps += interpreter_steps(build) if self.foreign else []
-            steps += [
-                new_venv(build, self.venv),
-                build.pip(self.venv, "install", "--quiet", "--no-compile", self._wheel(), *numpy),
-            ]
+            steps.append(action("keep the verified wheel in dist", self._promote))
         return steps
 
-    def _test_steps(self) -> list[Step]:
-        return [Step((test,), functools.partial(self._test, test=test)) for test in self.options.test]
+    def wheel(self) -> Path:
+        name = self.build.results.wheel().name or f"{self.release.package}-{self.build.version}-TAGS.whl"
+        return self.layout.workdir / Wheel.folders[0] / name
+
+    def evidence(self) -> list[Evidence]:
+        return list(self.spec.variables.evidence)
+
+    def install_steps(self) -> list[Step]:
+        steps = [action(f"write the checks to {self.layout.text(self.run_folder)}", self._write_checks)]
+        if self.options.develop:
+            return steps
+        # PyTorch does not require NumPy, but warns without it.
+        numpy = [name for name in self.release.requirements if name == "numpy"]
+        install = self.runner.pip(self.venv, "install", "--no-compile", self.wheel(), *numpy, doing="installing it")
+        return [*steps, new_venv(self.runner, self.venv), install]
+
+    def check_steps(self) -> list[Step]:
+        argv = [self.layout.python(self.venv), "-I", "checks.py", "result.json"]
+        if self.spec.toolchain:
+            argv.append("xpu")
+        if self.spec.pti and not self.spec.windows:
+            argv.append("pti")
+        return [
+            action("look inside the libraries: what they need, their stacks, features and AOT images", self._inspect),
+            self.runner.command(*argv, where="runtime", cwd=self.run_folder, doing="importing and trying it"),
+            action("say what ran", self._report),
+        ]
+
+    def test_steps(self) -> list[Step]:
+        return [Step((test,), partial(self._test, test=test)) for test in self.options.test]
 
     def _write_checks(self, _attempt: Attempt) -> None:
-        remove(self.folder)
-        self.folder.mkdir(parents=True)
-        shutil.copyfile(TEMPLATES / "checks" / f"{self.release.checks}.py", self.folder / "checks.py")
+        remove(self.run_folder)
+        self.run_folder.mkdir(parents=True)
+        shutil.copyfile(TEMPLATES / "checks" / f"{self.release.checks}.py", self.run_folder / "checks.py")
 
-    def _check_libraries(self, attempt: Attempt) -> None:
-        from xpubuild.wheels.libraries import needs, shared_libraries
+    def _package_folders(self) -> list[Path]:
+        package = self.release.package
+        installed = [*self.venv.glob(f"lib/python*/site-packages/{package}"), self.venv / "Lib/site-packages" / package]
+        if self.options.develop:
+            # setup.py leaves the libraries in the checkout, and scikit-build-core installs them.
+            return [self.layout.source / package, *installed]
+        return installed
 
-        if self.spec.windows:
-            return  # Importing loads every DLL there.
-        from xpubuild.wheels.portable import PLUGINS
-
-        package, machine = self.release.package, self.build.machine
-        folders = (
-            [self.layout.source / package]
-            if self.options.develop
-            else self.venv.glob(f"lib/python*/site-packages/{package}")
-        )
-        # A plugin for a driver that this host lacks is simply not loaded.
-        libraries = [
-            path
-            for folder in folders
-            for path in shared_libraries(folder)
-            if not any(map(path.match, (*PLUGINS, "libpti*")))
-        ]
-        env = machine.environment() if self.options.portable else self.build.environment.captured("runtime")
-        if missing := [name for name, path in needs(machine, libraries, env).items() if path is None]:
-            attempt.write("\n".join(f"error: {name}: cannot open shared object file" for name in missing))
-            raise XpubuildError(
-                f"The wheel needs {', '.join(missing)}, which cannot be found.",
-                "If that is part of oneAPI, name the toolchain that it was built with: --toolchain.",
-            )
+    def _inspect(self, attempt: Attempt) -> None:
+        inspection = Inspection(self.runner, self._package_folders())
+        self._proved = inspection.check_loading(attempt)
+        self._proved += inspection.check_features(self.evidence())
+        self._proved += inspection.check_aot_images()
 
     def _report(self, attempt: Attempt) -> None:
-        result = json.loads((self.folder / "result.json").read_bytes())
-        home = self.layout.source if self.options.develop else self.venv
-        if not Path(result.pop("module")).resolve().is_relative_to(home.resolve()):
+        report = json.loads((self.run_folder / "result.json").read_bytes())
+        home = self.layout.checkout or self.venv
+        if not Path(report["module"]).resolve().is_relative_to(home.resolve()):
             raise XpubuildError(f"Another {self.release.package} was imported, not the one in {home}.", "Uninstall it.")
-        attempt.result.update(result)
-        ran = f"Ran on {result['gpu']}." if result["gpu"] else "Nothing ran on a GPU."
-        attempt.note(f"Passed: {', '.join(result['passed'])}. {ran}")
+        result = VerifyResult(report["passed"] + self._proved, report["gpu"])
+        if result.gpu:
+            ran = f"Ran on {result.gpu}."
+        else:
+            self._refuse_overlooked_gpu()
+            ran = "Nothing ran on a GPU."
+        attempt.record(result)
+        attempt.note(f"Passed: {', '.join(result.passed)}. {ran}")
 
-    def _test(self, attempt: Attempt, test: str) -> None:
-        env = {**venv_environment(self.build, self.venv), "XPUBUILD_SOURCE_DIR": str(self.layout.source)}
-        if code := run_shell(self.build, attempt, test, env, self.folder):
-            attempt.result["test_exit_code"] = code
+    def _refuse_overlooked_gpu(self) -> None:
+        gpu = gpu_that_must_work(self.spec, self.build.machine.root, self.runner.environment("runtime"))
+        if gpu:
             raise XpubuildError(
-                f"The test `{test}` failed with exit code {code}.",
-                f"It ran in {self.folder}, with the venv {self.venv}.",
+                f"This host has a usable {gpu.family} and its driver, but {self.release.package} sees no GPU.",
+                "`xpubuild doctor` checks the driver and its loader. To pass regardless, "
+                "hide the GPU: ONEAPI_DEVICE_SELECTOR='!level_zero:*'.",
             )
 
+    def _test(self, attempt: Attempt, test: str) -> None:
+        env = {**self.runner.in_venv(self.venv), "XPUBUILD_SOURCE_DIR": str(self.layout.source)}
+        if self.spec.windows:
+            line = f'"{env.get("COMSPEC", "cmd.exe")}" /d /s /c "{test}"'
+            code = process.run(line, env, attempt.log, cwd=self.run_folder)
+        else:
+            code = self.build.machine.run(["bash", "-c", test], env, attempt.log, cwd=self.run_folder)
+        if code:
+            where = f"It ran in {self.run_folder}, with the venv {self.venv}."
+            raise TestFailed(f"The test `{test}` failed with exit code {code}.", where, code)
+
     def _promote(self, attempt: Attempt) -> None:
-        from xpubuild.wheels.publishing import parts_of, publish
-
-        bundled = self.build.checkpoints.result("wheel").get("bundled", [])
-        attempt.produced(publish(self.build, self._wheel(), parts_of(self.build, bundled)), "size")
+        parts = parts_of(self.build, self.build.results.wheel().bundled)
+        attempt.produced(publish(self.build, self.wheel(), parts), "size")
 
 
-class Trial(Verify):
+class VerifyForeign(Verify):
+    """For a wheel that was built elsewhere."""
+
+    needs = ()
+
+    def __init__(self, runner: Runner, wheel: Path) -> None:
+        super().__init__(runner)
+        self._wheel = wheel
+
+    def begin(self) -> None:
+        """There is no build environment to write."""
+
+    def wheel(self) -> Path:
+        return self._wheel
+
+    def evidence(self) -> list[Evidence]:
+        """Nothing says what its build was asked for, unless the user does."""
+        if not self.options.pti:
+            return []
+        return [item for item in super().evidence() if item.needs]
+
+    def steps(self) -> list[Step]:
+        return [*interpreter_steps(self.build), *self.install_steps(), *self.check_steps(), *self.test_steps()]
+
+
+class BisectTest(Verify):
     """The user's tests alone, for `bisect`: a commit is good or bad by those, whatever else ails it."""
 
     def steps(self) -> list[Step]:
-        return [*self._install_steps(), *self._test_steps()]
+        return [*self.install_steps(), *self.test_steps()]

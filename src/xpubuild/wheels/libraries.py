@@ -8,11 +8,16 @@ from xpubuild.host.machine import Machine
 
 
 def shared_libraries(folder: Path) -> list[Path]:
-    def is_elf(path: Path) -> bool:
-        with path.open("rb") as file:
-            return file.read(4) == b"\x7fELF"
+    return sorted(path for path in folder.rglob("*.so*") if path.is_file() and _is_elf(path))
 
-    return sorted(path for path in folder.rglob("*.so*") if path.is_file() and is_elf(path))
+
+def _is_elf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def matches_any(name: str, patterns: Sequence[str]) -> bool:
+    return any(Path(name).match(pattern) for pattern in patterns)
 
 
 def needs(machine: Machine, libraries: Sequence[Path], env: Mapping[str, str]) -> dict[str, Path | None]:
@@ -20,7 +25,9 @@ def needs(machine: Machine, libraries: Sequence[Path], env: Mapping[str, str]) -
     if not libraries:
         return {}
     listing = machine.capture(["ldd", *map(str, libraries)], {**env, "LC_ALL": "C"}).everything
-    found: dict[str, Path | None] = {
-        name: Path(path) for name, path in re.findall(r"(?m)^\s+(\S+) => (/.*) \(0x", listing)
-    }
-    return found | dict.fromkeys(re.findall(r"(?m)^\s+(\S+) => not found", listing))
+    found: dict[str, Path | None] = {}
+    for name, path in re.findall(r"(?m)^\s+(\S+) => (/.*) \(0x", listing):
+        found[name] = Path(path)
+    for name in re.findall(r"(?m)^\s+(\S+) => not found", listing):
+        found[name] = None
+    return found

@@ -1,66 +1,87 @@
 """Puts the SYCL and PTI runtime into a wheel."""
 
-import fnmatch
 import os
 import shutil
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.files import remove
 from xpubuild.host import process
-from xpubuild.wheels.libraries import needs, shared_libraries
-
-# The runtime opens these by name, so the loader does not list them.
-PLUGINS = ("libpi_*.so", "libur_adapter_*.so.?", "libur_loader.so.?", "libxptifw.so")
-_DEVICE_LIBRARIES = "libsycl-[fn]a*.spv"  # fallback and native, which it loads for JIT
-# The driver belongs to the machine that runs the wheel, and so does the C++ runtime that the driver needs.
-_NEVER = ("libze_*", "libigc*", "libigd*", "libintelocl*", "libstdc++*", "libgcc_s*", "libgomp*")
+from xpubuild.spec import knowledge
+from xpubuild.wheels.libraries import matches_any, needs, shared_libraries
 
 
-def make_portable(build: Build, attempt: Attempt, wheel: Path) -> list[str]:
+def make_portable(runner: Runner, attempt: Attempt, wheel: Path) -> list[str]:
     """Rewrites the wheel, and names what it added."""
-    toolchain, machine, env = build.spec.toolchain, build.machine, build.environment.captured("runtime")
-    assert toolchain is not None
-    scratch = build.layout.scratch / "portable"
+    scratch = runner.build.layout.scratch / "portable"
     remove(scratch)
-    run_step(build.command("python", "-m", "wheel", "unpack", "--dest", scratch, wheel), attempt)
+    run_step(runner.command("python", "-m", "wheel", "unpack", "--dest", scratch, wheel), attempt)
     top = next(scratch.iterdir())
-    target, own = top / build.release.package / "lib", shared_libraries(top)
-
-    def from_toolchain(libraries: list[Path]) -> dict[str, Path]:
-        return {
-            name: path
-            for name, path in needs(machine, libraries, env).items()
-            if path
-            and path.is_relative_to(toolchain.root)
-            and not any(fnmatch.fnmatch(name, never) for never in _NEVER)
-        }
-
-    added = from_toolchain(own)
-    beside_sycl = next(path.parent for name, path in added.items() if name.startswith("libsycl"))
-    plugins = [beside_sycl / path.name for pattern in PLUGINS for path in machine.path(beside_sycl).glob(pattern)]
-    added |= {path.name: path for path in plugins} | from_toolchain(plugins)
-    for name, path in added.items():
-        shutil.copyfile(machine.path(path), target / name)
-    for path in machine.path(beside_sycl).glob(_DEVICE_LIBRARIES):
-        shutil.copyfile(path, target / path.name)
-    tools = build.environment.captured("build")
-    for library in (*own, *(target / name for name in added)):
-        old = machine.capture(["patchelf", "--print-rpath", str(library)], tools).text.split(":")
-        wanted = f"$ORIGIN/{os.path.relpath(target, library.parent)}".removesuffix("/.")
-        relative = [folder for folder in old if folder.startswith("$ORIGIN")]
-        # Intel's own libraries mostly look beside themselves already, and not all survive patchelf.
-        if library in own or (
-            not any(folder.rstrip("/.") == "$ORIGIN" for folder in relative) and from_toolchain([library])
-        ):
-            # RPATH, unlike RUNPATH, wins over another oneAPI on the user's LD_LIBRARY_PATH.
-            rpath = ":".join(dict.fromkeys([wanted, *relative]))
-            process.must(
-                machine.capture(["patchelf", "--force-rpath", "--set-rpath", rpath, str(library)], tools),
-                "patchelf failed",
-            )
+    added = _Bundler(runner, top).add_runtime()
     remove(wheel)
-    run_step(build.command("python", "-m", "wheel", "pack", "--dest-dir", wheel.parent, top), attempt)
+    run_step(runner.command("python", "-m", "wheel", "pack", "--dest-dir", wheel.parent, top), attempt)
     remove(scratch)
-    return sorted(added)
+    return added
+
+
+class _Bundler:
+    def __init__(self, runner: Runner, top: Path) -> None:
+        spec = runner.build.spec
+        assert spec.toolchain is not None, "--portable is refused for a CPU build"
+        self.runner, self.machine = runner, runner.build.machine
+        self.recipe = knowledge.libraries().portable
+        self.toolchain_folders = [folder for folder in (spec.toolchain.root, spec.pti_prefix) if folder]
+        self.own_libraries = shared_libraries(top)
+        self.target = top / spec.release.package / "lib"
+
+    def add_runtime(self) -> list[str]:
+        needed = self._from_toolchain(self.own_libraries)
+        folders = {path.parent for path in needed.values()}
+        plugins = self._found_in(folders, self.recipe.plugins)
+        runtime = needed | {path.name: path for path in plugins} | self._from_toolchain(plugins)
+        device_libraries = {path.name: path for path in self._found_in(folders, (self.recipe.device_libraries,))}
+        for name, path in (runtime | device_libraries).items():
+            shutil.copyfile(self.machine.path(path), self.target / name)
+
+        for library in self.own_libraries:
+            self._look_in_the_wheel(library)
+        for name in runtime:
+            if self._needs_our_rpath(self.target / name):
+                self._look_in_the_wheel(self.target / name)
+        return sorted(runtime)
+
+    def _from_toolchain(self, libraries: list[Path]) -> dict[str, Path]:
+        """What these need of the toolchain, by the name that they ask for."""
+        found = {}
+        for name, path in needs(self.machine, libraries, self.runner.environment("runtime")).items():
+            if path is None or matches_any(name, self.recipe.never):
+                continue
+            if any(path.is_relative_to(folder) for folder in self.toolchain_folders):
+                found[name] = path
+        return found
+
+    def _found_in(self, folders: set[Path], patterns: tuple[str, ...]) -> list[Path]:
+        found = []
+        for folder in sorted(folders):
+            names = sorted(os.listdir(self.machine.path(folder)))
+            found += [folder / name for name in names if matches_any(name, patterns)]
+        return found
+
+    def _needs_our_rpath(self, library: Path) -> bool:
+        """Intel's own libraries mostly look beside themselves already, and not all survive patchelf."""
+        looks_beside_itself = any(folder.rstrip("/.") == "$ORIGIN" for folder in self._relative_rpath(library))
+        return not looks_beside_itself and bool(self._from_toolchain([library]))
+
+    def _look_in_the_wheel(self, library: Path) -> None:
+        first = f"$ORIGIN/{os.path.relpath(self.target, library.parent)}".removesuffix("/.")
+        folders = dict.fromkeys([first, *self._relative_rpath(library)])
+        # RPATH, unlike RUNPATH, wins over another oneAPI on the user's LD_LIBRARY_PATH.
+        process.must(self._patchelf("--force-rpath", "--set-rpath", ":".join(folders), library), "patchelf failed")
+
+    def _relative_rpath(self, library: Path) -> list[str]:
+        folders = self._patchelf("--print-rpath", library).text.split(":")
+        return [folder for folder in folders if folder.startswith("$ORIGIN")]
+
+    def _patchelf(self, *arguments: object) -> process.Captured:
+        return self.machine.capture(["patchelf", *map(str, arguments)], self.runner.environment("build"))

@@ -9,10 +9,12 @@ from xpubuild.wheels.sbom import Part, sbom
 
 # The checksum last: it marks the wheel as ours, and as whole.
 SIDE_FILES = (".spdx.json", ".sha256")
+# Linked statically, and so more than a tool.
+_CONTAINED_PACKAGES = ("mkl-static",)
 
 
 def recorded_sha256(wheel: Path) -> str:
-    return Path(f"{wheel}.sha256").read_text()[:64]
+    return Path(f"{wheel}.sha256").read_text(errors="replace")[:64]
 
 
 def is_intact(wheel: Path) -> bool:
@@ -24,29 +26,42 @@ def publish(build: Build, wheel: Path, parts: list[Part]) -> Path:
     with replacing(target) as partial:
         copy_or_link(wheel, partial)
     name, version = wheel.name.split("-")[:2]
-    epoch = build.checkpoints.result("source").get("epoch", 0)
-    write_atomically(Path(f"{target}.spdx.json"), sbom(name, version, wheel.name, sha256, epoch, parts))
+    document = sbom(name, version, wheel.name, sha256, build.results.source().epoch, parts)
+    write_atomically(Path(f"{target}.spdx.json"), document)
     write_atomically(Path(f"{target}.sha256"), f"{sha256}  {wheel.name}\n")
     return target
 
 
+def companion_wheels(build: Build) -> list[Path]:
+    if not build.options.with_:
+        return []
+    return [build.layout.dist / companion.wheel for companion in build.results.companions().values()]
+
+
 def parts_of(build: Build, bundled: list[str]) -> list[Part]:
-    result, toolchain = build.checkpoints.result, build.spec.toolchain
-    parts = [
-        Part(path or f"{build.release.package} source", commit, "ANCESTOR_OF", url)
-        for path, url, commit in result("source").get("repositories", [])
-    ]
-    parts += [
-        Part(patch.name, short_digest(patch.content), "PATCH_APPLIED")
-        for patch in build.resolved.patches
-        if patch.name in result("patch").get("applied", [])
-    ]
-    parts += [
-        Part(program["banner"], program["version"], "BUILD_TOOL_OF")
-        for program in result("env")["programs"].values()
-        if program["version"]
-    ]
-    # MKL is linked statically.
-    for name, package in result("python")["packages"].items():
-        parts.append(Part(name, package["version"], "CONTAINED_BY" if name == "mkl-static" else "BUILD_TOOL_OF"))
-    return parts + [Part(name, toolchain.version, "CONTAINED_BY") for name in bundled if toolchain]
+    parts = _sources(build) + _tools(build)
+    if build.spec.toolchain:
+        parts += [Part(name, build.spec.toolchain.version, "CONTAINED_BY") for name in bundled]
+    return parts
+
+
+def _sources(build: Build) -> list[Part]:
+    source, applied = build.results.source(), build.results.patch().applied
+    parts = []
+    for name, package in source.packages.items():
+        parts.append(Part(f"{name} source package", package.version, "ANCESTOR_OF"))
+    for path, url, commit in source.repositories:
+        parts.append(Part(path or f"{build.release.package} source", commit, "ANCESTOR_OF", url))
+    for patch in build.resolved.patches:
+        if patch.name in applied:
+            parts.append(Part(patch.name, short_digest(patch.content), "PATCH_APPLIED"))
+    return parts
+
+
+def _tools(build: Build) -> list[Part]:
+    env = build.results.env()
+    parts = [Part(item.banner, item.version, "BUILD_TOOL_OF") for item in env.programs.values() if item.version]
+    for name, package in (env.ocloc_packages | build.results.python().packages).items():
+        relation = "CONTAINED_BY" if name in _CONTAINED_PACKAGES else "BUILD_TOOL_OF"
+        parts.append(Part(name, package.version, relation))
+    return parts

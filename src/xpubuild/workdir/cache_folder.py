@@ -9,10 +9,15 @@ PARTS = ("bundles", "ccache", "downloads", "git", "pythons", "roots", "sample", 
 
 
 def refuse_foreign_cache(cache: Path) -> None:
-    taken = [name for name in PARTS if (cache / name).exists()]
-    if (taken or cache.is_file()) and not is_ours(cache):
-        what = f"already has a `{taken[0]}` that" if taken else "is a file that"
-        raise UsageError(f"{cache} {what} xpubuild did not make.", "Choose another --cache-dir.")
+    if is_ours(cache):
+        return
+    fix = "Choose another --cache-dir."
+    if cache.is_file():
+        raise UsageError(f"{cache} is a file that xpubuild did not make.", fix)
+    for name in PARTS:
+        # The marker is made first, so looking again tells another build that has just begun from a stranger.
+        if (cache / name).exists() and not is_ours(cache):
+            raise UsageError(f"{cache} already has a `{name}` that xpubuild did not make.", fix)
 
 
 def claim_cache(cache: Path) -> None:

@@ -2,6 +2,7 @@
 edit for an old one, or rerun CMake without end."""
 
 import os
+from pathlib import Path
 
 from xpubuild.host.tree import files_in
 from xpubuild.spec.places import Layout
@@ -23,10 +24,17 @@ def follow_clock_back(layout: Layout) -> bool:
     if ahead < _SLACK_NS:
         return False
     # With --develop the source's times are the user's, so only the build tree's are moved.
-    tree = layout.build if layout.checkout else layout.source
+    tree = layout.source
+    if layout.checkout:
+        tree = layout.build
     for folder in (tree, layout.env, layout.venv, layout.state):
-        for path in (folder / name for name in files_in(folder)):
-            if not path.is_symlink():
-                earlier = max(0, path.stat().st_mtime_ns - ahead - _SLACK_NS)
-                os.utime(path, ns=(earlier, earlier))
+        _move_back(folder, ahead + _SLACK_NS)
     return True
+
+
+def _move_back(folder: Path, nanoseconds: int) -> None:
+    for name in files_in(folder):
+        path = folder / name
+        if not path.is_symlink():
+            earlier = max(0, path.stat().st_mtime_ns - nanoseconds)
+            os.utime(path, ns=(earlier, earlier))

@@ -59,7 +59,7 @@ def refuse_held(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def holding(folder: Path) -> Iterator[int]:
+def lock_workdir(folder: Path) -> Iterator[int]:
     """Yields the number of processes that a killed run had left behind, and that are now ended."""
     from filelock import FileLock, Timeout
 
@@ -70,8 +70,10 @@ def holding(folder: Path) -> Iterator[int]:
     except Timeout:
         raise _busy(folder) from None
     try:
-        previous = _holder(folder).get("token")
-        ended = leftovers.end_marked(previous) if previous else 0
+        ended = 0
+        killed_runs_token = _holder(folder).get("token")
+        if killed_runs_token:
+            ended = leftovers.end_marked(killed_runs_token)
         token = os.urandom(12).hex()
         holder = {"pid": os.getpid(), "host": socket.gethostname(), "since": time.strftime("%Y-%m-%d %H:%M:%S")}
         task = next((word for word in sys.argv[1:] if not word.startswith("-")), "build")
@@ -96,7 +98,9 @@ def _holder(folder: Path) -> dict[str, str]:
 
 def _busy(folder: Path) -> WorkdirBusy:
     holder = _holder(folder)
-    who = "`{task}`, process {pid} on {host}, since {since}".format(**holder) if "task" in holder else "just started"
+    who = "just started"
+    if "task" in holder:
+        who = "`{task}`, process {pid} on {host}, since {since}".format(**holder)
     return WorkdirBusy(
         f"Another xpubuild holds {folder}: {who}.", "Watch it with `xpubuild status`, or use another --workdir."
     )

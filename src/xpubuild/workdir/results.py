@@ -3,38 +3,50 @@
 These are part of the stored format: a new key needs a default, or every finished build would count as damaged.
 """
 
+from collections.abc import Collection
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 from msgspec import Struct
 
 from xpubuild.cache.identity import Program
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.formats.lock import Package
 
+T = TypeVar("T")
 
-class Installed(Struct):
+
+class SystemResult(Struct):
     packages: dict[str, Package] = {}
-    checksums: dict[str, str] = {}
 
 
-class Fetched(Struct):
+class SourceResult(Struct):
     repositories: list[tuple[str, str, str]]  # path, address, commit
     epoch: int
-    clones: dict[str, str] = {}
+    clones: dict[str, str] = {}  # what the compile clones by itself: the commit, by address
+    packages: dict[str, Package] = {}  # the distro's source packages
 
 
-class Patched(Struct):
+class PatchResult(Struct):
     applied: list[str] = []
 
 
-class Venv(Struct):
+class ToolchainResult(Struct):
+    packages: dict[str, Package] = {}
+    checksums: dict[str, str] = {}
+    pti_packages: dict[str, Package] = {}
+
+
+class PythonResult(Struct):
     packages: dict[str, Package]
     version: str
 
 
-class Tools(Struct):
-    programs: dict[str, Program]
-    targets: list[str]
+class EnvResult(Struct):
+    programs: dict[str, Program]  # host, sycl and ocloc
+    targets: list[str]  # under the names that this ocloc knows
+    ocloc_packages: dict[str, Package] = {}  # if we fetched it
 
 
 class Hits(Struct):
@@ -42,44 +54,73 @@ class Hits(Struct):
     misses: int
 
 
-class Compiled(Struct):
+class CompileResult(Struct):
     jobs: int
     cache: dict[str, Hits]
     peak_memory: int
     slowest: list[tuple[str, float]]
 
 
-class Packed(Struct):
+class WheelResult(Struct):
     name: str = ""  # --develop makes no wheel
     bundled: list[str] = []
 
 
-class Verified(Struct):
+class VerifyResult(Struct):
     # `bisect` runs only the user's tests, and so records neither.
     passed: list[str] = []
     gpu: str = ""
 
 
-class Added(Struct):
+class CompanionResult(Struct):
     version: str
     commit: str
     wheel: str
     sha256: str
 
 
-_SHAPES: dict[str, type] = {
-    "system": Installed,
-    "source": Fetched,
-    "patch": Patched,
-    "toolchain": Installed,
-    "python": Venv,
-    "env": Tools,
-    "compile": Compiled,
-    "wheel": Packed,
-    "verify": Verified,
-    "companions": dict[str, Added],
-}
+class Results:
+    """Reads them from the workdir each time. A stage that is not done has an empty one, or None."""
 
+    def __init__(self, workdir: Path, stale: Collection[str] = ()) -> None:
+        """The checkpoints of `stale` stages are from other inputs, and count as absent."""
+        self.checkpoints = Checkpoints(workdir)
+        self._stale = stale
 
-def checkpoints_in(workdir: Path) -> Checkpoints:
-    return Checkpoints(workdir, _SHAPES)
+    def system(self) -> SystemResult:
+        return self._read("system", SystemResult) or SystemResult()
+
+    def source(self) -> SourceResult:
+        return self._read("source", SourceResult) or SourceResult([], 0)
+
+    def patch(self) -> PatchResult:
+        return self._read("patch", PatchResult) or PatchResult()
+
+    def toolchain(self) -> ToolchainResult:
+        return self._read("toolchain", ToolchainResult) or ToolchainResult()
+
+    def python(self) -> PythonResult:
+        return self._read("python", PythonResult) or PythonResult({}, "")
+
+    def env(self) -> EnvResult:
+        return self._read("env", EnvResult) or EnvResult({}, [])
+
+    def compile(self) -> CompileResult | None:
+        return self._read("compile", CompileResult)
+
+    def wheel(self) -> WheelResult:
+        return self._read("wheel", WheelResult) or WheelResult()
+
+    def verify(self) -> VerifyResult:
+        return self._read("verify", VerifyResult) or VerifyResult()
+
+    def companions(self) -> dict[str, CompanionResult]:
+        return self._read("companions", dict[str, CompanionResult]) or {}
+
+    def _read(self, stage: str, result_type: type[T]) -> T | None:
+        if stage in self._stale:
+            return None
+        checkpoint = self.checkpoints.read(stage, result_type)
+        if checkpoint is None or checkpoint.state != "done":
+            return None
+        return msgspec.convert(checkpoint.result, result_type)

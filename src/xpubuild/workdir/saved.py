@@ -5,15 +5,17 @@ from typing import Any
 
 import msgspec
 
+from xpubuild.errors import UsageError
 from xpubuild.files import update_file
 from xpubuild.formats.pins import Pin
 from xpubuild.spec.facts import CheckoutFacts
+from xpubuild.spec.user_options import UserOptions
 from xpubuild.stored import encode_stored, read_stored
 
 FORMAT = 1
 
 
-class Memory(msgspec.Struct, kw_only=True):
+class SavedBuild(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     choices: dict[str, Any] = {}  # as the user gave them
     effective: dict[str, Any] = {}  # after a lock file had its say
@@ -23,14 +25,35 @@ class Memory(msgspec.Struct, kw_only=True):
     pins: dict[str, Pin] = {}
     trusted_lock: str = ""
 
+    def given_choices(self) -> UserOptions:
+        return _as_options(self.choices)
+
+    def effective_choices(self) -> UserOptions:
+        return _as_options(self.effective)
+
+    def has_choices(self, choices: UserOptions) -> bool:
+        # As JSON, so that damaged ones are simply not equal.
+        return _as_json(self.choices) == _as_json(dict(choices.values))
+
+
+def _as_options(stored: dict[str, Any]) -> UserOptions:
+    try:
+        return UserOptions.from_stored(stored)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"The options that the workdir remembers are damaged: {error}.", "Give them again.") from error
+
+
+def _as_json(values: dict[str, Any]) -> bytes:
+    return msgspec.json.encode(values, order="sorted")
+
 
 def _file(workdir: Path) -> Path:
     return workdir / "state" / "build.json"
 
 
-def recall(workdir: Path) -> Memory:
-    return read_stored(_file(workdir), Memory, FORMAT) or Memory()
+def load_saved(workdir: Path) -> SavedBuild:
+    return read_stored(_file(workdir), SavedBuild, FORMAT) or SavedBuild()
 
 
-def remember(workdir: Path, memory: Memory) -> None:
-    update_file(_file(workdir), encode_stored(memory).decode())
+def save_build(workdir: Path, saved: SavedBuild) -> None:
+    update_file(_file(workdir), encode_stored(saved).decode())

@@ -1,14 +1,14 @@
 """The state of each stage of a workdir, read without disturbing a running build."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from xpubuild.spec.flags import STAGES
-from xpubuild.workdir import ownership as workdir
-from xpubuild.workdir.results import checkpoints_in
-from xpubuild.workdir.saved import recall
+from xpubuild.engine.checkpoints import Checkpoint, Checkpoints
+from xpubuild.engine.stage import Stage
+from xpubuild.workdir import ownership
 
 
 class StageStatus(Struct):
@@ -24,36 +24,46 @@ class Status(Struct):
     running: bool
     stages: list[StageStatus]
 
+    def named(self, name: str) -> StageStatus | None:
+        return next((stage for stage in self.stages if stage.name == name), None)
 
-def read_status(folder: Path) -> Status:
-    running, checkpoints = workdir.is_held(folder), checkpoints_in(folder)
-    stages = []
+    def stage_to_show(self) -> StageStatus | None:
+        """The running one, else the one that failed, else the last that ran."""
+        for state in ("running", "failed", "interrupted"):
+            for stage in self.stages:
+                if stage.state == state:
+                    return stage
+        return next((stage for stage in reversed(self.stages) if stage.state == "done"), None)
+
+
+def read_status(folder: Path, stages: Sequence[type[Stage]]) -> Status:
+    status = Status(ownership.is_held(folder), [])
+    checkpoints = Checkpoints(folder)
     current_runs: set[str] = set()
-    for name in STAGES if recall(folder).effective.get("with_") else STAGES[:-1]:
-        checkpoint = checkpoints.read(name)
+    for stage in stages:
+        checkpoint = checkpoints.read(stage.name, stage.result_type)
         if checkpoint is None or checkpoint.state == "damaged":
-            stages.append(StageStatus(name))
+            status.stages.append(StageStatus(stage.name))
             continue
-        state: str = checkpoint.state
-        if state == "running" and not running:
-            state = "interrupted"
-        elif state != "running" and not current_runs.issuperset(checkpoint.built_on.values()):
-            state = "pending"  # A stage that it needs has run since.
+        state = _state_of(checkpoint, status.running, current_runs)
         if state == "done":
             current_runs.add(checkpoint.run)
-        seconds = (
-            max(0, time.time() - checkpoint.started)
-            if state == "running" and checkpoint.started
-            else checkpoint.seconds
-        )
-        log = str(folder / checkpoint.log) if checkpoint.log else None
-        stages.append(StageStatus(name, state, checkpoint.done, checkpoint.total, round(seconds, 1), log))
-    return Status(running, stages)
+        found = StageStatus(stage.name, state, checkpoint.done, checkpoint.total, _seconds_of(checkpoint, state))
+        if checkpoint.log:
+            found.log = str(folder / checkpoint.log)
+        status.stages.append(found)
+    return status
 
 
-def telling_stage(status: Status) -> StageStatus | None:
-    """The running one, else the one that failed, else the last that ran."""
-    for state in ("running", "failed", "interrupted"):
-        if found := [stage for stage in status.stages if stage.state == state]:
-            return found[0]
-    return next((stage for stage in reversed(status.stages) if stage.state == "done"), None)
+def _state_of(checkpoint: Checkpoint, build_is_running: bool, current_runs: set[str]) -> str:
+    if checkpoint.state == "running" and not build_is_running:
+        return "interrupted"
+    if checkpoint.state != "running" and not current_runs.issuperset(checkpoint.built_on.values()):
+        return "pending"  # A stage that it needs has run since.
+    return checkpoint.state
+
+
+def _seconds_of(checkpoint: Checkpoint, state: str) -> float:
+    if state == "running" and checkpoint.started:
+        return round(max(0, time.time() - checkpoint.started), 1)
+    return round(checkpoint.seconds, 1)

@@ -1,0 +1,89 @@
+"""Writes a build's environment into work/env: scripts, the CMake include, wrappers and links.
+
+Jobs, the version and cache settings are in these files but are no stage's inputs. So the workdir's holder writes
+them again in every run that uses them.
+"""
+
+from pathlib import Path
+
+from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.helpers import SYSTEM_PROGRAMS, find_ccache, find_distcc, host_compilers
+from xpubuild.buildenv.jobs import Jobs
+from xpubuild.buildenv.scripts import Purpose, describe_build, describe_runtime, script_file
+from xpubuild.cache import wrappers
+from xpubuild.files import remove, update_file
+from xpubuild.render.script import Script
+from xpubuild.render.templates import render
+from xpubuild.spec.places import Layout
+from xpubuild.workdir.results import EnvResult
+
+# In the build tree: what the CMake include found at the end of configure.
+OUTCOME_FILE = "xpubuild-outcome.txt"
+
+
+def write_environment(build: Build, tools: EnvResult, jobs: Jobs) -> None:
+    _write_script(build.layout, "runtime", describe_runtime(build.spec))
+    _write_script(build.layout, "build", describe_build(build, tools.targets, jobs))
+    _write_cmake_include(build)
+    wrappers.install_wrappers(build.spec, build.machine, tools.programs, find_ccache(build))
+    link_helpers(build, tools.programs["ocloc"].path)
+
+
+def _write_script(layout: Layout, purpose: Purpose, script: Script) -> None:
+    shells = ["bash"]
+    if layout.windows:
+        shells = ["cmd", "powershell"]
+    for shell in shells:
+        update_file(script_file(layout, purpose, shell), script.text(shell))
+
+
+def _write_cmake_include(build: Build) -> None:
+    spec, layout = build.spec, build.layout
+    launcher = find_ccache(build) or find_distcc(build) or ""
+    cache: dict[str, object] = {
+        # torch-xpu-ops generates code with this one; PyTorch sets only Python_EXECUTABLE.
+        "PYTHON_EXECUTABLE": layout.python(layout.venv).as_posix(),
+        "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+        "CMAKE_C_COMPILER_LAUNCHER": launcher,
+        "CMAKE_CXX_COMPILER_LAUNCHER": launcher,
+        **spec.variables.cmake,
+    }
+    wrapper = wrappers.sycl_wrapper(spec)
+    if wrapper:
+        cache["SYCL_EXECUTABLE"] = wrapper.as_posix()
+    text = render(
+        "include.cmake",
+        cache=cache,
+        linux=not spec.windows,
+        map_paths=spec.is_stripped and not spec.windows,
+        recorded=sorted({item.variable for item in spec.variables.expect}),
+        outcome_file=OUTCOME_FILE,
+    )
+    update_file(layout.cmake_include, text)
+
+
+def link_helpers(build: Build, ocloc: str) -> None:
+    """oneDNN calls plain `g++`, whatever CXX says; and the user's PATH, where git and ocloc may be, is not passed on."""
+    if build.spec.windows:
+        return
+    wanted = _helper_links(build, ocloc)
+    folder = build.layout.env / "bin"
+    folder.mkdir(parents=True, exist_ok=True)
+    for link in list(folder.iterdir()):
+        if link.readlink() != wanted.get(link.name):
+            remove(link)
+    for name, target in wanted.items():
+        if not (folder / name).is_symlink():
+            (folder / name).symlink_to(target)
+
+
+def _helper_links(build: Build, ocloc: str) -> dict[str, Path]:
+    compilers = host_compilers(build)
+    targets = {**compilers, "git": build.machine.which("git"), "ocloc": build.machine.which("ocloc")}
+    if ocloc:
+        targets["ocloc"] = Path(ocloc)
+    # Where the usual name is right anyway, CMake and distcc are better off without a detour.
+    links = {name: target for name, target in targets.items() if target and target != SYSTEM_PROGRAMS / name}
+    if "g++" in links:
+        links |= {"cc": compilers["gcc"], "c++": compilers["g++"]}
+    return links

@@ -1,0 +1,19 @@
+from xpubuild.cli import output
+from xpubuild.cli.arguments import Arguments
+from xpubuild.cli.commands.plan import show_plan
+from xpubuild.cli.summary import show_result
+from xpubuild.cli.task import command
+from xpubuild.cli.terminal import Terminal
+from xpubuild.pipeline.run import run_build
+from xpubuild.spec.options import BUILD_FLAGS
+
+
+@command(*BUILD_FLAGS)
+def build(arguments: Arguments) -> int:
+    """Build PyTorch. Run it again to go on where it stopped."""
+    if arguments.dry:
+        show_plan(arguments.build_options())
+        return 0
+    # A script that reads a build's document finds its keys even if no stage could start.
+    output.if_unfinished(stages=[], wheel=None, lock=None, findings=[])
+    return show_result(run_build(arguments.build_options(), Terminal(), output.ask))

@@ -1,0 +1,35 @@
+import sys
+from pathlib import Path
+
+from xpubuild.cli import output
+from xpubuild.cli.arguments import Arguments
+from xpubuild.cli.task import WORKDIR_FLAGS, command
+from xpubuild.errors import UsageError
+from xpubuild.explain.findings import describe, explain_file, explain_stream
+from xpubuild.pipeline.prepare import workdir_of
+from xpubuild.pipeline.reopen import status_of
+from xpubuild.spec.flags import Flag
+
+
+@command(
+    Flag("log", "Any build's log, or - for standard input. Default: the failed stage's.", value="FILE"), *WORKDIR_FLAGS
+)
+def explain(arguments: Arguments) -> None:
+    """Find the root cause, and the fix, in a failed build's log."""
+    given = arguments.options()
+    log = arguments.text("log") or _latest_log(workdir_of(given))
+    if log == "-":
+        findings = explain_stream(sys.stdin.buffer)
+    else:
+        findings = explain_file(Path(log).expanduser())
+    if output.wants_json():
+        output.document({"findings": findings})
+    else:
+        output.say(output.as_typed(describe(findings, output.width())))
+
+
+def _latest_log(workdir: Path) -> str:
+    stage = status_of(workdir).stage_to_show()
+    if stage is None or stage.log is None:
+        raise UsageError(f"No stage has run in {workdir}.", "Give --log FILE, or --log - for standard input.")
+    return stage.log

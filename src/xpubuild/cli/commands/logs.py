@@ -1,0 +1,65 @@
+import time
+from pathlib import Path
+
+from xpubuild.cli import output
+from xpubuild.cli.arguments import Arguments
+from xpubuild.cli.task import WORKDIR_FLAGS, command
+from xpubuild.errors import UsageError
+from xpubuild.files import MEGABYTE
+from xpubuild.pipeline.prepare import workdir_of
+from xpubuild.pipeline.reopen import status_of
+from xpubuild.spec.flags import Flag
+from xpubuild.stages.sequence import stage_named
+from xpubuild.workdir.status import StageStatus
+
+_POLL_SECONDS = 0.3
+
+
+@command(
+    Flag("stage", "The stage whose log to print. Default: the running or failed one.", value="STAGE"),
+    Flag("follow", "Go on printing until the build ends.", "switch"),
+    *WORKDIR_FLAGS,
+)
+def logs(arguments: Arguments) -> None:
+    """Print a stage's log."""
+    workdir = workdir_of(arguments.options())
+    wanted = stage_named(arguments.text("stage"), "--stage")
+    printed: dict[str, int] = {}  # how much of each log
+    while True:
+        stage, may_grow = _look(workdir, wanted)
+        if stage and stage.log:
+            printed.setdefault(stage.log, 0)
+            if output.wants_json():
+                text = Path(stage.log).read_text(errors="replace")
+                output.document({"stage": stage.name, "log": stage.log, "text": text})
+                return
+        pipe_is_open = _print_new_parts(printed)
+        if not (pipe_is_open and may_grow and arguments.switch("follow")):
+            break
+        time.sleep(_POLL_SECONDS)
+    if not printed:
+        problem = f"{wanted} has not run" if wanted else "No stage has run"
+        raise UsageError(f"{problem} in {workdir}.", "`xpubuild status` shows what has.")
+
+
+def _look(workdir: Path, wanted: str) -> tuple[StageStatus | None, bool]:
+    """The stage to print, and whether there may be more to come."""
+    status = status_of(workdir)
+    if not wanted:
+        return status.stage_to_show(), status.running
+    stage = status.named(wanted)
+    has_ended = stage is not None and stage.state not in ("running", "pending")
+    return stage, status.running and not has_ended
+
+
+def _print_new_parts(printed: dict[str, int]) -> bool:
+    """False once nobody is reading."""
+    for log, position in printed.items():
+        with open(log, "rb") as file:
+            file.seek(position)
+            while chunk := file.read(MEGABYTE):
+                pipe_is_open = output.raw(chunk)
+                if not pipe_is_open:
+                    return False
+            printed[log] = file.tell()
+    return True

@@ -1,0 +1,86 @@
+from msgspec import Struct
+
+from xpubuild.buildenv.build import Build
+from xpubuild.cli import output
+from xpubuild.cli.arguments import Arguments
+from xpubuild.cli.task import command
+from xpubuild.doctor.gather import refuse_wrong_compiler
+from xpubuild.engine.planner import Decision
+from xpubuild.pipeline.prepare import prepare
+from xpubuild.pipeline.run import plan_build
+from xpubuild.spec.options import BUILD_FLAGS
+from xpubuild.spec.user_options import UserOptions
+
+
+class PlannedStage(Struct):
+    name: str
+    action: str
+    reason: str
+    commands: list[str]
+    downloads: list[str]
+
+
+@command(*BUILD_FLAGS)
+def plan(arguments: Arguments) -> None:
+    """Show what `build` would run, and why. Changes nothing."""
+    show_plan(arguments.build_options())
+
+
+def show_plan(given: UserOptions) -> None:
+    build = prepare(given).build
+    refuse_wrong_compiler(build)
+    stages = [_planned(decision) for decision in plan_build(build)]
+    for warning in (*build.spec.warnings, *build.spec.notices):
+        output.note(warning)
+    if output.wants_json():
+        output.document(_document(build, stages))
+        return
+    _show_heading(build)
+    for stage in stages:
+        _show_stage(stage)
+
+
+def _planned(decision: Decision) -> PlannedStage:
+    if not decision.runs:
+        return PlannedStage(decision.stage.name, "skip", decision.reason, [], [])
+    planned = PlannedStage(decision.stage.name, "run", decision.reason, [], [])
+    for step in decision.stage.steps():
+        planned.commands += step.shown
+        planned.downloads += step.downloads
+    return planned
+
+
+def _document(build: Build, stages: list[PlannedStage]) -> dict[str, object]:
+    spec = build.spec
+    return {
+        "distro": spec.distro.name,
+        "torch": spec.release.version,
+        "toolchain": {key: getattr(spec.toolchain, key, None) for key in ("name", "version", "method")},
+        "arch": spec.arch,
+        "pti": spec.pti,
+        "version": build.version,
+        "warnings": spec.warnings,
+        "notices": spec.notices,
+        "stages": stages,
+    }
+
+
+def _show_heading(build: Build) -> None:
+    spec = build.spec
+    output.say(f"{spec.release.package} {build.version} on {spec.distro.title}")
+    if spec.toolchain:
+        pti = "on" if spec.pti else "off"
+        output.say(output.wrapped(f"{spec.toolchain.title}; AOT for {spec.arch_list}; PTI {pti}"))
+
+
+def _show_stage(stage: PlannedStage) -> None:
+    if stage.commands:
+        output.say()
+    output.say(output.wrapped(f"{stage.action}: {stage.reason}", output.column(stage.name)))
+    downloads = [f"# download {address}" for address in stage.downloads]
+    for line in downloads + stage.commands:
+        if line.startswith("# "):
+            output.say(output.wrapped(line.removeprefix("# "), "  # ", "  # "))
+        else:
+            # Not folded, so that it can be pasted.
+            output.say(f"  {line}")

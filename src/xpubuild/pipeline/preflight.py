@@ -1,0 +1,84 @@
+"""What is checked, said and asked before a build changes anything."""
+
+from collections.abc import Callable, Sequence
+
+from xpubuild.buildenv.build import Build
+from xpubuild.doctor.check import Check
+from xpubuild.doctor.gather import build_checks, refuse_wrong_compiler
+from xpubuild.engine.events import Listener
+from xpubuild.engine.planner import Decision
+from xpubuild.engine.stage import Step
+from xpubuild.errors import HostNotReady
+from xpubuild.lockfile.differences import differences_before
+from xpubuild.lockfile.replay import Replay
+from xpubuild.pipeline.prepare import Prepared
+from xpubuild.spec.user_options import UserOptions
+from xpubuild.workdir.cache_folder import refuse_foreign_cache
+
+# Puts a question, with what it is about, to the user. None means that there is nobody to ask.
+Ask = Callable[[str, list[str]], bool | None]
+# The checks that only one stage depends on. A build that stops before it is not held to them.
+_STAGE_OF_CHECK = {"ocloc": "env", "disk": "compile"}
+
+
+def lock_approval(given: UserOptions, listener: Listener, ask: Ask) -> Callable[[Replay], None]:
+    def approve(replay: Replay) -> None:
+        inputs = replay.untrusted_inputs
+        if not inputs:
+            return
+        if given.options.trust_lock:
+            listener.note("Using from the lock file:\n" + "\n".join(f"  {item}" for item in inputs))
+        elif not ask(f"{replay.path.name} brings code of its own, which will run as you", inputs):
+            raise HostNotReady(
+                "The lock file was not trusted. Nothing was changed.", "If you trust its author, add --trust-lock."
+            )
+
+    return approve
+
+
+def before_any_change(prepared: Prepared, decisions: list[Decision], listener: Listener, ask: Ask) -> None:
+    build = prepared.build
+    refuse_foreign_cache(build.layout.cache)
+    _ = build.python  # A wrong --python is the user's mistake, and so comes before the host's.
+    refuse_wrong_compiler(build)
+
+    steps = _installing_steps(decisions)
+    checks = _relevant_checks(build, steps, decisions)
+    _refuse_failed(checks)
+    for warning in (*build.spec.warnings, *build.spec.notices):
+        listener.note(warning)
+    for check in checks:
+        if check.status == "warn" and not check.build_mends:
+            listener.note(f"{check.detail}. {check.fix}")
+    if prepared.replay:
+        for difference in differences_before(prepared.replay, build):
+            listener.note(f"Cannot match the lock: {difference}")
+
+    consents: list[str] = []
+    for step in steps:
+        consents += step.consent
+    if consents and not build.options.yes and not ask("xpubuild needs your consent to", consents):
+        raise HostNotReady("Consent is missing. Nothing was changed.", "Run it again with --yes.")
+
+
+def _installing_steps(decisions: list[Decision]) -> list[Step]:
+    steps = []
+    for decision in decisions:
+        if decision.runs and decision.stage.may_change_the_host:
+            steps += decision.stage.steps()
+    return steps
+
+
+def _relevant_checks(build: Build, steps: Sequence[Step], decisions: list[Decision]) -> list[Check]:
+    reached = {decision.stage.name for decision in decisions}
+    irrelevant = {check for check, stage in _STAGE_OF_CHECK.items() if stage not in reached}
+    return [check for check in build_checks(build, steps) if check.name not in irrelevant]
+
+
+def _refuse_failed(checks: list[Check]) -> None:
+    failed = [check for check in checks if check.status == "fail"]
+    if len(failed) == 1:
+        raise HostNotReady(f"This host is not ready. {failed[0].name}: {failed[0].detail}.", failed[0].fix)
+    if failed:
+        listing = "".join(f"\n  {check.name}: {check.detail}\n    fix: {check.fix}" for check in failed)
+        raise HostNotReady(f"This host is not ready:{listing}", "`xpubuild doctor` checks again.")

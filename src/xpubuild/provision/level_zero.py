@@ -1,0 +1,41 @@
+"""Installs Level Zero's headers where PTI's own header includes one. Without them, Kineto does not compile."""
+
+from pathlib import Path
+
+from xpubuild.buildenv.build import Build
+from xpubuild.engine.stage import Step
+from xpubuild.host.facts import has_driver
+from xpubuild.provision.packages import Provisioner
+from xpubuild.provision.repositories import prepared_for
+
+_HEADER = Path("/usr/include/level_zero/layers/zel_tracing_api.h")
+
+
+def lacks_headers_for_pti(build: Build) -> bool:
+    spec = build.spec
+    if not (spec.pti and spec.distro.manager and spec.toolchain and spec.toolchain.recipe.pti_includes_level_zero):
+        return False
+    if spec.stream and not (build.can_inspect_system and has_driver(build.machine.root)):
+        return False  # The system stage installs them with the driver.
+    return not build.exists(_HEADER)
+
+
+def header_steps(build: Build) -> list[Step]:
+    """If these leave the headers missing, the probe says so."""
+    if not lacks_headers_for_pti(build):
+        return []
+    provisioner, distro, stream = Provisioner(build), build.spec.distro, build.spec.stream
+    if distro.level_zero_headers:
+        return [provisioner.refresh(), provisioner.install(distro.level_zero_headers)]
+    if stream:
+        return [*prepared_for(provisioner, stream.repository), provisioner.install(stream.headers)]
+    # With --driver none we add no driver repository, but the system's own may have the package.
+    if distro.stream and not build.options.offline and not _stays_without_root(build):
+        return [provisioner.install([], optional=distro.streams[distro.stream].headers)]
+    return []
+
+
+def _stays_without_root(build: Build) -> bool:
+    """Whether the user chose a toolchain that spares them sudo."""
+    toolchain = build.spec.toolchain
+    return toolchain is not None and not toolchain.is_system_wide and build.machine.needs_sudo()

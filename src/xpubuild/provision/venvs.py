@@ -1,0 +1,53 @@
+"""Steps that make a venv of the build's Python, and what goes into the build's own."""
+
+from pathlib import Path
+
+from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.runner import Runner
+from xpubuild.engine.stage import Attempt, Step
+from xpubuild.files import remove
+from xpubuild.provision import conda
+
+# From this version on, pip reports the checksums of what it installs.
+RECENT_PIP = "pip>=23"
+
+
+def requirements(build: Build) -> list[str]:
+    release = build.release
+    names = [*release.build_tools, *release.requirements, *release.runtime_pins]
+    if build.spec.route == "scikit-build-core":
+        names.append("scikit-build-core")
+    if build.options.portable:
+        names.append("patchelf")
+    return names
+
+
+def locked_requirements(build: Build) -> list[str]:
+    return [f"{name}=={version}" for name, version in build.resolved.python_packages.items()]
+
+
+def requirements_without_mkl(build: Build) -> list[str]:
+    """MKL is installed apart, without its dependencies."""
+    locked = [pin for pin in locked_requirements(build) if not pin.startswith("mkl")]
+    return requirements(build) + locked
+
+
+def interpreter_steps(build: Build) -> list[Step]:
+    prefix = conda.python_prefix(build)
+    if prefix is None or prefix.is_complete:
+        return []
+    return [conda.create_step(build, prefix)]
+
+
+def new_venv(runner: Runner, venv: Path) -> Step:
+    argv: list[object] = [runner.build.python.path, "-m", "venv"]
+    if runner.build.release.system_site_packages:
+        argv.append("--system-site-packages")
+    fix = "On Debian and Ubuntu, this Python needs its -venv package."
+    command = runner.command(*argv, venv, where="clean", doing="making a venv", fix=fix)
+
+    def run(attempt: Attempt) -> None:
+        remove(venv)
+        command.run(attempt)
+
+    return command.instead(run)

@@ -1,0 +1,47 @@
+"""A tarball, local or at an address."""
+
+import os
+from pathlib import Path
+
+from xpubuild.buildenv.runner import Runner
+from xpubuild.engine.stage import Attempt
+from xpubuild.files import sha256_of
+from xpubuild.formats.pins import Pin
+from xpubuild.host.archive import unpack_tree
+from xpubuild.host.tree import list_folder
+from xpubuild.sources.kinds.base import Listed, SourceKind
+from xpubuild.sources.pinning import UNKNOWN, Pinner
+from xpubuild.sources.recognising import facts_of_archive
+from xpubuild.spec.places import is_url
+
+
+class Kind(SourceKind):
+    def pin(self, pinner: Pinner) -> Pin:
+        key = self.origin.key
+        if not is_url(self.origin.location):
+            # Reading a gigabyte before every build would be slow. Unlike the other time, nobody can set st_ctime.
+            status = os.stat(self.origin.location)
+            key += f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        return pinner.keep(key, pinner.known.get(key) or self._read(pinner))
+
+    def _read(self, pinner: Pinner) -> Pin:
+        location = self.origin.location
+        file = Path(location)
+        if is_url(location):
+            if not pinner.may_fetch:
+                return UNKNOWN
+            pinner.before_fetching()
+            pinner.warn(f"Downloading {location} to see which release it is.")
+            download = pinner.fetcher.download_of(location, pinner.spec.release.archives.get(location, ""))
+            file = pinner.fetcher.downloader(pinner.warn).fetch(download)
+        return Pin(identity=sha256_of(file), facts=facts_of_archive(file))
+
+    def describe(self, runner: Runner, folder: str) -> str:
+        return f"unpack {runner.build.fetcher.mirror(self.origin.location)} to {folder}"
+
+    def list_files(self, runner: Runner, attempt: Attempt, pin: Pin) -> Listed:
+        location, fetcher = self.origin.location, runner.build.fetcher
+        file = Path(location)
+        if is_url(location):
+            [file] = fetcher.fetch(attempt, [fetcher.download_of(location, pin.identity)])
+        return Listed(list_folder(unpack_tree(file, runner.build.layout.unpacked)))

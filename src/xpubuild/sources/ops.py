@@ -1,0 +1,76 @@
+"""Chooses and lists torch-xpu-ops: the user's choice, their own clone, or what the source's xpu.txt names."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from xpubuild.buildenv.runner import Runner
+from xpubuild.engine.stage import Attempt
+from xpubuild.errors import XpubuildError
+from xpubuild.formats.pins import Pin
+from xpubuild.host.builtin import builtin_repository
+from xpubuild.host.git import Mirrors, git, joined_url, try_git
+from xpubuild.host.tree import Listing, content_of
+from xpubuild.sources.kinds.base import Listed, source_kind
+from xpubuild.sources.pinning import UNKNOWN, Pinner
+from xpubuild.spec.build_spec import BuildSpec
+from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, is_url
+from xpubuild.spec.source import Origin
+
+
+def own_clone(spec: BuildSpec) -> Origin:
+    """Where a user's checkout of PyTorch has its clone of the ops."""
+    return Origin("checkout", str(Path(spec.source.location, OPS_FOLDER)))
+
+
+def pin_ops(spec: BuildSpec, pinner: Pinner) -> Pin | None:
+    """None if the source's xpu.txt decides."""
+    if spec.ops:
+        return source_kind(spec.ops).pin(replace(pinner, read_facts=False))
+    work_tree = source_kind(spec.source).work_tree
+    if not (spec.toolchain and work_tree and (work_tree / OPS_FOLDER / ".git").exists()):
+        return None
+    pin = source_kind(own_clone(spec)).pin(pinner)
+    # A clean clone is what xpu.txt gives anyway, and --develop makes one: that must change no input.
+    if not pin.edits:
+        return None
+    return pin
+
+
+def list_ops(runner: Runner, attempt: Attempt, source: Listing) -> Listed:
+    build = runner.build
+    spec, pin = build.spec, build.resolved.ops or UNKNOWN
+    if spec.ops:
+        return source_kind(spec.ops).list_files(runner, attempt, pin)
+    if OPS_PIN not in source:
+        raise XpubuildError(f"The source has no {OPS_PIN}, so it has no XPU support.", "Choose PyTorch 2.4 or later.")
+    ref = content_of(source[OPS_PIN]).decode(errors="replace").strip()
+    if spec.options.develop:
+        _update_own_clone(spec, build.fetcher.git(attempt.note), ref)
+    # The user's own clone counts, edits and all, if configure would leave it where it is.
+    if spec.options.develop or pin.identity == ref:
+        return source_kind(own_clone(spec)).list_files(runner, attempt, pin)
+    return source_kind(Origin("git", _usual_address(spec), ref)).list_files(runner, attempt, UNKNOWN)
+
+
+def _usual_address(spec: BuildSpec) -> str:
+    if is_url(spec.release.ops_url):
+        return spec.release.ops_url
+    # The sample's ops lie beside it, as its submodules do. A copy that has none takes the built-in ones.
+    beside = joined_url(spec.source.location, spec.release.ops_url)
+    if source_kind(spec.source).has_history and (is_url(beside) or os.path.isdir(beside)):
+        return beside
+    return str(builtin_repository(spec.layout.cache, "ops"))
+
+
+def _update_own_clone(spec: BuildSpec, mirrors: Mirrors, ref: str) -> None:
+    """What configure would do in the user's tree, but from our mirror."""
+    folder, url = Path(own_clone(spec).location), _usual_address(spec)
+    if not (folder / ".git").exists():
+        git("init", "--quiet", folder)
+        git("-C", folder, "remote", "add", "origin", url)
+    if try_git("-C", folder, "cat-file", "-e", f"{ref}^{{commit}}").code:
+        ref = mirrors.resolve(url, ref)
+        mirror = mirrors.fetch(url, ref)
+        git("-C", folder, "fetch", "--quiet", "--update-shallow", "--", mirror, f"refs/pins/{ref}")
+    git("-C", folder, "checkout", "--quiet", ref, "--")

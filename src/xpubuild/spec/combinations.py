@@ -1,0 +1,87 @@
+"""Refuses options that do not go together."""
+
+import os
+import re
+from pathlib import Path
+
+from xpubuild.errors import UsageError
+from xpubuild.spec.model import Distro, Release
+from xpubuild.spec.options import Options
+from xpubuild.spec.source import Origin
+from xpubuild.spec.toolchain import Toolchain
+
+
+def refuse_wrong_combinations(options: Options, distro: Distro, release: Release, source: Origin) -> None:
+    if distro.platform not in release.platforms:
+        raise UsageError(
+            f"PyTorch {release.version} has no XPU build for {distro.title}.", "Use --torch 2.5.1 or later."
+        )
+    if options.develop:
+        _check_develop(options, source)
+    _check_device(options, distro)
+    if options.sandbox or options.sandbox_root:
+        _check_sandbox(options, distro)
+    if options.target and options.until.lower() not in ("", "compile"):
+        raise UsageError("--target stops after compile.", "Drop --until.")
+    if options.no_compiler_cache and options.remote_cache:
+        raise UsageError("--remote-cache needs the compiler cache.", "Drop --no-compiler-cache.")
+    workdir = options.workdir or os.path.abspath(distro.workdir)
+    if source.kind in ("checkout", "folder") and Path(source.location).is_relative_to(workdir):
+        raise UsageError("The source lies inside the workdir, which xpubuild overwrites.", "Choose another --workdir.")
+    for name in options.with_:
+        _check_companion(name, release)
+
+
+def _check_develop(options: Options, source: Origin) -> None:
+    if source.kind != "checkout":
+        raise UsageError("--develop needs a local git checkout, as it stands.", "Give --source PATH, without --ref.")
+    if options.patch or options.xpu_ops:
+        raise UsageError(
+            "--develop changes none of your files, so it takes no --patch or --xpu-ops.",
+            "Make the change in the checkout itself.",
+        )
+    if options.portable or options.with_:
+        raise UsageError("--develop makes no wheel for --portable or --with.", "Drop one of them.")
+
+
+def _check_device(options: Options, distro: Distro) -> None:
+    for_cpu = options.device == "cpu"
+    if options.portable and (for_cpu or distro.platform == "windows"):
+        raise UsageError("--portable is for XPU builds on Linux.", "Drop --portable.")
+    if for_cpu and options.pti:
+        raise UsageError("PTI profiles GPUs, and --device cpu has none.", "Drop --pti.")
+
+
+def _check_sandbox(options: Options, distro: Distro) -> None:
+    if distro.platform == "windows":
+        raise UsageError("There is no sandbox for Windows.", "Build on Windows itself.")
+    if not (distro.sandbox or options.sandbox_root):
+        raise UsageError(
+            f"A sandbox of {distro.title} needs its root file system.",
+            "Give --sandbox-root FILE: a tarball as `docker export` writes it.",
+        )
+
+
+def _check_companion(name: str, release: Release) -> None:
+    companion = release.companions.get(name)
+    if companion is None or not (companion.version or companion.version_files):
+        raise UsageError(
+            f"The recipe for PyTorch {release.version} knows no matching version of {name}.",
+            f"Drop it from --with, or set companions.{name}.version in a recipe of your own.",
+        )
+
+
+def refuse_clashing_mkl(toolchain: Toolchain, settings: list[str]) -> None:
+    """`settings` are pip requirements and NAME=VALUE variables."""
+    series = toolchain.recipe.clashing_mkl
+    if not (series and toolchain.scripts):
+        return
+    for setting in settings:
+        name, _, value = setting.partition("=")
+        if os.path.isabs(value):
+            value = os.path.realpath(value)
+        if re.search(rf"(?i)mkl\D*{series}", f"{name}={value}"):
+            raise UsageError(
+                f"{setting} mixes oneMKL {series} with {toolchain.name}, whose own oneMKL clashes with it.",
+                "Leave MKL to the recipe.",
+            )

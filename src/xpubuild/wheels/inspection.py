@@ -1,0 +1,101 @@
+"""Looks inside an installed package's libraries for all that its build was asked for. This needs no GPU."""
+
+from pathlib import Path
+
+from xpubuild.buildenv.runner import Runner
+from xpubuild.engine.stage import Attempt
+from xpubuild.errors import XpubuildError
+from xpubuild.host.ocloc import ip_versions
+from xpubuild.spec import knowledge
+from xpubuild.spec.model import Evidence
+from xpubuild.wheels import contents
+from xpubuild.wheels.archive import is_library_named
+from xpubuild.wheels.libraries import matches_any, needs, shared_libraries
+
+
+class Inspection:
+    """Each check raises, or gives the names of what it proved."""
+
+    def __init__(self, runner: Runner, package_folders: list[Path]) -> None:
+        self.runner, self.build, self.spec = runner, runner.build, runner.build.spec
+        self.libraries: list[Path] = []
+        for folder in package_folders:
+            if self.spec.windows:
+                self.libraries += sorted(folder.rglob("*.dll"))
+            else:
+                self.libraries += shared_libraries(folder)
+
+    def check_loading(self, attempt: Attempt) -> list[str]:
+        if self.spec.windows:
+            return []  # Importing loads every DLL there.
+        self._check_needs(attempt)
+        executable = [library.name for library in self.libraries if contents.wants_executable_stack(library)]
+        if executable:
+            raise XpubuildError(
+                f"{', '.join(executable)} asks for an executable stack, so glibc 2.41 and later refuse to load it.",
+                "Build it with this xpubuild, and without `-z execstack` in LDFLAGS.",
+            )
+        return ["no executable stack"]
+
+    def _check_needs(self, attempt: Attempt) -> None:
+        # A plugin for a driver that this host lacks is simply not loaded.
+        optional = knowledge.libraries().need_a_driver
+        libraries = [path for path in self.libraries if not matches_any(path.name, optional)]
+        env = self.runner.environment("clean" if self.spec.options.portable else "runtime")
+        missing = [name for name, path in needs(self.build.machine, libraries, env).items() if path is None]
+        if not missing:
+            return
+        attempt.write("\n".join(f"error: {name}: cannot open shared object file" for name in missing))
+        raise XpubuildError(
+            f"The wheel needs {', '.join(missing)}, which cannot be found.",
+            "If that is part of oneAPI, name the toolchain that it was built with: --toolchain.",
+        )
+
+    def check_features(self, wanted: list[Evidence]) -> list[str]:
+        for evidence in wanted:
+            if not self._shows(evidence):
+                raise XpubuildError(
+                    f"The wheel was to have {evidence.feature}, but no library of it does.",
+                    f"The configure stage's log may say why. To do without it: --set {evidence.unless_off}=0.",
+                )
+        return [evidence.feature for evidence in wanted]
+
+    def _shows(self, evidence: Evidence) -> bool:
+        if evidence.needs and not any(self._needs(library, evidence.needs) for library in self.libraries):
+            return False
+        if not evidence.marks:
+            return True
+        xpu_libraries = [path for path in self.libraries if is_library_named(path, self.spec.release.xpu_library)]
+        return any(contents.holds_any(library, evidence.marks) for library in xpu_libraries)
+
+    @staticmethod
+    def _needs(library: Path, start_of_name: str) -> bool:
+        return any(name.startswith(start_of_name) for name in contents.needed_libraries(library))
+
+    def check_aot_images(self) -> list[str]:
+        if not self.spec.targets:
+            return []
+        tools = self.build.results.env()
+        targets = {name: self._ip_versions(name) for name in tools.targets or self.spec.arch}
+        # The runtime that --portable adds is no part of what was compiled.
+        bundled = self.build.results.wheel().bundled
+        compiled = [library for library in self.libraries if library.name not in bundled]
+        missing = contents.missing_aot_targets(compiled, targets)
+        if missing:
+            raise XpubuildError(
+                f"No library of the wheel holds an AOT image for {', '.join(missing)}.",
+                "The device link left it out: see the compile stage's log. --arch none builds without AOT.",
+            )
+        if all(targets.values()):
+            return [f"AOT images for {', '.join(targets)}"]
+        return ["AOT images, for GPUs that no ocloc here can name"]
+
+    def _ip_versions(self, target: str) -> list[str]:
+        machine, programs = self.build.machine, self.build.results.env().programs
+        env = self.runner.environment("runtime")
+        if "ocloc" in programs:
+            return ip_versions(machine, Path(programs["ocloc"].path), target, env)
+        ocloc = machine.which("ocloc")
+        if ocloc is None:
+            return []
+        return ip_versions(machine, ocloc, target, env)
