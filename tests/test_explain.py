@@ -15,7 +15,6 @@ from xpubuild.explain.rules import anchors_of, load_rules
 from xpubuild.files import MEGABYTE
 
 SHARED = Path(__file__).parents[2] / "shared/reports/failures.json"
-CASES = json.loads(SHARED.read_text(encoding="utf-8")) if SHARED.exists() else []
 
 GOOD = """\
 $ cmake -DCMAKE_CXX_FLAGS=-Werror=format ..
@@ -95,6 +94,12 @@ WORDINGS = {
 }
 
 
+def each_wording():
+    for kind, logs in WORDINGS.items():
+        for log in logs:
+            yield kind, log
+
+
 def prefixed(prefix):
     return lambda log: "".join(f"{prefix}{line}\n" for line in log.splitlines()).encode()
 
@@ -121,21 +126,27 @@ class Pipe(io.RawIOBase):
 
 
 def explain(log):
-    return explain_stream(io.BytesIO(log.encode() if isinstance(log, str) else log))
+    if isinstance(log, str):
+        log = log.encode()
+    return explain_stream(io.BytesIO(log))
 
 
 def places(log):
     return [(finding.kind, finding.line) for finding in explain(log)]
 
 
-@pytest.mark.skipif(not CASES, reason="the shared reports are absent")
+@pytest.mark.skipif(not SHARED.exists(), reason="the shared reports are absent")
 @pytest.mark.parametrize("form", FORMS)
 def test_shared_cases_give_their_kind_first(form):
-    found = {case["id"]: explain(FORMS[form](f"{GOOD}{case['log']}\n{ENDING}"))[0].kind for case in CASES}
-    assert found == {case["id"]: case["kind"] for case in CASES}
+    cases = json.loads(SHARED.read_text(encoding="utf-8"))
+    found = {}
+    for case in cases:
+        log = FORMS[form](f"{GOOD}{case['log']}\n{ENDING}")
+        found[case["id"]] = explain(log)[0].kind
+    assert found == {case["id"]: case["kind"] for case in cases}
 
 
-@pytest.mark.parametrize(("kind", "log"), [(kind, log) for kind, logs in WORDINGS.items() for log in logs])
+@pytest.mark.parametrize(("kind", "log"), list(each_wording()))
 def test_other_wordings(kind, log):
     assert [finding.kind for finding in explain(log)] == [kind]
 

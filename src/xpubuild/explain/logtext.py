@@ -15,9 +15,10 @@ _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "latin_1"]
 _CODE_PAGES = ["cp1252", "gb18030", "cp932", "latin_1"]
 _GZIP_MAGIC = b"\x1f\x8b"
 
-# Colours and cursor moves; then window titles and gcc's hyperlinks. Some viewers save ESC as "^[" or "␛".
+# What follows ESC in a colour or cursor move, in a window title or gcc's hyperlink, and in a choice of character set.
 _ESCAPE_BODY = r"(?:\[[0-9;:?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\([A-Z])"
 _ESCAPE_IN_BYTES = re.compile(rf"\x1b{_ESCAPE_BODY}".encode())
+# Some viewers save ESC as "^[" or "␛".
 _ESCAPE = re.compile(rf"(?:\x1b|\^\[|␛){_ESCAPE_BODY}")
 
 _TIME = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
@@ -32,9 +33,11 @@ _PREFIX = re.compile(rf"\ufeff?(?:(?:{'|'.join(_PREFIXES)})(?: |$)|\d+>){{0,4}}"
 
 
 def shortened(text: str, limit: int) -> str:
-    """Both ends of the text: a compiler puts the place at one and the flag at the other."""
-    half = (limit - 5) // 2
-    return text if len(text) <= limit else f"{text[:half]} ... {text[-half:]}"
+    """Keeps both ends, because a compiler starts its message with the place and ends it with the flag."""
+    if len(text) <= limit:
+        return text
+    half = (limit - len(" ... ")) // 2
+    return f"{text[:half]} ... {text[-half:]}"
 
 
 def clean_line(line: str) -> str:
@@ -42,17 +45,25 @@ def clean_line(line: str) -> str:
     line = _ESCAPE.sub("", shortened(line, LONGEST_LINE))
     line = _PREFIX.sub("", line, count=1)
     if not line.isprintable():
-        line = "".join(each if each.isprintable() else " " * each.isspace() for each in line)
+        line = "".join(map(_printable, line))
     return line.rstrip()
+
+
+def _printable(character: str) -> str:
+    if character.isprintable():
+        return character
+    if character.isspace():
+        return " "
+    return ""
 
 
 def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
     """The log as UTF-8 without colours, in blocks of about a megabyte that end where a line does."""
     unfinished = b""
-    for text in _decoded(_unpacked(iter(lambda: stream.read(MEGABYTE), b""))):
+    chunks = iter(lambda: stream.read(MEGABYTE), b"")
+    for text in _decoded(_unpacked(chunks)):
         block = unfinished + text.encode(errors="replace")
-        # A progress meter can run for megabytes with carriage returns alone.
-        end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+        end = _end_of_last_line(block)
         block, unfinished = block[:end], block[end:]
         if len(unfinished) > 2 * LONGEST_LINE:
             unfinished = unfinished[:LONGEST_LINE] + unfinished[-LONGEST_LINE:]
@@ -62,6 +73,13 @@ def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
         yield _plain(unfinished)
 
 
+def _end_of_last_line(block: bytes) -> int:
+    if b"\n" in block:
+        return block.rfind(b"\n") + 1
+    # A progress meter can run for megabytes with carriage returns alone. One in the last byte may be half of a CRLF.
+    return block.rfind(b"\r", 0, -1) + 1
+
+
 def _plain(block: bytes) -> bytes:
     return _ESCAPE_IN_BYTES.sub(b"", block).replace(b"\r\n", b"\n")
 
@@ -69,19 +87,25 @@ def _plain(block: bytes) -> bytes:
 def _head(chunks: Iterator[bytes]) -> bytes:
     """Enough to judge the format by, however little a pipe gives at a time."""
     head = bytearray()
-    while len(head) < _SAMPLE_SIZE and (chunk := next(chunks, b"")):
+    while len(head) < _SAMPLE_SIZE:
+        chunk = next(chunks, b"")
+        if not chunk:
+            break
         head += chunk
     return bytes(head)
 
 
 def _unpacked(chunks: Iterator[bytes]) -> Iterator[bytes]:
     head = _head(chunks)
-    whole = chain([head], chunks)
-    return filter(None, _gunzipped(whole) if head.startswith(_GZIP_MAGIC) else whole)
+    whole: Iterator[bytes] = chain([head], chunks)
+    if head.startswith(_GZIP_MAGIC):
+        whole = _gunzipped(whole)
+    # An empty chunk would be taken for the end of the log.
+    return filter(None, whole)
 
 
 def _gunzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """All that precedes the end or the damage. The gzip module would drop its last buffer."""
+    """All that can be read of a file that may be cut short or damaged. The gzip module would lose its last part."""
     member = zlib.decompressobj(wbits=31)
     try:
         for chunk in chunks:
@@ -89,21 +113,36 @@ def _gunzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 yield member.decompress(chunk, MEGABYTE)
                 chunk = member.unconsumed_tail
                 if member.eof:
-                    chunk, member = member.unused_data, zlib.decompressobj(wbits=31)
+                    chunk = member.unused_data
+                    member = zlib.decompressobj(wbits=31)
         yield member.flush()
     except zlib.error:
         return
 
 
 def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
+    head = _head(chunks)
+    # Many programs write to one log, so later bytes may fit no encoding.
+    return codecs.iterdecode(chain([head], chunks), _encoding_of(head), "replace")
+
+
+def _encoding_of(head: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    head = _head(chunks)
-    # A sample that ends inside a character would rule out the right encoding.
-    whole_characters = re.match(rb"(?s)(?:..)*[\0-\x7f]{2}|", head[:_SAMPLE_SIZE])
-    assert whole_characters
-    # Any even number of bytes passes for UTF-16, but a log in it has zero bytes.
-    encodings = ["utf_8", *(_WIDE_ENCODINGS if b"\0" in head else _CODE_PAGES)]
-    match = from_bytes(whole_characters[0], cp_isolation=encodings, threshold=1.0).best()
-    # Many programs write to one log, so later bytes may fit no encoding.
-    return codecs.iterdecode(chain([head], chunks), match.encoding if match else "utf_8", "replace")
+    # Any even number of bytes passes for UTF-16, but a log that really is in UTF-16 has zero bytes.
+    others = _CODE_PAGES
+    if b"\0" in head:
+        others = _WIDE_ENCODINGS
+    sample = _whole_characters(head[:_SAMPLE_SIZE])
+    match = from_bytes(sample, cp_isolation=["utf_8", *others], threshold=1.0).best()
+    if match is None:
+        return "utf_8"
+    return match.encoding
+
+
+def _whole_characters(sample: bytes) -> bytes:
+    """A sample that ends inside a character would rule out the right encoding, so this ends it after ASCII."""
+    pairs_of_bytes = re.match(rb"(?s)(?:..)*[\0-\x7f]{2}", sample)
+    if pairs_of_bytes is None:
+        return b""
+    return pairs_of_bytes[0]

@@ -42,10 +42,10 @@ class _RuleFile(msgspec.Struct, forbid_unknown_fields=True):
 @dataclass(frozen=True, eq=False)
 class Pattern:
     source: str
-    # What every matching line holds, with ASCII in lower case, longest first.
+    # The runs of text that every matching line holds, longest first. Their ASCII letters are in lower case.
     anchors: tuple[bytes, ...]
 
-    # Most patterns never meet their anchors, and so need no compiling.
+    # Compiled at first use, because a log holds the anchors of only a few patterns.
     @cached_property
     def regex(self) -> re.Pattern[str]:
         return re.compile(self.source, re.IGNORECASE)
@@ -78,8 +78,15 @@ class RuleSet:
     ignore: re.Pattern[str]
     warning: re.Pattern[str]
 
+    @cached_property
+    def patterns(self) -> list[Pattern]:
+        patterns: list[Pattern] = []
+        for rule in self.rules:
+            patterns += rule.patterns
+        return patterns
+
     def may_claim(self, line: str) -> bool:
-        """What can be ruled out without the lines around it."""
+        """False if the line alone shows that no rule applies, whatever stands around it."""
         if self.ignore.search(line):
             return False
         if self.warning.search(line):
@@ -87,83 +94,116 @@ class RuleSet:
         return True
 
     def classify(self, before: Sequence[str], line: str, after: Sequence[str]) -> Rule | None:
-        """The first rule that the line meets, given that one may claim it."""
-        heading = _heading(before, line)
-        is_warning = self.warning.search(line) or (heading.startswith("CMake") and "Warning" in heading)
+        """The first rule that the line meets. Call it only for a line that has passed `may_claim`."""
+        is_warning = self._is_warning(before, line)
         # CMake wraps its messages, so line ends count as spaces.
-        surroundings = " ".join(" ".join([*before, line, *after]).split())
+        words = " ".join([*before, line, *after]).split()
+        surroundings = " ".join(words)
         for rule in self.rules:
-            if (rule.in_warnings or not is_warning) and rule.matches(line) and rule.fits(surroundings):
+            if is_warning and not rule.in_warnings:
+                continue
+            if rule.matches(line) and rule.fits(surroundings):
                 return rule
         return None
+
+    def _is_warning(self, before: Sequence[str], line: str) -> bool:
+        if self.warning.search(line):
+            return True
+        heading = _heading(before, line)
+        return heading.startswith("CMake") and "Warning" in heading
 
 
 def _heading(before: Sequence[str], line: str) -> str:
     """The line under which this one is indented."""
     indent = len(line) - len(line.lstrip())
-    return next((each.lstrip() for each in reversed(before) if each[:indent].strip()), "")
+    for earlier in reversed(before):
+        is_less_indented = earlier[:indent].strip() != ""
+        if is_less_indented:
+            return earlier.lstrip()
+    return ""
 
 
 def anchors_of(pattern: str) -> tuple[bytes, ...]:
     """The runs of plain text outside the pattern's groups: a line without them cannot match."""
-    runs = [""]
-    depth = 0
-    for element, repeat in _ELEMENT.findall(pattern):
-        depth += (element == "(") - (element == ")")
-        if element == "|" and depth == 0:
-            raise ValueError(f"'{pattern}' has a | outside any group; list its sides as two patterns")
-        is_escaped = element[0] == "\\" and not element[-1].isalnum()
-        is_plain = len(element) == 1 and element not in ".^$)"
-        if depth == 0 and not repeat and (is_escaped or is_plain):
-            runs[-1] += element[-1]
-        else:
-            runs.append("")
-    anchors = sorted((run.encode().lower() for run in runs if run.strip()), key=len, reverse=True)
+    anchors = [run.encode().lower() for run in _plain_runs(pattern) if run.strip()]
+    anchors.sort(key=len, reverse=True)
     if not anchors or len(anchors[0]) < _SHORTEST_ANCHOR:
         raise ValueError(f"'{pattern}' needs {_SHORTEST_ANCHOR} plain characters in a row outside its groups")
     return tuple(anchors)
 
 
+def _plain_runs(pattern: str) -> list[str]:
+    runs = [""]
+    depth = 0
+    for element, repeat in _ELEMENT.findall(pattern):
+        if element == "(":
+            depth += 1
+        elif element == ")":
+            depth -= 1
+        elif element == "|" and depth == 0:
+            raise ValueError(f"'{pattern}' has a | outside any group; list its sides as two patterns")
+        if depth == 0 and not repeat and _is_literal(element):
+            runs[-1] += element[-1]
+        else:
+            runs.append("")
+    return runs
+
+
+def _is_literal(element: str) -> bool:
+    """Whether this element of a regular expression matches just its own last character."""
+    if len(element) == 1:
+        return element not in ".^$)"
+    return element.startswith("\\") and not element[-1].isalnum()
+
+
 @cache
 def load_rules(path: Path = DATA / "recipes" / "failures.toml") -> RuleSet:
     try:
-        return _rule_set(msgspec.convert(tomli.loads(read_user_text(path, "rule file")), _RuleFile))
+        table = tomli.loads(read_user_text(path, "rule file"))
+        return _rule_set(msgspec.convert(table, _RuleFile))
     except (ValueError, msgspec.ValidationError, re.error) as error:
         raise UsageError(f"The rule file {path} is wrong: {error}.", "See docs/failure-rules.md.") from error
 
 
 def _rule_set(file: _RuleFile) -> RuleSet:
-    def expanded(pattern: str) -> str:
-        for name in re.findall(r"<<(\w+)>>", pattern):
-            if name not in file.terms:
-                raise ValueError(f"<<{name}>> is not in [terms]")
-            pattern = pattern.replace(f"<<{name}>>", f"(?:{file.terms[name]})")
-        return pattern
-
     first_of_kind: dict[str, _RuleEntry] = {}
     rules = []
     for entry in file.rule:
         first = first_of_kind.setdefault(entry.kind, entry)
-        if not (first.cause and first.fix):
-            raise ValueError(f"the first rule of kind {entry.kind} needs a cause and a fix")
-        rules.append(
-            Rule(
-                kind=entry.kind,
-                role=entry.role,
-                cause=entry.cause or first.cause,
-                fix=entry.fix or first.fix,
-                patterns=tuple(Pattern(expanded(each), anchors_of(_as_group(each))) for each in entry.match),
-                near=expanded(entry.near),
-                unless=expanded(entry.unless),
-                in_warnings=entry.in_warnings,
-            )
-        )
+        rules.append(_rule(entry, first, file.terms))
     return RuleSet(
         rules=tuple(rules),
-        ignore=re.compile(expanded("|".join(file.ignore)), re.IGNORECASE),
-        warning=re.compile(expanded(file.warning), re.IGNORECASE),
+        ignore=re.compile(_expanded("|".join(file.ignore), file.terms), re.IGNORECASE),
+        warning=re.compile(_expanded(file.warning, file.terms), re.IGNORECASE),
     )
 
 
-def _as_group(pattern: str) -> str:
-    return re.sub(r"<<\w+>>", "()", pattern)
+def _rule(entry: _RuleEntry, first_of_kind: _RuleEntry, terms: dict[str, str]) -> Rule:
+    """A rule without a cause or a fix takes that of the first rule of its kind."""
+    if not (first_of_kind.cause and first_of_kind.fix):
+        raise ValueError(f"the first rule of kind {entry.kind} needs a cause and a fix")
+    return Rule(
+        kind=entry.kind,
+        role=entry.role,
+        cause=entry.cause or first_of_kind.cause,
+        fix=entry.fix or first_of_kind.fix,
+        patterns=tuple(_pattern(source, terms) for source in entry.match),
+        near=_expanded(entry.near, terms),
+        unless=_expanded(entry.unless, terms),
+        in_warnings=entry.in_warnings,
+    )
+
+
+def _pattern(source: str, terms: dict[str, str]) -> Pattern:
+    # A term expands to a group, and groups hold no anchors, so an empty group can stand for it.
+    without_terms = re.sub(r"<<\w+>>", "()", source)
+    return Pattern(_expanded(source, terms), anchors_of(without_terms))
+
+
+def _expanded(source: str, terms: dict[str, str]) -> str:
+    """The regular expression with each <<name>> replaced by that entry of [terms]."""
+    for name in re.findall(r"<<(\w+)>>", source):
+        if name not in terms:
+            raise ValueError(f"<<{name}>> is not in [terms]")
+        source = source.replace(f"<<{name}>>", f"(?:{terms[name]})")
+    return source
