@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from xpubuild.errors import UsageError
 from xpubuild.files import read_user_text
-from xpubuild.reproduce.collect_env import Reading, Report, read_collect_env
+from xpubuild.reproduce.collect_env import CollectedEnv, Reading, read_collect_env
 
 SHARED = Path(__file__).parents[2] / "shared/reports/collect_env"
 
@@ -41,7 +41,9 @@ Intel GPU models detected:
 HIP runtime version: N/A
 """
 READING = Reading(
-    Report("2.6.0a0+git0123abc", "0123abc", "SUSE Linux Enterprise Server 15 SP5", "3.11.10", "12.3.0", GPU, True),
+    CollectedEnv(
+        "2.6.0a0+git0123abc", "0123abc", "SUSE Linux Enterprise Server 15 SP5", "3.11.10", "12.3.0", GPU, True
+    ),
     gpu_device_id="0BDA",
     gpus=[GPU, "Intel(R) UHD Graphics 770"],
     sycl_version="20250001",
@@ -75,7 +77,7 @@ FORMS = {
 def test_shared_reports():
     for name, expected in json.loads((SHARED / "expected.json").read_text()).items():
         report = read_collect_env(read_user_text(SHARED / name, "report")).report
-        assert report == msgspec.convert(expected, Report), name
+        assert report == msgspec.convert(expected, CollectedEnv), name
 
 
 def test_the_real_script_of_torch_251(torch_251_wheel, tmp_path):
@@ -121,7 +123,7 @@ def test_ipex_fields_are_not_taken_for_pytorchs():
 def test_the_oldest_form():
     text = "PyTorch version: 1.4.0\nIs debug build: No\n\nOS: CentOS Linux 7 (Core)\n"
     text += "Python version: 3.7\nIs CUDA available: No"
-    assert read_collect_env(text) == Reading(Report("1.4.0", os="CentOS Linux 7 (Core)", python="3.7"))
+    assert read_collect_env(text) == Reading(CollectedEnv("1.4.0", os="CentOS Linux 7 (Core)", python="3.7"))
 
 
 @pytest.mark.parametrize("text", ["", "It crashes.", "OS: Ubuntu 22.04\nPython version: 3.10.1\n"])

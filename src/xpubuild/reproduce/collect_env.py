@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -13,9 +13,13 @@ from xpubuild.errors import UsageError
 from xpubuild.explain.logtext import clean_line
 
 _Value = TypeVar("_Value")
+# The names of GPUs, each with its PCI id if the report gives it.
+_Devices = dict[str, str | None]
 
 
-class Report(msgspec.Struct):
+class CollectedEnv(msgspec.Struct):
+    """The facts that `repro` shows. None stands for one that the report lacks, or that may be cut short."""
+
     torch_version: str | None = None
     commit: str | None = None
     os: str | None = None
@@ -26,7 +30,9 @@ class Report(msgspec.Struct):
 
 
 class Reading(msgspec.Struct):
-    report: Report
+    """All that was read: the facts that are shown, and further ones that help to derive the build."""
+
+    report: CollectedEnv
     gpu_device_id: str | None = None
     gpus: list[str] = []
     sycl_version: str | None = None
@@ -62,10 +68,11 @@ _LABELS = [
     "is xnnpack available",
     "versions of relevant libraries",
 ]
-# These head lists of GPUs, in a place that differs from script to script.
+# A list of GPUs follows one of these labels. Their place in the order differs from script to script.
 _GPU_LABEL = r"(?:intel )?gpu models(?: and configuration)?(?: onboard| detected)?"
 # People also write these by hand, so they alone do not mark the script's output.
-_EVERYDAY_LABELS = {label for label in _LABELS if label.endswith(" version")} - {"libc version"} | {"os"}
+_VERSION_LABELS = {label for label in _LABELS if label.endswith(" version")}
+_EVERYDAY_LABELS = {"os"} | (_VERSION_LABELS - {"libc version"})
 
 _ANY_LABEL = "|".join([*_LABELS, _GPU_LABEL])
 _FIELD = re.compile(rf"({_ANY_LABEL})(?: ?[:|]|(?<=information)) ?(.*)", re.IGNORECASE)
@@ -76,6 +83,9 @@ _TAG = re.compile(
 )
 _DEVICE = re.compile(r"DeviceProperties\(name=['\"‘’]([^'\"‘’]+)['\"‘’]", re.IGNORECASE)
 _ABSENT = re.compile(r"n/a|none|unknown|could not", re.IGNORECASE)
+_GPU_LIST_ITEM = re.compile(r"\[\d|intel|n/a|gpu \d", re.IGNORECASE)
+# A line that falls into more pieces than this at its labels is a whole report, and no sentence that mentions some.
+_MOST_PIECES_IN_A_LINE = 4
 
 
 @dataclass
@@ -87,9 +97,6 @@ class _Line:
     has_line_end: bool = True
 
 
-_NO_LINE = _Line("")
-
-
 @dataclass
 class _Section:
     """Fields that follow each other in the script's order."""
@@ -98,161 +105,267 @@ class _Section:
     gpu_lines: list[_Line] = field(default_factory=list)
 
     def __getitem__(self, label: str) -> _Line:
-        return self.fields.get(label, _NO_LINE)
+        return self.fields.get(label, _Line(""))
 
 
 def read_collect_env(text: str) -> Reading:
-    sections = list(_sections(text))
-    printed = [each for each in sections if each.fields.keys() - _EVERYDAY_LABELS]
-    sections = printed or [each for each in sections if _torch_version(each["pytorch version"])]
-    if not sections:
-        raise UsageError(
-            "The report holds no output of collect_env.",
-            "Ask for the output of `python -m torch.utils.collect_env`, and save it as a file.",
-        )
+    sections = _report_sections(text)
 
-    def lines(label: str) -> list[_Line]:
-        return [section[label] for section in sections]
+    def agreed(what: str, label: str, parse: Callable[[_Line], _Value | None]) -> _Value | None:
+        return _agreed(what, [parse(section[label]) for section in sections])
 
-    version = _agreed("PyTorch version", map(_torch_version, lines("pytorch version")))
-    commit = re.search(r"(?:[+.]git\.?|a0\+)([0-9a-f]{7,40})\b", version or "")
-    devices = [_devices(section.gpu_lines) for section in sections]
-    # A report that is cut short may have lost the list that the others' first GPU comes from.
-    fullest = max(devices, key=lambda each: (len(each), any(each.values())))
-    for each in devices:
-        _agreed("GPU", [", ".join(fullest), None if each.keys() <= fullest.keys() else ", ".join(each)])
-    gpu = next(iter(fullest), None)
+    version = agreed("PyTorch version", "pytorch version", _torch_version)
+    devices = _agreed_devices(sections)
+    gpu, device_id = next(iter(devices.items()), (None, None))
     return Reading(
-        report=Report(
+        report=CollectedEnv(
             torch_version=version,
-            commit=commit[1] if commit else None,
-            os=_agreed("OS", map(_os, lines("os"))),
-            python=_agreed("Python version", map(_python, lines("python version"))),
-            gcc=_agreed("GCC version", map(_gcc, lines("gcc version"))),
+            commit=_commit(version or ""),
+            os=agreed("OS", "os", _os),
+            python=agreed("Python version", "python version", _python),
+            gcc=agreed("GCC version", "gcc version", _gcc),
             gpu=gpu,
-            wsl=bool(_agreed("use of WSL", map(_wsl, lines("python platform")))),
+            wsl=bool(agreed("use of WSL", "python platform", _wsl)),
         ),
-        gpu_device_id=fullest[gpu] if gpu else None,
-        gpus=list(fullest),
-        sycl_version=_agreed("SYCL version", map(_sycl_version, lines("xpu used to build pytorch"))),
-        debug=bool(_agreed("debug setting", map(_yes_or_no, lines("is debug build")))),
-        cxx11_abi=_agreed("C++11 ABI", map(_yes_or_no, lines("pytorch cxx11 abi"))),
+        gpu_device_id=device_id,
+        gpus=list(devices),
+        sycl_version=agreed("SYCL version", "xpu used to build pytorch", _sycl_version),
+        debug=bool(agreed("debug setting", "is debug build", _yes_or_no)),
+        cxx11_abi=agreed("C++11 ABI", "pytorch cxx11 abi", _yes_or_no),
+    )
+
+
+def _report_sections(text: str) -> list[_Section]:
+    """The sections that a script printed, or else those in which someone wrote a PyTorch version by hand."""
+    sections = _SectionReader().read(text)
+    printed = [section for section in sections if section.fields.keys() - _EVERYDAY_LABELS]
+    if printed:
+        return printed
+    handwritten = [section for section in sections if _torch_version(section["pytorch version"])]
+    if handwritten:
+        return handwritten
+    raise UsageError(
+        "The report holds no output of collect_env.",
+        "Ask for the output of `python -m torch.utils.collect_env`, and save it as a file.",
     )
 
 
 def _agreed(what: str, values: Iterable[_Value | None]) -> _Value | None:
+    """The one value that the sections give. Those that give None do not count."""
     known = [value for value in dict.fromkeys(values) if value is not None]
     if len(known) > 1:
-        raise UsageError(
-            f"The text holds several reports, which differ in the {what}: {known[0]} and {known[1]}.",
-            "Keep only the report to reproduce.",
-        )
-    return known[0] if known else None
+        raise _disagreement(what, known[0], known[1])
+    if known:
+        return known[0]
+    return None
+
+
+def _agreed_devices(sections: list[_Section]) -> _Devices:
+    """The fullest list of GPUs. A section that was cut short may have only a part of it, but no other GPU."""
+    lists = [_devices(section.gpu_lines) for section in sections]
+    fullest = max(lists, key=lambda devices: (len(devices), any(devices.values())))
+    for devices in lists:
+        if devices.keys() - fullest.keys():
+            raise _disagreement("GPU", ", ".join(fullest), ", ".join(devices))
+    return fullest
+
+
+def _disagreement(what: str, one: object, other: object) -> UsageError:
+    return UsageError(
+        f"The text holds several reports, which differ in the {what}: {one} and {other}.",
+        "Keep only the report to reproduce.",
+    )
 
 
 def _plain_lines(text: str) -> Iterator[_Line | None]:
     """The lines without their markup. None stands where a code block or a chapter starts or ends."""
     text = unicodedata.normalize("NFKC", html.unescape(text))
-    for raw in re.sub(r"(?i)<br ?/?>|</summary>", "\n", text).splitlines(keepends=True):
+    text = re.sub(r"(?i)<br ?/?>|</summary>", "\n", text)
+    for raw in text.splitlines(keepends=True):
         marked_up = clean_line(raw)
-        line = re.sub(r"\*\*|`|\\(?=[^\w\s]|_)", "", _TAG.sub("", marked_up))
-        line = " ".join(line.split()).lstrip(">|_ ").rstrip("|_ ")
-        # Some web forms join all lines into one.
-        pieces = _INLINE_LABEL.split(line)
-        for piece in pieces if len(pieces) > 4 else [line]:
-            piece = piece.lstrip("*•+- ").replace("__:", ":").replace(":__", ":")
-            if piece and (_FIELD.match(piece) or not _BOUNDARY.search(marked_up)):
-                whole = piece.removesuffix("...").rstrip()
-                yield _Line(whole, has_line_end=whole == piece and raw.endswith(("\n", "\r")))
-        if _BOUNDARY.search(marked_up) and not (_FIELD.match(line) and marked_up.startswith("```")):
+        line = _without_markup(marked_up)
+        is_boundary = _BOUNDARY.search(marked_up) is not None
+        for piece in _pieces(line):
+            if not is_boundary or _FIELD.match(piece):
+                yield _line_of(piece, raw)
+        # In "```PyTorch version: 2.5.1", the fence opens the block that the field belongs to.
+        opens_with_field = marked_up.startswith("```") and _FIELD.match(line)
+        if is_boundary and not opens_with_field:
             yield None
 
 
-def _sections(text: str) -> Iterator[_Section]:
-    section, position, in_gpu_list = _Section(), -1, False
-    latest = _Line("")
-    for line in _plain_lines(text):
-        if line is None:
-            yield section
-            section, position, in_gpu_list, latest = _Section(), -1, False, _Line("")
-            continue
-        match = _FIELD.match(line.text)
-        if match is None:
-            in_gpu_list = in_gpu_list and bool(re.match(r"(?i)\[\d|intel|n/a|gpu \d", line.text))
-            if in_gpu_list:
-                latest.is_last, latest = False, line
-                section.gpu_lines.append(line)
-            elif any(label.startswith(line.text.lower()) for label in _LABELS):
-                latest.is_last = False
-            continue
-        label, line.text = match[1].lower(), match[2].strip()
-        in_gpu_list = label not in _LABELS
-        if in_gpu_list:
-            section.gpu_lines.append(line)
-        else:
-            if _LABELS.index(label) <= position:
-                yield section
-                section, latest = _Section(), _Line("")
+def _without_markup(line: str) -> str:
+    """Drops HTML tags, and Markdown's emphasis, backticks, escapes, quote marks and table borders."""
+    line = _TAG.sub("", line)
+    line = re.sub(r"\*\*|`|\\(?=[^\w\s]|_)", "", line)
+    line = " ".join(line.split())
+    return line.lstrip(">|_ ").rstrip("|_ ")
+
+
+def _pieces(line: str) -> Iterator[str]:
+    """The line without its bullet. If a web form has joined all lines into this one, each of those."""
+    pieces = _INLINE_LABEL.split(line)
+    if len(pieces) <= _MOST_PIECES_IN_A_LINE:
+        pieces = [line]
+    for piece in pieces:
+        plain = piece.lstrip("*•+- ").replace("__:", ":").replace(":__", ":")
+        if plain:
+            yield plain
+
+
+def _line_of(piece: str, raw: str) -> _Line:
+    text = piece.removesuffix("...").rstrip()
+    is_abridged = text != piece
+    return _Line(text, has_line_end=raw.endswith(("\n", "\r")) and not is_abridged)
+
+
+class _SectionReader:
+    """Sorts lines into sections. A new one starts at a boundary, and where a label is out of the script's order."""
+
+    def __init__(self) -> None:
+        self._sections: list[_Section] = []
+        self._start_section()
+
+    def read(self, text: str) -> list[_Section]:
+        for line in _plain_lines(text):
+            if line is None:
+                self._start_section()
+            elif match := _FIELD.match(line.text):
+                line.text = match[2].strip()
+                self._add_field(match[1].lower(), line)
+            else:
+                self._add_unlabelled(line)
+        return self._sections
+
+    def _start_section(self) -> None:
+        self._section = _Section()
+        self._sections.append(self._section)
+        self._position = -1
+        self._in_gpu_list = False
+        self._last_line = _Line("")
+
+    def _add_field(self, label: str, value: _Line) -> None:
+        if label in _LABELS:
             position = _LABELS.index(label)
-        latest.is_last, latest = False, line
-        section.fields[label] = line
-    yield section
+            if position <= self._position:
+                self._start_section()
+            self._position = position
+            self._in_gpu_list = False
+        else:
+            self._in_gpu_list = True
+            self._section.gpu_lines.append(value)
+        self._section.fields[label] = value
+        self._make_last(value)
+
+    def _add_unlabelled(self, line: _Line) -> None:
+        if self._in_gpu_list and _GPU_LIST_ITEM.match(line.text):
+            self._section.gpu_lines.append(line)
+            self._make_last(line)
+            return
+        self._in_gpu_list = False
+        # If the report was cut in the middle of a label, the line before that is whole.
+        if any(label.startswith(line.text.lower()) for label in _LABELS):
+            self._last_line.is_last = False
+
+    def _make_last(self, line: _Line) -> None:
+        self._last_line.is_last = False
+        self._last_line = line
 
 
 def _torch_version(line: _Line) -> str | None:
     version = line.text.lower().partition(" ")[0]
     if not re.fullmatch(r"\d+\.\d+[\w.+-]*", version):
         return None
-    if not line.is_last or re.search(r"\+(?:xpu|cpu|cu\d{3}|cxx11\.abi|git[0-9a-f]{7,})$", version):
+    has_known_ending = re.search(r"\+(?:xpu|cpu|cu\d{3}|cxx11\.abi|git[0-9a-f]{7,})$", version)
+    is_release_or_nightly = re.fullmatch(r"\d+\.\d+\.\d+(?:\.dev\d{8})?", version)
+    if not line.is_last or has_known_ending or (line.has_line_end and is_release_or_nightly):
         return version
-    return version if line.has_line_end and re.fullmatch(r"\d+\.\d+\.\d+(?:\.dev\d{8})?", version) else None
+    return None
+
+
+def _commit(version: str) -> str | None:
+    match = re.search(r"(?:[+.]git\.?|a0\+)([0-9a-f]{7,40})\b", version)
+    if match is None:
+        return None
+    return match[1]
 
 
 def _os(line: _Line) -> str | None:
     # The scripts append the architecture, or Windows' build number.
-    name, appended = re.subn(r"(?i) ?\((?:x86_64|amd64|aarch64|arm64|ppc64le|s390x|10\.0\.[^()]*)\)$", "", line.text)
-    is_whole = appended or not line.is_last
-    is_windows_edition = line.has_line_end and re.search(r"(?i)Windows .*(?:Pro|Home|Enterprise|Education)$", name)
-    return name if name and not _ABSENT.match(name) and (is_whole or is_windows_edition) else None
+    name = re.sub(r"(?i) ?\((?:x86_64|amd64|aarch64|arm64|ppc64le|s390x|10\.0\.[^()]*)\)$", "", line.text)
+    if not name or _ABSENT.match(name):
+        return None
+    had_appendix = name != line.text
+    is_windows_edition = re.search(r"(?i)Windows .*(?:Pro|Home|Enterprise|Education)$", name)
+    if not line.is_last or had_appendix or (line.has_line_end and is_windows_edition):
+        return name
+    return None
 
 
 def _python(line: _Line) -> str | None:
     match = re.match(r"(\d+\.\d+(?:\.\d+)?)(?:(?:a|b|rc)\d+)?\+?( |$)", line.text)
-    return match[1] if match and (match[2] or not line.is_last) else None
+    if match is None:
+        return None
+    version, space_after = match.groups()
+    if line.is_last and not space_after:
+        return None
+    return version
 
 
 def _gcc(line: _Line) -> str | None:
     # The vendor's part, in brackets, has version numbers of its own.
     match = re.search(r"(?:^|\) )(\d+\.\d+\.\d+)", line.text)
-    return match[1] if match else None
+    if match is None:
+        return None
+    return match[1]
 
 
 def _wsl(line: _Line) -> bool | None:
     if re.match(r"(?i)linux.*(?:microsoft|wsl)", line.text):
         return True
-    return None if line.is_last else False
+    if line.is_last:
+        return None
+    return False
 
 
 def _sycl_version(line: _Line) -> str | None:
-    return line.text if re.fullmatch(r"\d{8}", line.text) else None
+    if re.fullmatch(r"\d{8}", line.text):
+        return line.text
+    return None
 
 
 def _yes_or_no(line: _Line) -> bool | None:
     return {"true": True, "yes": True, "false": False, "no": False}.get(line.text.lower())
 
 
-def _devices(lines: Iterable[_Line]) -> dict[str, str | None]:
-    """Intel GPUs by name, with their PCI ids. Those that torch detected come first."""
-    detected: dict[str, str | None] = {}
-    onboard: dict[str, str | None] = {}
+def _devices(lines: Iterable[_Line]) -> _Devices:
+    """The Intel GPUs in these lines. Those that torch detected come before those that are only on board."""
+    detected: _Devices = {}
+    onboard: _Devices = {}
     for line in lines:
-        # Ids are printed without their leading zero; the comma shows that this one is whole.
-        number = re.search(r"(?i)(?:device_id=|\[)0x([0-9a-f]{3,4})[,\])]", line.text)
-        device_id = number[1].upper().zfill(4) if number else None
-        if name := _DEVICE.search(line.text):
-            detected.setdefault(name[1], device_id)
-        elif re.match(r"(?i)intel(?:\(R\)|®| corp| arc)", line.text):
-            looks_whole = line.has_line_end and re.search(r"(?i)(?:Graphics|GPU|\]|Max \d{4}|Flex \d{3})$", line.text)
-            if not line.is_last or (looks_whole and not line.text.lower().endswith("center gpu")):
-                onboard.setdefault(line.text, device_id)
-    return detected | {name: number for name, number in onboard.items() if name not in detected}
+        if properties := _DEVICE.search(line.text):
+            detected.setdefault(properties[1], _device_id(line))
+        elif _is_whole_gpu_name(line):
+            onboard.setdefault(line.text, _device_id(line))
+    for name, device_id in onboard.items():
+        detected.setdefault(name, device_id)
+    return detected
+
+
+def _device_id(line: _Line) -> str | None:
+    # Ids are printed without their leading zero, so only the comma or bracket after one shows that it is whole.
+    match = re.search(r"(?i)(?:device_id=|\[)0x([0-9a-f]{3,4})[,\])]", line.text)
+    if match is None:
+        return None
+    return match[1].upper().zfill(4)
+
+
+def _is_whole_gpu_name(line: _Line) -> bool:
+    if not re.match(r"(?i)intel(?:\(R\)|®| corp| arc)", line.text):
+        return False
+    if not line.is_last:
+        return True
+    # "Data Center GPU" is only the start of a name.
+    if not line.has_line_end or line.text.lower().endswith("center gpu"):
+        return False
+    return re.search(r"(?i)(?:Graphics|GPU|\]|Max \d{4}|Flex \d{3})$", line.text) is not None

@@ -3,17 +3,19 @@
 import re
 from dataclasses import dataclass, field
 
+from packaging.specifiers import SpecifierSet
+
 from xpubuild.errors import UsageError
 from xpubuild.reproduce.collect_env import Reading
 from xpubuild.spec import recipes
 from xpubuild.spec.arch import choose_targets, gpu_by_id, gpu_by_product
 from xpubuild.spec.facts import HostFacts
-from xpubuild.spec.model import Distro, Release
+from xpubuild.spec.model import Distro, Gpu, Release
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.tables import Table
 from xpubuild.spec.toolchain import compiler_fits
 
-# How collect_env names a system, and its ID in os-release.
+# A pattern for the names that collect_env gives a system, and the ID in os-release by which its recipe is found.
 _SYSTEMS = {
     "ubuntu": "ubuntu",
     "debian": "debian",
@@ -26,6 +28,8 @@ _LIKELIEST_DISTRO = "ubuntu24"
 
 @dataclass
 class Derived:
+    """The options of the build, and a sentence for each gap in the report that was filled with a guess."""
+
     options: Table = field(default_factory=dict)
     assumed: list[str] = field(default_factory=list)
 
@@ -39,7 +43,7 @@ def derive(reading: Reading, host: HostFacts) -> Derived:
             f"PyTorch {release.version} has no XPU build for {distro.title}.", "Ask for a report from 2.5 or later."
         )
     _python(reading, derived, release)
-    variables = _gcc(reading, derived, distro)
+    variables = _gcc_variables(reading, derived, distro)
     _toolchain(reading, derived, distro, release)
     _arch(reading, derived, distro, release)
     if reading.debug:
@@ -62,25 +66,13 @@ def _release(reading: Reading, derived: Derived) -> Release:
             "Ask for the commit (`git rev-parse HEAD`), and give it to `xpubuild build --ref`.",
         )
     public, _, local = version.partition("+")
-    name = public if public in recipes.versions() else recipes.release_for_checkout(version)
-    if name is None:
-        raise UsageError(
-            f"PyTorch {version} is older than any recipe, so no build can be derived.",
-            f"XPU is part of PyTorch from {recipes.versions()[0]} on; ask for a report from there.",
-        )
+    name = _release_name(version, public)
     derived.options["torch"] = name
     if commit:
         derived.options["ref"] = commit
         derived.assumed.append(f"Commit {commit} is in upstream's history, and was built without edits.")
-    elif nightly := re.search(r"\.dev(\d{4})(\d\d)(\d\d)", public):
-        derived.options["ref"] = f"nightly@{'-'.join(nightly.groups())}"
-        derived.assumed.append(
-            "The nightly is that day's last commit on upstream's `nightly` branch, found at build time."
-        )
-    elif not re.fullmatch(r"[\d.]+", public):
-        derived.assumed.append(f"{version} names no commit; release {name} stands in for it.")
-    elif public != name:
-        derived.options["ref"] = f"v{public}"
+    else:
+        _ref_from_version(version, public, name, derived)
     if numbers(name)[:2] != numbers(version)[:2]:
         derived.assumed.append(f"There is no recipe for {public}; that of {name} is taken to fit.")
     if local and not commit and not local.startswith("xpu"):
@@ -88,46 +80,94 @@ def _release(reading: Reading, derived: Derived) -> Release:
     return recipes.release(name)
 
 
+def _release_name(version: str, public: str) -> str:
+    """`public` is the part of the version before any plus sign."""
+    if public in recipes.versions():
+        return public
+    name = recipes.release_for_checkout(version)
+    if name is None:
+        raise UsageError(
+            f"PyTorch {version} is older than any recipe, so no build can be derived.",
+            f"XPU is part of PyTorch from {recipes.versions()[0]} on; ask for a report from there.",
+        )
+    return name
+
+
+def _ref_from_version(version: str, public: str, release_name: str, derived: Derived) -> None:
+    """A version that names no commit may still name a nightly's date or a release's tag."""
+    if nightly := re.search(r"\.dev(\d{4})(\d\d)(\d\d)", public):
+        derived.options["ref"] = f"nightly@{'-'.join(nightly.groups())}"
+        derived.assumed.append(
+            "The nightly is that day's last commit on upstream's `nightly` branch, found at build time."
+        )
+    elif not re.fullmatch(r"[\d.]+", public):
+        derived.assumed.append(f"{version} names no commit; release {release_name} stands in for it.")
+    elif public != release_name:
+        derived.options["ref"] = f"v{public}"
+
+
 def _distro(reading: Reading, derived: Derived, host: HostFacts) -> Distro:
     system, wsl = reading.report.os or "", reading.report.wsl
-    name = next((name for pattern, name in _SYSTEMS.items() if re.search(pattern, system.lower())), "")
-    version = found[0] if (found := re.search(r"\d+(\.\d+)?", system)) else ""
-    distro = recipes.distro_for(f"{name} {version}", wsl)
+    system_id, version = _system_id(system), _system_version(system)
+    distro = recipes.distro_for(f"{system_id} {version}", wsl)
     if distro is None:
-        family = [
-            item
-            for item in recipes.all_distros()
-            if name and item.matches[0].startswith(name) and (wsl or not item.wsl)
-        ]
-        distro = min(
-            family,
-            key=lambda item: (
-                abs((numbers(item.matches[0].split()[1]) or (0,))[0] - (numbers(version) or (99,))[0]),
-                not item.wsl,
-            ),
-            default=recipes.distro(_LIKELIEST_DISTRO),
-        )
+        distro = _nearest_distro(system_id, version, wsl)
         derived.assumed.append(
             f"There is no recipe for {system or 'the unnamed system'}; {distro.title} is the nearest."
         )
     derived.options["distro"] = distro.name
-    if not recipes.fits(distro, host.identity, host.wsl) and distro.sandbox and not host.identity.startswith("windows"):
+    can_use_sandbox = distro.sandbox and not host.identity.startswith("windows")
+    if can_use_sandbox and not recipes.fits(distro, host.identity, host.wsl):
         derived.options["sandbox"] = True
     return distro
 
 
-def _python(reading: Reading, derived: Derived, release: Release) -> None:
-    from packaging.specifiers import SpecifierSet
+def _system_id(system: str) -> str:
+    for pattern, system_id in _SYSTEMS.items():
+        if re.search(pattern, system.lower()):
+            return system_id
+    return ""
 
+
+def _system_version(system: str) -> str:
+    match = re.search(r"\d+(\.\d+)?", system)
+    if match is None:
+        return ""
+    return match[0]
+
+
+def _nearest_distro(system_id: str, version: str, wsl: bool) -> Distro:
+    """The recipe for the same system whose major version is closest, or its newest if the version is unknown."""
+    family = [distro for distro in recipes.all_distros() if distro.matches[0].startswith(system_id)]
+    if not wsl:
+        family = [distro for distro in family if not distro.wsl]
+    if not system_id or not family:
+        return recipes.distro(_LIKELIEST_DISTRO)
+    wanted = _major(version, default=99)
+
+    def distance(distro: Distro) -> int:
+        its_version = distro.matches[0].split()[1]
+        return abs(_major(its_version, default=0) - wanted)
+
+    # Of two that are equally close, the one for WSL wins.
+    return min(family, key=lambda distro: (distance(distro), not distro.wsl))
+
+
+def _major(version: str, default: int) -> int:
+    return next(iter(numbers(version)), default)
+
+
+def _python(reading: Reading, derived: Derived, release: Release) -> None:
     series = recipes.series_of(reading.report.python or "")
-    if series and series in SpecifierSet(release.python):
+    if not series:
+        derived.assumed.append("The report names no Python; the distro's is used.")
+    elif series in SpecifierSet(release.python):
         derived.options["python"] = series
     else:
-        why = f"Python {series} does not fit the recipe" if series else "The report names no Python"
-        derived.assumed.append(f"{why}; the distro's is used.")
+        derived.assumed.append(f"Python {series} does not fit the recipe; the distro's is used.")
 
 
-def _gcc(reading: Reading, derived: Derived, distro: Distro) -> list[str]:
+def _gcc_variables(reading: Reading, derived: Derived, distro: Distro) -> list[str]:
     major = (reading.report.gcc or "").partition(".")[0]
     if distro.platform == "windows":
         derived.assumed.append("The MSVC toolset is the newest installed one that fits.")
@@ -142,35 +182,55 @@ def _gcc(reading: Reading, derived: Derived, distro: Distro) -> list[str]:
 
 def _toolchain(reading: Reading, derived: Derived, distro: Distro, release: Release) -> None:
     recipe = recipes.toolchain(release.toolchain)
-    derived.options["toolchain"] = distro.toolchain if distro.toolchain != "conda" or recipe.conda else "installer"
-    # 20250101 is 2025.1.1.
-    stated = re.fullmatch(r"(\d{4})(\d\d)(\d\d)", reading.sycl_version or "")
-    version = ".".join(str(int(part)) for part in stated.groups()) if stated else ""
+    derived.options["toolchain"] = distro.toolchain
+    if distro.toolchain == "conda" and not recipe.conda:
+        derived.options["toolchain"] = "installer"
+    version = _compiler_version(reading.sycl_version or "")
     if not version:
         derived.assumed.append(f"The toolchain was {recipe.name} {recipe.version}, the release's own.")
-    elif not compiler_fits(version, release):
-        fitting = [name for name in recipes.versions() if compiler_fits(version, recipes.release(name))]
-        if fitting and "ref" in derived.options:
-            # Between two releases, main moves on to the next one's toolchain at some point.
-            derived.options["torch"] = fitting[-1]
-            derived.assumed.append(
-                f"The report was built with DPC++ {version}, so the recipe of {fitting[-1]} is used."
-            )
-        else:
-            derived.assumed.append(
-                f"The report was built with DPC++ {version}; {recipe.name} {recipe.version} is used."
-            )
+        return
+    if compiler_fits(version, release):
+        return
+    fitting = [name for name in recipes.versions() if compiler_fits(version, recipes.release(name))]
+    if fitting and "ref" in derived.options:
+        # Somewhere between two releases, main moves on to the toolchain of the next one.
+        derived.options["torch"] = fitting[-1]
+        derived.assumed.append(f"The report was built with DPC++ {version}, so the recipe of {fitting[-1]} is used.")
+    else:
+        derived.assumed.append(f"The report was built with DPC++ {version}; {recipe.name} {recipe.version} is used.")
+
+
+def _compiler_version(digits: str) -> str:
+    """Turns 20250101 into 2025.1.1."""
+    match = re.fullmatch(r"(\d{4})(\d\d)(\d\d)", digits)
+    if match is None:
+        return ""
+    return ".".join(str(int(part)) for part in match.groups())
 
 
 def _arch(reading: Reading, derived: Derived, distro: Distro, release: Release) -> None:
-    candidates = [gpu_by_id(reading.gpu_device_id or ""), *map(gpu_by_product, reading.gpus)]
     derived.options["arch"] = "default"
-    if gpu := next(filter(None, candidates), None):
-        try:
-            derived.assumed += choose_targets(gpu.targets[0], distro, release, ())[1]
-            derived.options["arch"] = gpu.targets[0]
-        except UsageError as refusal:
-            derived.assumed.append(f"{refusal.message} The default targets are used.")
-    else:
-        why = f"{reading.report.gpu} is no GPU that PyTorch lists" if reading.report.gpu else "The report names no GPU"
+    gpu = _known_gpu(reading)
+    if gpu is None:
+        why = "The report names no GPU"
+        if reading.report.gpu:
+            why = f"{reading.report.gpu} is no GPU that PyTorch lists"
         derived.assumed.append(f"{why}; the default targets are used.")
+        return
+    try:
+        _, warnings = choose_targets(gpu.targets[0], distro, release, ())
+    except UsageError as refusal:
+        derived.assumed.append(f"{refusal.message} The default targets are used.")
+        return
+    derived.assumed += warnings
+    derived.options["arch"] = gpu.targets[0]
+
+
+def _known_gpu(reading: Reading) -> Gpu | None:
+    """The first of the report's GPUs that the recipes know. A PCI id says more than a name."""
+    if gpu := gpu_by_id(reading.gpu_device_id or ""):
+        return gpu
+    for name in reading.gpus:
+        if gpu := gpu_by_product(name):
+            return gpu
+    return None

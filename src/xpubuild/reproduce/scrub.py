@@ -21,9 +21,9 @@ _LABELLED = re.compile(
     r"""(?i)((?:token|secret|passw(?:or)?d|credentials?|api[_-]?key|access[_-]?key|signature|[?&]sig)[\w-]{0,20}["']?\s?[=:]\s?["']?"""
     r"""|--(?:password|token)\s+|authorization:\s*(?:\w+\s+)?|\bbearer\s+)(?!\*\*\*)[^\s"'&,;]{4,}"""
 )
-# A compiler's options run into their paths, as in -I/home/x.
+# A path starts after a separator, or straight after a compiler's option, as in -I/home/x.
 _PATH_START = r"(?:(?<![\w.-])|(?<=-[A-Za-z])|(?<=-isystem))"
-# Removing these would garble a log, and they give nobody away.
+# A user or host of one of these names keeps it: removing it would garble a log, and it gives nobody away.
 _COMMON = {
     *("root", "user", "admin", "administrator", "build", "builder", "runner", "test", "localhost", "intel", "python"),
     *("torch", "ubuntu", "debian", "windows", "linux", "sample", "conda", "release", "none", "xpu", "cpu", "auto"),
@@ -35,20 +35,9 @@ class Scrubber:
     def __init__(self, environ: Mapping[str, str], addresses: Iterable[str]) -> None:
         """`addresses` are the user's mirrors and caches, whose credentials and hosts may turn up anywhere."""
         addresses = list(addresses)
-        secrets = {
-            value for name, value in environ.items() if re.search(_SECRET_NAME, name.upper()) and len(value) >= 6
-        }
-        for text in (*environ.values(), *addresses):
-            for user, password in re.findall(r"://([^/:@\s]*):?([^/\s]*)@", text):
-                secret = password or user
-                secrets |= {secret, unquote(secret)} if len(secret) >= 4 else set()
-        self._secrets = sorted(secrets, key=len, reverse=True)
-        hosts = {socket.gethostname(), socket.gethostname().partition(".")[0]}
-        hosts |= {host for address in addresses for host in re.findall(r"://(?:[^/\s]*@)?([A-Za-z][\w.-]*)", address)}
-        users = {environ.get("USER", ""), environ.get("USERNAME", ""), environ.get("SUDO_USER", "")}
-        with contextlib.suppress(KeyError, OSError):
-            users.add(getpass.getuser())
-        self._names = dict.fromkeys(hosts, "<host>") | dict.fromkeys(users, "<user>")
+        self._secrets = sorted(_known_secrets(environ, addresses), key=len, reverse=True)
+        self._placeholders = dict.fromkeys(_host_names(addresses), "<host>")
+        self._placeholders |= dict.fromkeys(_user_names(environ), "<user>")
         self._home = str(Path.home())
 
     def code(self, text: str) -> str:
@@ -56,32 +45,69 @@ class Scrubber:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         text = _TOKEN.sub("***", without_credentials(text))
+        # A home folder of "/" would match the start of every path.
         if len(self._home) > 1:
             text = re.sub(rf"{_PATH_START}{re.escape(self._home)}(?![\w.-])", "~", text)
-        for name in sorted(filter(None, self._names), key=len, reverse=True):
-            if name.lower() not in _COMMON:
-                text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", self._names[name], text)
+        for name in sorted(self._placeholders, key=len, reverse=True):
+            if name and name.lower() not in _COMMON:
+                text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", self._placeholders[name], text)
         return text
 
     def text(self, text: str) -> str:
-        text = re.sub(rf"(?i)({_PATH_START}/home/|:[\\/]+Users[\\/]+)[^\\/\s\"']+", r"\1<user>", self.code(text))
+        """For logs and messages. Also removes anyone's home folder, and any value that is labelled as a secret."""
+        text = self.code(text)
+        text = re.sub(rf"(?i)({_PATH_START}/home/|:[\\/]+Users[\\/]+)[^\\/\s\"']+", r"\1<user>", text)
         return _LABELLED.sub(r"\1***", text)
 
     def value(self, item: object) -> object:
-        """Anything that JSON could hold, and bytes."""
+        """For anything that JSON could hold, and for bytes."""
         if isinstance(item, dict):
-            return {
-                self.text(key): "***" if isinstance(inner, str) and re.search(_SECRET_NAME, key) else self.value(inner)
-                for key, inner in item.items()
-            }
+            return {self.text(key): self._entry(key, inner) for key, inner in item.items()}
         if isinstance(item, list | tuple):
             return [self.value(inner) for inner in item]
         if isinstance(item, bytes):
             return self.code(item.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-        if (
-            isinstance(item, str)
-            and (variable := re.match(r"(\w+)=", item))
-            and re.search(_SECRET_NAME, variable[1].upper())
-        ):
-            return f"{variable[0]}***"
-        return self.text(item) if isinstance(item, str) else item
+        if isinstance(item, str):
+            return self._assignment_or_text(item)
+        return item
+
+    def _entry(self, key: str, item: object) -> object:
+        if isinstance(item, str) and re.search(_SECRET_NAME, key):
+            return "***"
+        return self.value(item)
+
+    def _assignment_or_text(self, text: str) -> str:
+        assignment = re.match(r"(\w+)=", text)
+        if assignment and re.search(_SECRET_NAME, assignment[1].upper()):
+            return f"{assignment[1]}=***"
+        return self.text(text)
+
+
+def _known_secrets(environ: Mapping[str, str], addresses: list[str]) -> set[str]:
+    """The values of secret variables, and the passwords in addresses. Very short ones would match ordinary text."""
+    secrets = set()
+    for name, value in environ.items():
+        if re.search(_SECRET_NAME, name.upper()) and len(value) >= 6:
+            secrets.add(value)
+    for text in (*environ.values(), *addresses):
+        for user, password in re.findall(r"://([^/:@\s]*):?([^/\s]*)@", text):
+            # Where an address has no password, its user is often a token.
+            secret = password or user
+            if len(secret) >= 4:
+                secrets |= {secret, unquote(secret)}
+    return secrets
+
+
+def _host_names(addresses: list[str]) -> set[str]:
+    full_name = socket.gethostname()
+    names = {full_name, full_name.partition(".")[0]}
+    for address in addresses:
+        names.update(re.findall(r"://(?:[^/\s]*@)?([A-Za-z][\w.-]*)", address))
+    return names
+
+
+def _user_names(environ: Mapping[str, str]) -> set[str]:
+    names = {environ.get(variable, "") for variable in ("USER", "USERNAME", "SUDO_USER")}
+    with contextlib.suppress(KeyError, OSError):
+        names.add(getpass.getuser())
+    return names
