@@ -344,7 +344,12 @@ def test_credentials_reach_the_server_and_nothing_else(server, installer, downlo
 def test_fetch_all_runs_in_parallel_and_keeps_the_order(server, cache):
     first, second = offer(server), offer(server, File(OTHER), "other.sh")
     both_started = threading.Barrier(2, timeout=60)
-    downloader = Downloader(cache, progress=lambda download, done, total: done or both_started.wait())
+
+    def wait_for_the_other(download, done, total):
+        if done == 0:
+            both_started.wait()
+
+    downloader = Downloader(cache, progress=wait_for_the_other)
     paths = downloader.fetch_all([first, second, first])
     assert [path.read_bytes() for path in paths] == [CONTENT, OTHER, CONTENT]
 
@@ -362,7 +367,12 @@ def test_a_signal_ends_a_stall(server, installer, downloader, notes, monkeypatch
     received = []
     monkeypatch.setattr(cancel, "_received", received)
     server.always = fault
-    threading.Thread(target=lambda: server.stalled.wait(60) and received.append(signal.SIGINT)).start()
+
+    def interrupt_once_stalled():
+        if server.stalled.wait(60):
+            received.append(signal.SIGINT)
+
+    threading.Thread(target=interrupt_once_stalled).start()
     with pytest.raises(Interrupted):
         downloader.fetch(installer)
     assert not notes
@@ -441,5 +451,6 @@ def test_any_answer_is_reachable_and_silence_is_not(server):
 
 
 def test_importing_loads_no_slow_library():
-    code = "import sys, xpubuild.host.download; print(*{'requests', 'filelock', 'ssl'} & set(sys.modules))"
+    slow = {"requests", "filelock", "ssl", "email.utils"}
+    code = f"import sys, xpubuild.host.download; print(*{slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).split() == []

@@ -34,21 +34,28 @@ def sleep(seconds: float) -> None:
 @contextmanager
 def deferred_signals() -> Iterator[None]:
     """Turn SIGINT, SIGTERM and a closed terminal into the flag, for work that polls it."""
-
-    def note(number: int, _frame: FrameType | None) -> None:
-        _received.append(signal.SIGINT if number == signal.SIGINT else signal.SIGTERM)
-        _stop.set()
-
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup SIGHUP is ignored, and must stay so.
-    numbers += [
-        number
-        for name in ("SIGHUP", "SIGBREAK")
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN
-    ]
-    previous = {number: signal.signal(number, note) for number in numbers}
+    previous = {number: signal.signal(number, _note) for number in _stopping_signals()}
     try:
         yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _note(number: int, _frame: FrameType | None) -> None:
+    # Every signal but SIGINT ends the program with the exit code of SIGTERM.
+    if number != signal.SIGINT:
+        number = signal.SIGTERM
+    _received.append(number)
+    _stop.set()
+
+
+def _stopping_signals() -> list[signal.Signals]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP, and only Windows has SIGBREAK.
+    for name in ("SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        # Under nohup SIGHUP is ignored, and must stay so.
+        if number and signal.getsignal(number) != signal.SIG_IGN:
+            numbers.append(number)
+    return numbers

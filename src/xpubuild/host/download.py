@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from xpubuild.errors import XpubuildError
 from xpubuild.files import chunks_of, sha256_of, short_digest, write_atomically
 from xpubuild.host import cancel, locks
+from xpubuild.host.transfer import Transfer, why_unreachable
 from xpubuild.redact import without_credentials
 
 PARALLEL_DOWNLOADS = 4
@@ -24,6 +24,7 @@ RECORD_FORMAT = 1
 _POLL_SECONDS = 0.05
 _INSPECTED_BYTES = 1024
 _WEB_PAGE = re.compile(rb"(?is)(\xef\xbb\xbf)?\s*(<.*)?<(!doctype\s+html|html|head|body|title|script|h1)\b")
+_WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 _SOURCE_FIX = "Open the address in a browser: a proxy may want a login, or the file may have moved."
 
 
@@ -37,14 +38,33 @@ class Download:
     min_size: int = 1
 
 
-class _Pause(Protocol):
-    """Waits, or raises once the download is to stop."""
-
-    def __call__(self, seconds: float = 0) -> None: ...
-
-
 class _Abandoned(Exception):
     """Another download of the same batch has failed."""
+
+
+class _Batch:
+    """Downloads that stop together: when one of them fails, or when a signal arrives."""
+
+    def __init__(self) -> None:
+        self._abandoned = threading.Event()
+
+    def abandon(self) -> None:
+        self._abandoned.set()
+
+    def check(self) -> None:
+        cancel.check()
+        if self._abandoned.is_set():
+            raise _Abandoned
+
+    def pause(self, seconds: float) -> None:
+        """Waits that long, but raises as soon as the batch is to stop."""
+        deadline = time.monotonic() + seconds
+        while True:
+            self.check()
+            left = deadline - time.monotonic()
+            if left <= 0:
+                return
+            cancel.sleep(min(left, _POLL_SECONDS))
 
 
 class Downloader:
@@ -65,12 +85,7 @@ class Downloader:
 
     def path_of(self, download: Download) -> Path:
         address = without_credentials(download.url)
-        name = re.split(r"[/\\]", unquote(re.split(r"[?#]", address)[0]))[-1]
-        # No leading dot, so that it cannot take the name of the lock, the record or the partial file.
-        name = re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)[-100:].strip(".") or "download"
-        if re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)", name):  # Devices on Windows.
-            name = f"_{name}"
-        return self._folder / short_digest(address) / name
+        return self._folder / short_digest(address) / _file_name(address)
 
     def recorded_sha256(self, download: Download) -> str | None:
         """The checksum recorded at first use. Pinned and mutable downloads get no record."""
@@ -89,23 +104,23 @@ class Downloader:
         )
 
     def fetch(self, download: Download) -> Path:
-        return self._fetch(download, threading.Event())
+        return self._fetch(download, _Batch())
 
     def fetch_all(self, downloads: Sequence[Download]) -> list[Path]:
         """The first failure stops the other downloads, which keep what they have fetched."""
         from concurrent.futures import ThreadPoolExecutor, wait
 
-        abandoned = threading.Event()
+        batch = _Batch()
         with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
             try:
-                pending = {pool.submit(self._fetch, each, abandoned) for each in dict.fromkeys(downloads)}
+                pending = {pool.submit(self._fetch, each, batch) for each in dict.fromkeys(downloads)}
                 while pending:
-                    # On Windows no signal handler runs during a wait without an end.
+                    # The wait has a timeout, because Windows runs no signal handler during an endless one.
                     finished, pending = wait(pending, timeout=_POLL_SECONDS)
                     for future in finished:
                         future.result()
             finally:
-                abandoned.set()
+                batch.abandon()
         return [self.path_of(download) for download in downloads]
 
     def _record_of(self, download: Download) -> Path:
@@ -114,94 +129,90 @@ class Downloader:
     def _tell(self, download: Download, text: str) -> None:
         self._note(without_credentials(f"{self.path_of(download).name}: {text}."))
 
-    def _fetch(self, download: Download, abandoned: threading.Event) -> Path:
-        def pause(seconds: float = 0) -> None:
-            deadline = time.monotonic() + seconds
-            cancel.check()
-            while not abandoned.is_set():
-                if (left := deadline - time.monotonic()) <= 0:
-                    return
-                cancel.sleep(min(left, _POLL_SECONDS))
-            raise _Abandoned
-
+    def _fetch(self, download: Download, batch: _Batch) -> Path:
         target = self.path_of(download)
-        cache_only = self._offline and _local_path(download.source) is None
-        reusable = cache_only or not download.mutable
         with _explained(download, target.parent):
-            # Without the lock, so that a read-only cache serves too.
-            if reusable and self._is_cached(download, pause):
+            if self._offline and _local_path(download.source) is None:
+                self._require_cached(download, batch)
                 return target
-            if cache_only:
-                raise XpubuildError(
-                    f"offline, and the cache has {'a damaged' if target.exists() else 'no'} copy",
-                    "Run once without --offline, or name a local copy under [mirrors].",
-                )
+            # This first look takes no lock, so that a read-only cache serves too.
+            if not download.mutable and self._is_cached(download, batch):
+                return target
             waiting = "waiting for another build that is fetching it"
-            with locks.holding_file(target.with_name(".lock"), lambda: self._tell(download, waiting), pause):
-                if reusable and target.exists():
-                    if self._is_cached(download, pause):
-                        return target
-                    self._tell(download, "the cached copy is damaged or unverified; fetching it again")
-                    target.unlink()
-                self._renew(download, pause)
+            with locks.holding_file(target.with_name(".lock"), lambda: self._tell(download, waiting), batch.check):
+                self._fetch_under_lock(download, batch)
         return target
 
-    def _expected_sha256(self, download: Download) -> str | None:
-        return download.sha256.lower() or (None if download.mutable else self.recorded_sha256(download))
+    def _require_cached(self, download: Download, batch: _Batch) -> None:
+        if self._is_cached(download, batch):
+            return
+        fix = "Run once without --offline, or name a local copy under [mirrors]."
+        if self.path_of(download).exists():
+            raise XpubuildError("offline, and the cache has a damaged copy", fix)
+        raise XpubuildError("offline, and the cache has no copy", fix)
 
-    def _is_cached(self, download: Download, pause: _Pause) -> bool:
-        target, expected = self.path_of(download), self._expected_sha256(download)
+    def _fetch_under_lock(self, download: Download, batch: _Batch) -> None:
+        target = self.path_of(download)
+        if not download.mutable and target.exists():
+            # Another build may have fetched it while this one waited for the lock.
+            if self._is_cached(download, batch):
+                return
+            self._tell(download, "the cached copy is damaged or unverified; fetching it again")
+            target.unlink()
+        partial = target.with_name(".partial")
+        expected = self._expected_sha256(download)
+        actual = self._obtain_verified(download, partial, expected, batch)
+        if not expected and not download.mutable:
+            self._record(download, actual)
+        _move_into_place(partial, target, actual, batch)
+
+    def _expected_sha256(self, download: Download) -> str | None:
+        if download.sha256:
+            return download.sha256.lower()
+        if download.mutable:
+            return None
+        return self.recorded_sha256(download)
+
+    def _record(self, download: Download, sha256: str) -> None:
+        record = {"format": RECORD_FORMAT, "url": without_credentials(download.url), "sha256": sha256}
+        write_atomically(self._record_of(download), json.dumps(record, indent=2) + "\n")
+        self._tell(download, f"no checksum is pinned; recorded SHA-256 {sha256}")
+
+    def _is_cached(self, download: Download, batch: _Batch) -> bool:
+        target = self.path_of(download)
+        expected = self._expected_sha256(download)
         try:
             _inspect_file(download, target)
-            return sha256_of(target, pause) == expected if expected else download.mutable
+            if expected:
+                return sha256_of(target, batch.check) == expected
         except (XpubuildError, FileNotFoundError):
             return False
+        # Only a mutable file is trusted without a checksum.
+        return download.mutable
 
-    def _renew(self, download: Download, pause: _Pause) -> None:
-        target, expected = self.path_of(download), self._expected_sha256(download)
-        partial = target.with_name(".partial")
-        for last_try in (False, True):
-            resumed = self._obtain(download, partial, pause)
-            actual = sha256_of(partial, pause)
-            try:
-                _inspect_file(download, partial)
-                if expected and actual != expected:
-                    raise _mismatch(download, expected, actual, target.parent)
-                break
-            except XpubuildError:
-                partial.unlink()
-                if last_try or not resumed:
-                    raise
-                self._tell(download, "the resumed file is wrong; fetching all of it again")
-        if not expected and not download.mutable:
-            record = {"format": RECORD_FORMAT, "url": without_credentials(download.url), "sha256": actual}
-            write_atomically(self._record_of(download), json.dumps(record, indent=2) + "\n")
-            self._tell(download, f"no checksum is pinned; recorded SHA-256 {actual}")
-        # Windows cannot replace a file that another build has open, so leave an equal one alone.
-        if target.exists() and sha256_of(target, pause) == actual:
-            partial.unlink()
-            return
-        with partial.open("ab") as file:
-            os.fsync(file.fileno())
-        os.replace(partial, target)
+    def _obtain_verified(self, download: Download, partial: Path, expected: str | None, batch: _Batch) -> str:
+        """Fills `partial` with a file that passes every check, and gives its SHA-256."""
+        resumed = self._obtain(download, partial, batch)
+        try:
+            return _verify_or_delete(download, partial, expected, batch)
+        except XpubuildError:
+            if not resumed:
+                raise
+        self._tell(download, "the resumed file is wrong; fetching all of it again")
+        self._obtain(download, partial, batch)
+        return _verify_or_delete(download, partial, expected, batch)
 
-    def _obtain(self, download: Download, partial: Path, pause: _Pause) -> bool:
-        """Fill `partial`. True if it was pieced together from several answers."""
+    def _obtain(self, download: Download, partial: Path, batch: _Batch) -> bool:
+        """Fills `partial`. True if it was pieced together from several answers."""
         resume_file = partial.with_name(".resume.json")
-        if (local := _local_path(download.source)) is not None:
+        local = _local_path(download.source)
+        if local is not None:
             if not local.is_file():
                 raise XpubuildError("there is no such file", "Check the path under [mirrors].")
-            # A validator of an earlier transfer must not vouch for these bytes.
+            # Otherwise a later transfer would take these bytes for the part that it had fetched itself.
             resume_file.unlink(missing_ok=True)
-            done, total = 0, local.stat().st_size
-            with partial.open("wb") as file:
-                for chunk in chunks_of(local, pause):
-                    done += file.write(chunk)
-                    self._progress(download, done, total)
+            self._copy(download, local, partial, batch)
             return False
-
-        from xpubuild.host.transfer import Transfer
-
         transfer = Transfer(
             download.source,
             partial,
@@ -210,33 +221,62 @@ class Downloader:
             inspect=lambda start, media_type: _refuse_web_page(download, start, media_type),
             progress=lambda done, total: self._progress(download, done, total),
             note=lambda text: self._tell(download, text),
-            pause=pause,
+            pause=batch.pause,
         )
         transfer.run()
         return transfer.resumed
 
+    def _copy(self, download: Download, local: Path, partial: Path, batch: _Batch) -> None:
+        done, total = 0, local.stat().st_size
+        with partial.open("wb") as file:
+            for chunk in chunks_of(local, batch.check):
+                done += file.write(chunk)
+                self._progress(download, done, total)
+
 
 def reachable(url: str, timeout: float = 5) -> str | None:
     """None if the server answers at all, or the local path exists. Otherwise a short reason."""
-    if (local := _local_path(url)) is not None:
-        return None if os.path.exists(local) else "there is no such file or folder"
+    local = _local_path(url)
+    if local is None:
+        return why_unreachable(url, timeout)
+    if not os.path.exists(local):
+        return "there is no such file or folder"
+    return None
 
-    from xpubuild.host.transfer import why_unreachable
 
-    return why_unreachable(url, timeout)
+def _file_name(address: str) -> str:
+    """The last part of the address, as a name that every file system takes."""
+    without_query = re.split(r"[?#]", address)[0]
+    name = re.split(r"[/\\]", unquote(without_query))[-1]
+    name = re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)[-100:]
+    # With a leading dot, it could take the name of the lock, the record or the partial file.
+    name = name.strip(".") or "download"
+    if _WINDOWS_DEVICE.match(name):
+        return f"_{name}"
+    return name
 
 
 def _local_path(source: str) -> Path | None:
+    """None if the source is on the network."""
     if source.lower().startswith("file:"):
-        from urllib.request import url2pathname
+        return _path_of_file_url(source)
+    # A scheme has two letters or more; a single one is a drive.
+    if re.match(r"[A-Za-z][\w+.-]+://", source):
+        return None
+    return Path(source)
 
-        parts = urlsplit(source)
-        if parts.netloc in ("", "localhost"):
-            return Path(url2pathname(parts.path))
-        # A Windows share, or a drive written as file://C:/folder.
-        return Path(("" if parts.netloc.endswith(":") else "//") + parts.netloc + unquote(parts.path))
-    # One letter is a drive, not a scheme.
-    return None if re.match(r"[A-Za-z][\w+.-]+://", source) else Path(source)
+
+def _path_of_file_url(url: str) -> Path:
+    from urllib.request import url2pathname  # It loads ssl and http, which are slow.
+
+    parts = urlsplit(url)
+    if parts.netloc in ("", "localhost"):
+        return Path(url2pathname(parts.path))
+    is_drive = parts.netloc.endswith(":")  # As in file://C:/folder.
+    if is_drive:
+        return Path(parts.netloc + unquote(parts.path))
+    windows_share = f"//{parts.netloc}"
+    return Path(windows_share + unquote(parts.path))
 
 
 @contextmanager
@@ -270,10 +310,34 @@ def _inspect_file(download: Download, path: Path) -> None:
     with path.open("rb") as file:
         start = file.read(_INSPECTED_BYTES)
     _refuse_web_page(download, start)
-    if (size := path.stat().st_size) < download.min_size:
+    size = path.stat().st_size
+    if size < download.min_size:
         raise XpubuildError(f"it has {size} bytes, but must have at least {download.min_size}", _SOURCE_FIX)
     if download.magic and not start.startswith(download.magic):
         raise XpubuildError(f"it is another kind of file, which starts with {start[:16]!r}", _SOURCE_FIX)
+
+
+def _verify_or_delete(download: Download, partial: Path, expected: str | None, batch: _Batch) -> str:
+    """Gives the file's SHA-256 if it passes every check."""
+    actual = sha256_of(partial, batch.check)
+    try:
+        _inspect_file(download, partial)
+        if expected and actual != expected:
+            raise _mismatch(download, expected, actual, partial.parent)
+    except XpubuildError:
+        partial.unlink()
+        raise
+    return actual
+
+
+def _move_into_place(partial: Path, target: Path, sha256: str, batch: _Batch) -> None:
+    # Windows cannot replace a file that another build has open, so an equal one is left alone.
+    if target.exists() and sha256_of(target, batch.check) == sha256:
+        partial.unlink()
+        return
+    with partial.open("ab") as file:
+        os.fsync(file.fileno())
+    os.replace(partial, target)
 
 
 def _mismatch(download: Download, expected: str, actual: str, folder: Path) -> XpubuildError:

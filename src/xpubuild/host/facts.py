@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
@@ -15,18 +16,23 @@ from xpubuild.spec.facts import HostFacts
 
 LIBRARY_FOLDERS = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/local/lib")
 _REPOSITORY_FILES = ("etc/apt/sources.list", "etc/apt/sources.list.d/*", "etc/yum.repos.d/*", "etc/zypp/repos.d/*")
+_INTEL_VENDOR = "0x8086"
+_DISPLAY_CLASS = "0x03"
 _WSL_POWERSHELL = "/mnt/c/Windows/System32/WindowsPowerShell/v1.0/powershell.exe"
 
 
 @functools.cache
 def host_facts() -> HostFacts:
     wsl = "microsoft" in platform.release().lower()
+    find_gpu_ids: Callable[[], tuple[str, ...]] = sysfs_gpu_ids
+    if wsl or sys.platform == "win32":
+        find_gpu_ids = listed_gpu_ids
     return HostFacts(
         identity=identity(),
         wsl=wsl,
         home=Path.home(),
         cache=platformdirs.user_cache_path("xpubuild", appauthor=False),
-        gpu_ids=functools.cache(listed_gpu_ids if wsl or sys.platform == "win32" else sysfs_gpu_ids),
+        gpu_ids=functools.cache(find_gpu_ids),
         driver_stream=functools.cache(driver_stream),
     )
 
@@ -42,7 +48,9 @@ def identity() -> str:
 
 
 def kernel_version() -> str:
-    return platform.version() if sys.platform == "win32" else platform.release()
+    if sys.platform == "win32":
+        return platform.version()
+    return platform.release()
 
 
 def is_root() -> bool:
@@ -54,13 +62,13 @@ def sysfs_gpu_ids(root: Path = Path("/")) -> tuple[str, ...]:
     found = []
     for device in sorted(root.glob("sys/bus/pci/devices/*")):
         vendor, kind, number = ((device / name).read_text().strip() for name in ("vendor", "class", "device"))
-        if vendor == "0x8086" and kind.startswith("0x03"):
+        if vendor == _INTEL_VENDOR and kind.startswith(_DISPLAY_CLASS):
             found.append(number.removeprefix("0x").upper())
     return tuple(found)
 
 
 def listed_gpu_ids() -> tuple[str, ...]:
-    """From Windows' device list; WSL2's own bus shows only a virtual adapter."""
+    """Intel's GPUs in Windows' device list. WSL2 asks there too, since its own bus has only a virtual adapter."""
     powershell = shutil.which("powershell.exe") or _WSL_POWERSHELL
     query = "(Get-CimInstance Win32_VideoController).PNPDeviceID"
     try:
@@ -81,16 +89,22 @@ def has_driver(root: Path = Path("/")) -> bool:
 
 
 def repository_texts(root: Path = Path("/")) -> list[str]:
-    """The package managers' source lists, less comments."""
-    files = (path for pattern in _REPOSITORY_FILES for path in sorted(root.glob(pattern)))
-    readable = (path for path in files if path.suffix in (".list", ".sources", ".repo") and os.access(path, os.R_OK))
-    return [re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace")) for path in readable]
+    """The package managers' source lists, without their comments."""
+    texts = []
+    for pattern in _REPOSITORY_FILES:
+        for path in sorted(root.glob(pattern)):
+            if path.suffix in (".list", ".sources", ".repo") and os.access(path, os.R_OK):
+                texts.append(re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace")))
+    return texts
 
 
 def driver_stream(root: Path = Path("/")) -> str | None:
+    """None if there is no driver, and empty if it comes from none of Intel's repositories."""
     if not has_driver(root):
         return None
     intel = [text for text in repository_texts(root) if re.search(r"\bunified\b|intel\.com/gpu", text)]
     if not intel:
         return ""
-    return "lts" if any("/lts/" in text for text in intel) else "rolling"
+    if any("/lts/" in text for text in intel):
+        return "lts"
+    return "rolling"

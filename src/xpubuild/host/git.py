@@ -17,10 +17,17 @@ from xpubuild.spec.source import is_commit
 RETRY_WAITS = (2, 10)
 WITHOUT_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _NETWORK_FIX = "Check the address and your proxy, or map it with [mirrors] in xpubuild.toml."
-_PERMANENT = re.compile(r"not our ref|not found|does not appear to be|Authentication failed|could not read User")
+# git exits with 128 for every failure of a remote, so only its words tell them apart.
+_PERMANENT = re.compile(
+    r"not our ref|not found|does not appear to be|Authentication failed|could not read User|shallow"
+)
+_NO_SINGLE_COMMITS = re.compile("unadvertised object|not our ref|does not support shallow")
 # Variables that would point git at the repository that the user, or a hook, is in.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
 _SETTINGS = ("core.longpaths=true", "gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false")
+# Without a speed limit, a stalled server would hang the build for good.
+_GIVE_UP_ON_STALL = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300")
+_BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
 class DamagedMirror(XpubuildError):
@@ -33,11 +40,14 @@ def git_command(*arguments: object) -> list[str]:
     program = find_program("git")
     if program is None:
         raise HostNotReady("git is not installed.", "Install git, and run this again.")
-    return [str(program), *(word for setting in _SETTINGS for word in ("-c", setting)), *map(str, arguments)]
+    command = [str(program)]
+    for setting in _SETTINGS:
+        command += ["-c", setting]
+    return command + [str(argument) for argument in arguments]
 
 
 def git_environment() -> dict[str, str]:
-    """The user's own, for their credentials and proxies."""
+    """git runs in the user's own environment, because it needs their credentials and proxies."""
     kept = {name: value for name, value in os.environ.items() if name not in _LOCATING}
     return {**kept, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 
@@ -50,6 +60,10 @@ def git(*arguments: object, env: Mapping[str, str] | None = None) -> process.Cap
     return process.must(try_git(*arguments, env=env), f"git {' '.join(map(str, arguments))} failed")
 
 
+def _succeeds(*arguments: object) -> bool:
+    return try_git(*arguments).code == 0
+
+
 def remove_stale_locks(repository: Path) -> None:
     """Only for a repository of ours that no live git is using."""
     for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
@@ -59,20 +73,21 @@ def remove_stale_locks(repository: Path) -> None:
 
 @dataclass(frozen=True)
 class Mirrors:
+    """One bare repository for each address. A commit that was fetched is kept under refs/pins/."""
+
     folder: Path
     prefixes: Mapping[str, str]
     offline: bool = False
     note: Callable[[str], None] = lambda _: None
 
     def path(self, url: str, suffix: str = "") -> Path:
-        name = re.sub(r"\W", "-", re.split(r"[/\\:]", url.rstrip("/"))[-1].removesuffix(".git"))[:30]
+        last_part = re.split(r"[/\\:]", url.rstrip("/"))[-1]
+        name = re.sub(r"\W", "-", last_part.removesuffix(".git"))[:30]
         return self.folder / f"{name}-{short_digest(without_credentials(url))}{suffix}.git"
 
     def has(self, url: str, commit: str) -> bool:
         mirror = self.path(url)
-        return (
-            mirror.is_dir() and not try_git("--git-dir", mirror, "cat-file", "-e", f"refs/pins/{commit}^{{tree}}").code
-        )
+        return mirror.is_dir() and _succeeds("--git-dir", mirror, "cat-file", "-e", f"refs/pins/{commit}^{{tree}}")
 
     def fetch(self, url: str, commit: str, also_at: str = "") -> Path:
         """The mirror of `url`, with `commit` in it. `also_at` is a local clone that may have the commit."""
@@ -81,31 +96,26 @@ class Mirrors:
             if self.has(url, commit):
                 return mirror
             self._prepare(mirror)
-            pin = f"+{commit}:refs/pins/{commit}"
-            fetch = ("--git-dir", mirror, "fetch", "--quiet", "--no-tags", "--update-shallow")
-            if also_at and not try_git(*fetch, "--depth=1", "--", also_at, pin).code:
-                return mirror
-            fetched = self._remote(url, *fetch, "--depth=1", then=(pin,))
-            if re.search("unadvertised object|not our ref|does not support shallow", fetched.errors):
-                # An old or plain-HTTP server hands out whole branches only.
-                everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-                deepen = ["--unshallow"] if (mirror / "shallow").exists() else []
-                self._remote(url, *fetch, *deepen, then=everything)
-                if try_git("--git-dir", mirror, "update-ref", f"refs/pins/{commit}", commit).code:
-                    raise XpubuildError(f"{url} has no commit {commit}.", "Check --source, --ref and --xpu-ops.")
-            elif fetched.code and try_git("--git-dir", mirror, "fsck", "--no-dangling").code:
-                raise DamagedMirror(mirror)
-            else:
-                process.must(fetched, f"Cannot fetch {commit[:12]} from {url}", _NETWORK_FIX)
+            if also_at:
+                copied = try_git(*_fetch_into(mirror), "--depth=1", "--", also_at, _pin(commit))
+                if copied.code == 0:
+                    return mirror
+            self._fetch_commit(url, commit)
             if not self.has(url, commit):
                 raise DamagedMirror(mirror)
         return mirror
 
     def offer_tag(self, url: str, tag: str) -> str:
         """Makes the mirror fit for `git clone` and `git checkout TAG`. Gives the commit."""
-        mirror, ref = self.path(url), f"refs/tags/{'commit-' if is_commit(tag) else ''}{tag}"
-        known = try_git("--git-dir", mirror, "rev-parse", "--verify", "--quiet", ref).text if self.offline else ""
-        commit = known or self.resolve(url, tag)
+        mirror = self.path(url)
+        ref = f"refs/tags/{tag}"
+        if is_commit(tag):
+            ref = f"refs/tags/commit-{tag}"
+        commit = ""
+        if self.offline:
+            commit = try_git("--git-dir", mirror, "rev-parse", "--verify", "--quiet", ref).text
+        if not commit:
+            commit = self.resolve(url, tag)
         self.fetch(url, commit)
         with locks.holding(mirror):
             git("--git-dir", mirror, "update-ref", ref, commit)
@@ -117,7 +127,8 @@ class Mirrors:
 
     def history(self, url: str, *commits: str) -> Path:
         """A repository with the commits of all branches, though perhaps not their files."""
-        if not is_url(location := mirrored(url, self.prefixes)):
+        location = mirrored(url, self.prefixes)
+        if not is_url(location):
             if not os.path.isdir(location):
                 raise UsageError(f"{url} is looked for in {location}, which does not exist.", "Check [mirrors].")
             return Path(location)
@@ -125,11 +136,11 @@ class Mirrors:
         with locks.holding(mirror):
             self._prepare(mirror)
             if not self.offline:
-                wanted = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", *commits)
                 # A filter needs a named remote. Its address is given anew each time, and never stored.
                 remote = ("-c", f"remote.origin.url={location}")
-                fetch = ("--git-dir", mirror, "fetch", "--quiet", "--filter=tree:0", "origin", *wanted)
-                process.must(try_git(*remote, *fetch), f"Cannot fetch the history of {url}", _NETWORK_FIX)
+                fetch = ("--git-dir", mirror, "fetch", "--quiet", "--filter=tree:0", "origin")
+                fetched = try_git(*remote, *fetch, *_BRANCHES_AND_TAGS, *commits)
+                process.must(fetched, f"Cannot fetch the history of {url}", _NETWORK_FIX)
         return mirror
 
     def resolve(self, url: str, ref: str) -> str:
@@ -138,59 +149,120 @@ class Mirrors:
             return ref
         ref = re.sub(r"^pull/(\d+)$", r"refs/pull/\1/head", ref or "HEAD")
         if dated := re.fullmatch(r"(.+)@(\d{4}-\d\d-\d\d)", ref):
-            before = f"--before={dated[2]} 23:59:59 +0000"
-            found = try_git("-C", self.history(url), "rev-list", "-1", "--first-parent", before, dated[1], "--")
-            if not found.text:
-                raise UsageError(f"{url} has no commit on `{dated[1]}` by {dated[2]}.", "Check --ref.")
+            return self._last_commit_by(url, branch=dated[1], date=dated[2])
+        is_local = not is_url(mirrored(url, self.prefixes))
+        commit = None
+        if not is_local:
+            commit = self._listed_commit(url, ref)
+        # A server lists only branches and tags, so a short commit or an ancestor, such as main~2, needs the history.
+        needs_history = is_local or re.fullmatch(r"[0-9a-fA-F]{7,40}|.+[~^]\d*", ref)
+        if commit is None and needs_history:
+            commit = self._commit_in_history(url, ref)
+        if commit is None:
+            raise UsageError(f"{url} has no ref `{ref}`.", self._advice_on_ref(url, ref))
+        return commit
+
+    def _last_commit_by(self, url: str, branch: str, date: str) -> str:
+        before = f"--before={date} 23:59:59 +0000"
+        found = try_git("-C", self.history(url), "rev-list", "-1", "--first-parent", before, branch, "--")
+        if not found.text:
+            raise UsageError(f"{url} has no commit on `{branch}` by {date}.", "Check --ref.")
+        return found.text
+
+    def _listed_commit(self, url: str, ref: str) -> str | None:
+        # NAME^{} is the commit that an annotated tag points at, so it comes before the tag itself.
+        answer = self._remote(url, "ls-remote", then=(ref, f"{ref}^{{}}"))
+        listing = process.must(answer, f"Cannot reach {url}", _NETWORK_FIX)
+        commits = {name: commit for commit, name in map(str.split, listing.text.splitlines())}
+        for name in (f"{ref}^{{}}", ref, f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}"):
+            if name in commits:
+                return commits[name]
+        return None
+
+    def _commit_in_history(self, url: str, ref: str) -> str | None:
+        found = try_git("-C", self.history(url), "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+        if is_commit(found.text):
             return found.text
-        local = not is_url(mirrored(url, self.prefixes))
-        if not local:
-            patterns = (ref, f"{ref}^{{}}")
-            listing = process.must(self._remote(url, "ls-remote", then=patterns), f"Cannot reach {url}", _NETWORK_FIX)
-            refs = {name: commit for commit, name in map(str.split, listing.text.splitlines())}
-            for name in (f"{ref}^{{}}", ref, f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}"):
-                if name in refs:
-                    return refs[name]
-        if local or re.fullmatch(r"[0-9a-fA-F]{7,40}|.+[~^]\d*", ref):
-            found = try_git("-C", self.history(url), "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
-            if is_commit(found.text):
-                return found.text
-        known = re.findall(r"refs/\w+/([^\s^]+)$", self._remote(url, "ls-remote", "--heads", "--tags").text, re.M)
-        advice = nearest(ref, known)
-        raise UsageError(f"{url} has no ref `{ref}`.", advice if known and len(advice) < 300 else "Check the ref.")
+        return None
+
+    def _advice_on_ref(self, url: str, ref: str) -> str:
+        listing = self._remote(url, "ls-remote", "--heads", "--tags")
+        names = re.findall(r"refs/\w+/([^\s^]+)$", listing.text, re.MULTILINE)
+        advice = nearest(ref, names)
+        # With no near name the advice lists all of them, which may be thousands.
+        if not names or len(advice) >= 300:
+            return "Check the ref."
+        return advice
 
     def _prepare(self, mirror: Path) -> None:
-        if try_git("--git-dir", mirror, "rev-parse", "--git-dir").code:
+        if not _succeeds("--git-dir", mirror, "rev-parse", "--git-dir"):
             remove(mirror)
             git("init", "--quiet", "--bare", "--template=", mirror)
         remove_stale_locks(mirror)
 
+    def _fetch_commit(self, url: str, commit: str) -> None:
+        mirror = self.path(url)
+        fetched = self._remote(url, *_fetch_into(mirror), "--depth=1", then=(_pin(commit),))
+        if _NO_SINGLE_COMMITS.search(fetched.errors):
+            self._fetch_all_branches(url, commit)
+            return
+        if fetched.code and not _succeeds("--git-dir", mirror, "fsck", "--no-dangling"):
+            raise DamagedMirror(mirror)
+        process.must(fetched, f"Cannot fetch {commit[:12]} from {url}", _NETWORK_FIX)
+
+    def _fetch_all_branches(self, url: str, commit: str) -> None:
+        """For an old or plain-HTTP server, which hands out only whole branches."""
+        mirror = self.path(url)
+        arguments = _fetch_into(mirror)
+        if (mirror / "shallow").exists():
+            arguments.append("--unshallow")
+        self._remote(url, *arguments, then=_BRANCHES_AND_TAGS)
+        pinned = try_git("--git-dir", mirror, "update-ref", f"refs/pins/{commit}", commit)
+        if pinned.code:
+            raise XpubuildError(f"{url} has no commit {commit}.", "Check --source, --ref and --xpu-ops.")
+
     def _remote(self, url: str, *arguments: object, then: tuple[str, ...] = ()) -> process.Captured:
+        """Runs `git ARGUMENTS -- ADDRESS THEN`, and tries again after a failure of the network."""
         location = mirrored(url, self.prefixes)
-        remote = is_url(location) and not location.startswith("file:")
-        if self.offline and remote:
+        command = (*_GIVE_UP_ON_STALL, *arguments, "--", location, *then)
+        if not is_url(location) or location.startswith("file:"):
+            return try_git(*command)
+        if self.offline:
             raise XpubuildError(
                 f"The build is offline, and needs {url} {' '.join(then[:1])}.",
                 "Make a bundle with the same options, or drop --offline.",
             )
-        # Without a speed limit, a stalled server would hang the build for good.
-        patience = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300")
-        for wait in (*RETRY_WAITS, None) if remote else (None,):
-            result = try_git(*patience, *arguments, "--", location, *then)
-            if not result.code or wait is None or _PERMANENT.search(result.errors) or "shallow" in result.errors:
-                break
+        for wait in RETRY_WAITS:
+            result = try_git(*command)
+            if result.code == 0 or _PERMANENT.search(result.errors):
+                return result
             self.note(f"git could not reach {url}; trying again in {wait} s.")
             cancel.sleep(wait)
-        return result
+        return try_git(*command)
+
+
+def _fetch_into(mirror: Path) -> list[object]:
+    return ["--git-dir", mirror, "fetch", "--quiet", "--no-tags", "--update-shallow"]
+
+
+def _pin(commit: str) -> str:
+    """The refspec that fetches a commit and keeps it."""
+    return f"+{commit}:refs/pins/{commit}"
 
 
 def submodule_urls(*where: object) -> dict[str, str]:
-    """Path to URL. `where` is git's arguments up to and including the .gitmodules file or blob."""
-    settings = try_git(*where, "--null", "--get-regexp", r"^submodule\..*\.(path|url)$").output
-    values = dict(os.fsdecode(item).partition("\n")[::2] for item in settings.split(b"\0") if item)
-    return {
-        path: values.get(key.removesuffix("path") + "url", "") for key, path in values.items() if key.endswith(".path")
-    }
+    """Each submodule's URL, by its path. `where` is git's arguments up to and including .gitmodules or its blob."""
+    listing = try_git(*where, "--null", "--get-regexp", r"^submodule\..*\.(path|url)$").output
+    settings = {}
+    for entry in os.fsdecode(listing).split("\0"):
+        key, _, value = entry.partition("\n")
+        settings[key] = value
+    urls = {}
+    for key, path in settings.items():
+        if key.endswith(".path"):
+            submodule = key.removesuffix(".path")
+            urls[path] = settings.get(f"{submodule}.url", "")
+    return urls
 
 
 def joined_url(parent: str, url: str) -> str:
@@ -199,10 +271,15 @@ def joined_url(parent: str, url: str) -> str:
         return url
     base = parent.replace("\\", "/").rstrip("/")
     for part in url.split("/"):
+        if part in (".", ""):
+            continue
+        # In an address such as git@host:project, the colon separates parts as a slash does, but is never dropped.
         if part == "..":
             base = base[: max(base.rfind("/"), base.rfind(":") + 1)]
-        elif part not in (".", ""):
-            base += part if base.endswith(":") else f"/{part}"
+        elif base.endswith(":"):
+            base += part
+        else:
+            base += f"/{part}"
     return base
 
 
@@ -213,12 +290,15 @@ def point_at(folder: Path, mirror: Path, commit: str) -> None:
     """
     repository = folder / ".git"
     remove_stale_locks(repository)
-    if try_git("--git-dir", repository, "rev-parse", "--verify", "--quiet", "refs/complete").text == commit:
+    # refs/complete is written last, so it shows that an earlier call got to its end.
+    completed = try_git("--git-dir", repository, "rev-parse", "--verify", "--quiet", "refs/complete").text
+    if completed == commit:
         return
     remove(repository)
     git("init", "--quiet", "--template=", folder)
     inside = ("-C", folder)
-    if try_git(*inside, "fetch", "--quiet", "--no-tags", "--depth=1", "--", mirror, f"refs/pins/{commit}").code:
+    fetched = try_git(*inside, "fetch", "--quiet", "--no-tags", "--depth=1", "--", mirror, f"refs/pins/{commit}")
+    if fetched.code:
         raise DamagedMirror(mirror)
     git(*inside, "update-ref", "--no-deref", "HEAD", commit)
     git(*inside, "read-tree", "HEAD")

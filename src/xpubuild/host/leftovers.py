@@ -15,31 +15,27 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import psutil
 
+# The watchdog runs this file at every build, and should not have to load what only Windows needs.
+if sys.platform == "win32":
+    from xpubuild.host.windows import end_children_with_this_process
+
 VARIABLE = "_XPUBUILD_OWNER"
 _mark: dict[str, str] = {}
 
 
 def mark() -> dict[str, str]:
+    """The variables to add to a child's environment. There are none outside `owning`."""
     return _mark
 
 
 @contextlib.contextmanager
 def owning(token: str) -> Iterator[None]:
+    """Marks the children that start within the block with `token`, and kills those that are left at its end."""
     watchdog = None
     if sys.platform == "win32":
-        from xpubuild.host.windows import end_children_with_this_process
-
         end_children_with_this_process()
     else:
-        watchdog = subprocess.Popen(
-            [sys.executable, "-m", __name__, token],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            # An outer xpubuild must not take the watchdog for a leftover of its own.
-            env={name: value for name, value in os.environ.items() if name != VARIABLE},
-            start_new_session=True,
-        )
+        watchdog = _start_watchdog(token)
     outer = dict(_mark)
     _mark[VARIABLE] = token
     try:
@@ -53,23 +49,41 @@ def owning(token: str) -> Iterator[None]:
             watchdog.communicate()
 
 
+def _start_watchdog(token: str) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-m", __name__, token],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        # An outer xpubuild must not take the watchdog for a leftover of its own.
+        env={name: value for name, value in os.environ.items() if name != VARIABLE},
+        start_new_session=True,
+    )
+
+
 def end_marked(token: str) -> int:
     """Kill every process with this mark, and say how many there were."""
-    import psutil
-
     count = 0
-    # A dying ninja may have started one more compiler.
+    # This takes several rounds, because a dying ninja may have started one more compiler.
     for _ in range(20):
-        marked = [
-            process
-            for process in psutil.process_iter(["environ"])
-            if (process.info["environ"] or {}).get(VARIABLE) == token and process.pid != os.getpid()
-        ]
+        marked = _marked_processes(token)
         if not marked:
             break
         count += len(marked)
         kill(marked)
     return count
+
+
+def _marked_processes(token: str) -> "list[psutil.Process]":
+    import psutil
+
+    marked = []
+    for process in psutil.process_iter(["environ"]):
+        # psutil gives None for a process whose environment we may not read.
+        environment = process.info["environ"] or {}
+        if environment.get(VARIABLE) == token and process.pid != os.getpid():
+            marked.append(process)
+    return marked
 
 
 def family_of(pid: int) -> "list[psutil.Process]":

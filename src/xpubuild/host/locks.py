@@ -21,7 +21,8 @@ def holding_file(path: Path, announce: Callable[[], None], check: Callable[[], N
     from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock, announced = FileLock(path), False
+    lock = FileLock(path)
+    announced = False
     while not lock.is_locked:
         try:
             lock.acquire(timeout=0.05)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xpubuild.files import GIGABYTE
 
-# For the linker, the desktop and this program.
+# The memory that is left to the linker, the desktop and this program.
 RESERVED_GIGABYTES = 1.0
 
 
@@ -18,9 +18,9 @@ def usable_cores(root: Path = Path("/")) -> int:
     if sys.platform == "linux":
         cores = len(os.sched_getaffinity(0))
     for group in _cgroups(root, "cpu"):
-        quota = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
-        if len(quota) == 2 and quota[0].isdigit():
-            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+        limit = _core_limit(group)
+        if limit is not None:
+            cores = min(cores, limit)
     return cores
 
 
@@ -29,37 +29,67 @@ def usable_memory(root: Path = Path("/")) -> int:
 
     available: int = psutil.virtual_memory().available
     for group in _cgroups(root, "memory"):
-        limit = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
-        if limit and limit[0].isdigit():
-            words = _words(group / "memory.stat")
-            usage = dict(zip(words[::2], words[1::2], strict=False))
-            # The page cache gives way, so only processes' own memory counts as used.
-            used = int(usage.get("anon") or usage.get("total_rss") or 0)
-            available = min(available, int(limit[0]) - used)
+        left = _memory_left(group)
+        if left is not None:
+            available = min(available, left)
     return max(available, 0)
 
 
 def fitting_jobs(cores: int, memory: int, gigabytes_per_job: float) -> int:
-    return max(1, min(cores, int((memory / GIGABYTE - RESERVED_GIGABYTES) / gigabytes_per_job)))
+    gigabytes_for_jobs = memory / GIGABYTE - RESERVED_GIGABYTES
+    jobs_in_memory = int(gigabytes_for_jobs / gigabytes_per_job)
+    return max(1, min(cores, jobs_in_memory))
 
 
 def nearest_existing(path: Path) -> Path:
-    return next(folder for folder in (path, *path.parents) if folder.exists() or folder == folder.parent)
+    while not path.exists() and path != path.parent:
+        path = path.parent
+    return path
 
 
 def free_disk(path: Path) -> int:
     return shutil.disk_usage(nearest_existing(path)).free
 
 
+def _core_limit(group: Path) -> int | None:
+    # cgroup v2 has the quota and its period in one file, and v1 in two. No limit is "max" or -1.
+    words = _words(group / "cpu.max")
+    if not words:
+        words = _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
+    if len(words) != 2 or not words[0].isdigit():
+        return None
+    quota, period = map(int, words)
+    return math.ceil(quota / period)
+
+
+def _memory_left(group: Path) -> int | None:
+    """None if the group has no limit. Of each pair of names here, the first is cgroup v2's and the second v1's."""
+    limit = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
+    if not limit or not limit[0].isdigit():
+        return None
+    words = _words(group / "memory.stat")
+    usage = dict(zip(words[::2], words[1::2], strict=False))
+    # The page cache gives way, so only the processes' own memory counts as used.
+    used = int(usage.get("anon") or usage.get("total_rss") or 0)
+    return int(limit[0]) - used
+
+
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
-    """This process's groups and their ancestors, in cgroup v1 and v2: the tightest limit counts."""
+    """This process's groups and their ancestors, because the tightest limit among them counts."""
     mount = root / "sys/fs/cgroup"
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            top = mount / controller if controllers else mount
-            group = top / path.lstrip("/")
-            yield from (folder for folder in (group, *group.parents) if folder.is_relative_to(top))
+        # cgroup v2 names no controllers, and has one tree for all of them. v1 has a tree for each.
+        if not controllers:
+            top = mount
+        elif controller in controllers.split(","):
+            top = mount / controller
+        else:
+            continue
+        group = top / path.lstrip("/")
+        for folder in (group, *group.parents):
+            if folder.is_relative_to(top):
+                yield folder
 
 
 def _words(path: Path) -> list[str]:

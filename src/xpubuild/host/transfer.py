@@ -1,15 +1,13 @@
 """One HTTP transfer into a partial file: resumed where that is safe, retried where that can help.
 
-Only `download` imports this, and only once it needs the network, because the imports here are slow.
+requests, ssl and email are slow to load, so they are imported where they are used.
 """
 
-import email.utils
 import itertools
 import json
 import os
 import queue
 import re
-import ssl
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -27,7 +25,7 @@ if TYPE_CHECKING:
     import requests
 
 STALL_SECONDS = 30.0
-# The waits between attempts that get no further. After the last one, the transfer fails.
+# How long to wait after each attempt that gets no further than those before it. Then the transfer fails.
 BACK_OFF_SECONDS: tuple[float, ...] = (1, 2, 4, 8, 16)
 LONGEST_RETRY_AFTER_SECONDS = 120.0
 POLL_SECONDS = 0.05
@@ -35,6 +33,8 @@ CHUNK_BYTES = 128 << 10
 
 _RESUME_FORMAT = 1
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+_NO_ANSWER = "the server did not answer in time"
+_PROXY_LOGIN = "the proxy wants a login (HTTP 407)"
 _NETWORK_FIX = "Check the network and HTTPS_PROXY, or name another source under [mirrors]. Then run again."
 _PROXY_FIX = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A login goes in as http://user:password@proxy:port."
 _TRUST_FIX = "If your company inspects TLS, put its certificate in the system store or in REQUESTS_CA_BUNDLE."
@@ -49,6 +49,8 @@ class Setback(XpubuildError):
 
 
 def _session() -> "requests.Session":
+    import ssl
+
     import requests
     from requests.adapters import HTTPAdapter
 
@@ -70,19 +72,21 @@ def _session() -> "requests.Session":
 
 def _explain(error: Exception) -> XpubuildError:
     """A short reason, in place of the nested texts of requests, which can quote a password."""
-    from requests import exceptions
+    import ssl
 
-    cause: BaseException = error
-    while deeper := cause.__cause__ or cause.__context__:
-        cause = deeper
+    from requests.exceptions import ProxyError
+
+    cause = _first_cause(error)
     reason = without_credentials(getattr(cause, "strerror", None) or str(cause))
     if isinstance(cause, ssl.SSLCertVerificationError):
         return XpubuildError(f"the server's certificate is not trusted ({cause.verify_message})", _TRUST_FIX)
-    if isinstance(error, exceptions.ProxyError):
-        kind = XpubuildError if re.search(r"failed: 40[37]", reason) else Setback
-        return kind(f"the proxy failed ({reason})", _PROXY_FIX)
+    if isinstance(error, ProxyError):
+        # http.client gives the status of a refused tunnel only in its message.
+        if re.search(r"failed: 40[37]", reason):
+            return XpubuildError(f"the proxy failed ({reason})", _PROXY_FIX)
+        return Setback(f"the proxy failed ({reason})", _PROXY_FIX)
     if isinstance(cause, TimeoutError):
-        return Setback("the server did not answer in time")
+        return Setback(_NO_ANSWER)
     if isinstance(error, ValueError):
         return XpubuildError(
             "the address, or that of the proxy, is not valid",
@@ -93,12 +97,19 @@ def _explain(error: Exception) -> XpubuildError:
     return Setback(f"the connection failed ({reason})")
 
 
+def _first_cause(error: BaseException) -> BaseException:
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return error
+
+
 def _exchange(
     url: str, headers: dict[str, str], timeout: float, check: Callable[[], None], follow: bool = True
 ) -> Generator[Any, None, None]:
     """The response, then the chunks of its body as they were sent.
 
-    DNS and sockets block where no signal reaches them, so they get a thread that can be left behind.
+    No signal interrupts a DNS lookup or a socket, so a thread does that work.
+    When `check` raises, the thread is left behind.
     """
     from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
@@ -106,20 +117,21 @@ def _exchange(
     arrivals: queue.Queue[Any] = queue.Queue(maxsize=16)
     unwanted = threading.Event()
 
-    def hand_over(item: object) -> bool:
+    def hand_over(item: object) -> None:
         while not unwanted.is_set():
             with suppress(queue.Full):
                 arrivals.put(item, timeout=POLL_SECONDS)
-                return True
-        return False
+                return
 
     def receive() -> None:
+        """Hands over the response, each chunk, and None for the end. An error is handed over in their place."""
         options: dict[str, Any] = {"headers": headers, "timeout": timeout, "allow_redirects": follow}
         try:
             with _session() as session, session.get(url, stream=True, verify=bundle, **options) as response:
                 body = response.raw.stream(CHUNK_BYTES, decode_content=False)
                 for item in itertools.chain([response], body, [None]):
-                    if not hand_over(item):
+                    hand_over(item)
+                    if unwanted.is_set():
                         return
         except Exception as error:
             hand_over(_explain(error))
@@ -147,19 +159,27 @@ def why_unreachable(url: str, timeout: float) -> str | None:
     def check() -> None:
         cancel.check()
         if time.monotonic() > deadline:
-            raise Setback("the server did not answer in time")
+            raise Setback(_NO_ANSWER)
 
     try:
         with closing(_exchange(url, {"Range": "bytes=0-0"}, timeout, check, follow=False)) as exchange:
-            return "the proxy wants a login (HTTP 407)" if next(exchange).status_code == 407 else None
+            status = next(exchange).status_code
     except XpubuildError as error:
         return error.message
+    if status == 407:
+        return _PROXY_LOGIN
+    return None
 
 
-def _moment(date: str) -> float | None:
+def _timestamp(date: str) -> float | None:
+    """None if the text is no HTTP date."""
+    import email.utils
+
     try:
         parts = email.utils.parsedate_tz(date)
-        return email.utils.mktime_tz(parts) if parts else None
+        if parts is None:
+            return None
+        return email.utils.mktime_tz(parts)
     except (ValueError, OverflowError):
         return None
 
@@ -168,23 +188,59 @@ def _refusal(response: "requests.Response") -> XpubuildError:
     status = response.status_code
     reason = f"the server answered HTTP {status} {response.reason}".strip()
     if status in _PASSING_STATUSES:
-        asked = response.headers.get("Retry-After", "").strip()
-        seconds = float(asked) if asked.isdecimal() else (_moment(asked) or 0) - time.time()
-        return Setback(reason, retry_after=min(seconds, LONGEST_RETRY_AFTER_SECONDS))
+        return Setback(reason, retry_after=min(_retry_after(response), LONGEST_RETRY_AFTER_SECONDS))
     if status == 407:
-        return XpubuildError("the proxy wants a login (HTTP 407)", _PROXY_FIX)
+        return XpubuildError(_PROXY_LOGIN, _PROXY_FIX)
     if status in (401, 403):
         return XpubuildError(reason, "Check the login in the address, and that your network allows the site.")
     return XpubuildError(reason, "Check the address. If the file has moved, say where to under [mirrors].")
 
 
+def _retry_after(response: "requests.Response") -> float:
+    """The seconds that the server asks us to wait. It may give them as a number, or as a date."""
+    asked = response.headers.get("Retry-After", "").strip()
+    if asked.isdecimal():
+        return float(asked)
+    moment = _timestamp(asked)
+    if moment is None:
+        return 0
+    return moment - time.time()
+
+
 def _validator(response: "requests.Response") -> str:
-    """What If-Range can name this version of the file by. Nothing, if two versions could share it."""
-    if tag := response.headers.get("ETag"):
-        return "" if tag.startswith("W/") else tag
+    """The tag or date by which If-Range can name this version of the file. Empty if two versions could share it."""
+    tag = response.headers.get("ETag", "")
+    if tag.startswith("W/"):
+        return ""
+    if tag:
+        return tag
     modified = response.headers.get("Last-Modified", "")
-    changed, sent = _moment(modified), _moment(response.headers.get("Date", ""))
-    return modified if changed is not None and sent is not None and changed < sent else ""
+    changed_at = _timestamp(modified)
+    sent_at = _timestamp(response.headers.get("Date", ""))
+    # A file that is sent in the second of its last change may change again under the same date.
+    if changed_at is None or sent_at is None or changed_at >= sent_at:
+        return ""
+    return modified
+
+
+def _stated_length(response: "requests.Response") -> int | None:
+    length = response.headers.get("Content-Length", "")
+    if length.isdecimal() and not response.raw.chunked:
+        return int(length)
+    return None
+
+
+def _total_if_continued(response: "requests.Response", offset: int) -> int | None:
+    """The whole file's size, if this answer to a Range request goes on at `offset`, or says that it ends there."""
+    content_range = response.headers.get("Content-Range", "")
+    if response.status_code == 206:
+        if match := re.fullmatch(rf"bytes {offset}-\d+/(\d+)", content_range):
+            return int(match[1])
+        return None
+    match = re.fullmatch(r"bytes \*/(\d+)", content_range)
+    if match and int(match[1]) == offset:
+        return offset
+    return None
 
 
 @dataclass
@@ -194,7 +250,7 @@ class Transfer:
     url: str
     partial: Path
     resume_file: Path  # Tells a later process which version of the file `partial` is a part of.
-    pinned: bool  # A checksum will catch whatever goes wrong here.
+    pinned: bool  # The file's checksum is known, and will catch whatever goes wrong here.
     inspect: Callable[[bytes, str], None]  # Raises if the first bytes and media type are not the file's.
     progress: Callable[[int, int | None], None]
     note: Callable[[str], None]
@@ -213,83 +269,107 @@ class Transfer:
                 self._validator, self._total = saved["validator"], saved["total"]
 
     def run(self) -> None:
-        furthest, waits = self._resumable_size(), iter(BACK_OFF_SECONDS)
+        furthest = self._resumable_size()
+        failures = 0
         while True:
             try:
                 self._attempt()
-                self.resume_file.unlink(missing_ok=True)
-                return
+                break
             except Setback as setback:
-                # Fetching the same first part over and over is no progress.
+                # Only bytes beyond the furthest so far count as progress, and renew the attempts.
                 if self._size() > furthest:
-                    furthest, waits = self._size(), iter(BACK_OFF_SECONDS)
-                if (wait := next(waits, None)) is None:
+                    furthest = self._size()
+                    failures = 0
+                if failures == len(BACK_OFF_SECONDS):
                     raise
-                wait = max(wait, setback.retry_after)
+                wait = max(BACK_OFF_SECONDS[failures], setback.retry_after)
+                failures += 1
                 self.note(f"{setback.message}; trying again in {wait:.3g} s")
                 self.pause(wait)
+        self.resume_file.unlink(missing_ok=True)
 
     def _size(self) -> int:
-        return self.partial.stat().st_size if self.partial.exists() else 0
+        if not self.partial.exists():
+            return 0
+        return self.partial.stat().st_size
 
     def _resumable_size(self) -> int:
-        return self._size() if self._validator or self.pinned else 0
+        """Resuming is safe only if a validator or a checksum would show that the file has changed meanwhile."""
+        if self._validator or self.pinned:
+            return self._size()
+        return 0
 
     def _attempt(self) -> None:
         offset = self._resumable_size()
-        headers = {"Range": f"bytes={offset}-"} if offset else {}
-        if offset and self._validator:
-            headers["If-Range"] = self._validator
-        with closing(_exchange(self.url, headers, STALL_SECONDS, lambda: self.pause(0))) as exchange:
+        exchange = _exchange(self.url, self._range_headers(offset), STALL_SECONDS, lambda: self.pause(0))
+        with closing(exchange):
             response: requests.Response = next(exchange)
-            if response.status_code not in ((200, 206, 416) if offset else (200,)):
+            is_whole_file = response.status_code == 200
+            # 206 brings the rest of the file, and 416 says that there is no rest.
+            answers_range = offset > 0 and response.status_code in (206, 416)
+            if not (is_whole_file or answers_range):
                 raise _refusal(response)
             if not self.pinned:
                 self._refuse_unverifiable(response)
-            if response.status_code == 200:
-                first = next(exchange, b"")
-                # Before the partial file is given up: a login page must not cost the gigabytes it holds.
-                self.inspect(first, response.headers.get("Content-Type", ""))
-                self._start_over(response)
-                self._append(itertools.chain([first], exchange))
+            if is_whole_file:
+                self._take_whole(response, exchange)
             else:
-                self._continue_at(offset, response)
-                self._append(exchange if response.status_code == 206 else iter(()))
+                self._take_rest(response, exchange, offset)
         self._confirm_end(response)
+
+    def _range_headers(self, offset: int) -> dict[str, str]:
+        if not offset:
+            return {}
+        headers = {"Range": f"bytes={offset}-"}
+        if self._validator:
+            headers["If-Range"] = self._validator
+        return headers
 
     def _refuse_unverifiable(self, response: "requests.Response") -> None:
         fix = "Name another source under [mirrors], or pin the file's SHA-256."
-        # Either a .gz file is mislabelled or something compressed the file on its way. Nothing tells which.
-        if (encoding := response.headers.get("Content-Encoding", "").lower()) not in ("", "identity"):
+        # Either a .gz file is mislabelled, or something compressed the file on its way. Nothing tells which.
+        encoding = response.headers.get("Content-Encoding", "").lower()
+        if encoding not in ("", "identity"):
             raise XpubuildError(f"the server sent it with Content-Encoding {encoding}, unasked", fix)
         secure = [step.url.lower().startswith("https:") for step in (*response.history, response)]
         if secure[0] and not all(secure):
             raise XpubuildError("the server redirected from HTTPS to plain HTTP", fix)
 
-    def _start_over(self, response: "requests.Response") -> None:
-        length = response.headers.get("Content-Length", "")
-        self._total = int(length) if length.isdecimal() and not response.raw.chunked else None
-        self._validator, self.resumed = _validator(response), False
-        # In this order, so that a kill never leaves old bytes under the new validator.
+    def _take_whole(self, response: "requests.Response", body: Iterator[bytes]) -> None:
+        first = next(body, b"")
+        # This comes before the partial file is given up, so that a login page does not cost the gigabytes in it.
+        self.inspect(first, response.headers.get("Content-Type", ""))
+        self._total = _stated_length(response)
+        self._validator = _validator(response)
+        self.resumed = False
+        # The old bytes go first, so that a kill never leaves them under the new validator.
         self.partial.unlink(missing_ok=True)
-        state = {"origin": self._origin, "validator": self._validator, "total": self._total}
-        write_atomically(self.resume_file, json.dumps({"format": _RESUME_FORMAT, **state}))
+        state = {"format": _RESUME_FORMAT, "origin": self._origin, "validator": self._validator, "total": self._total}
+        write_atomically(self.resume_file, json.dumps(state))
+        self._append(itertools.chain([first], body))
 
-    def _continue_at(self, offset: int, response: "requests.Response") -> None:
-        """Check that the answer continues this very file. Some servers honour Range but not If-Range."""
-        span = rf"{offset}-\d+" if response.status_code == 206 else r"\*"
-        match = re.fullmatch(rf"bytes {span}/(\d+)", response.headers.get("Content-Range", ""))
-        total = int(match[1]) if match else None
-        version = response.headers.get("Last-Modified" if _moment(self._validator) else "ETag")
-        if (
-            total is None
-            or self._total not in (None, total)
-            or (response.status_code == 416 and total != offset)
-            or (self._validator and version not in (None, self._validator))
-        ):
+    def _take_rest(self, response: "requests.Response", body: Iterator[bytes], offset: int) -> None:
+        total = _total_if_continued(response, offset)
+        if total is None or not self._is_same_version(response, total):
             self.partial.unlink()
             raise Setback("the server's answer does not continue the part already fetched")
-        self._total, self.resumed = total, True
+        self._total = total
+        self.resumed = True
+        if response.status_code == 416:
+            # Its body is an error page, and no part of the file.
+            body = iter(())
+        self._append(body)
+
+    def _is_same_version(self, response: "requests.Response", total: int) -> bool:
+        """Some servers honour Range but not If-Range, and would send the rest of a newer file."""
+        if self._total not in (None, total):
+            return False
+        if not self._validator:
+            return True
+        header = "ETag"
+        if _timestamp(self._validator):
+            header = "Last-Modified"
+        return response.headers.get(header) in (None, self._validator)
 
     def _append(self, chunks: Iterator[bytes]) -> None:
         with self.partial.open("ab") as file:
@@ -307,7 +387,7 @@ class Transfer:
                 self.partial.unlink()
             if size != self._total:
                 raise Setback(f"the server sent {size} bytes of {self._total}")
-        # With no length, a dropped connection looks like the end. A second answer has to agree.
         elif not response.raw.chunked and size != self._unconfirmed_size:
+            # With no length, a dropped connection looks like the end, so a second answer has to agree on the size.
             self._unconfirmed_size = size
             raise Setback("the server gave no length, so the file may be cut short")

@@ -6,6 +6,7 @@ import os
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +15,21 @@ from xpubuild.spec.recipes import numbers
 VSWHERE = r"Microsoft Visual Studio\Installer\vswhere.exe"
 VSWHERE_ARGUMENTS = ("-latest", "-products", "*", "-version", "[17.0,18.0)", "-property", "installationPath")
 
+_JOB_OBJECT_LIMIT_BREAKAWAY_OK = 0x800
+_JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE = 0x2000
+_JOB_OBJECT_EXTENDED_LIMIT_INFORMATION = 9
+
 
 class VisualStudio(NamedTuple):
     folder: Path
     toolsets: tuple[str, ...]  # oldest first
 
     def newest_toolset(self, up_to: str) -> str:
-        fitting = [name for name in self.toolsets if not up_to or numbers(name)[:2] <= numbers(up_to)]
-        return fitting[-1] if fitting else ""
+        """Empty if every toolset is newer than `up_to`. An empty `up_to` sets no limit."""
+        for name in reversed(self.toolsets):
+            if not up_to or numbers(name)[:2] <= numbers(up_to):
+                return name
+        return ""
 
 
 @functools.cache
@@ -32,26 +40,29 @@ def visual_studio() -> VisualStudio | None:
     found = subprocess.run([vswhere, *VSWHERE_ARGUMENTS, "-utf8"], capture_output=True, stdin=subprocess.DEVNULL)
     folder = found.stdout.decode(errors="replace").strip()
     toolsets = sorted((path.name for path in Path(folder, "VC/Tools/MSVC").glob("*")), key=numbers)
-    return VisualStudio(Path(folder), tuple(toolsets)) if folder and toolsets else None
+    if not folder or not toolsets:
+        return None
+    return VisualStudio(Path(folder), tuple(toolsets))
 
 
 @functools.cache
 def end_children_with_this_process() -> None:
-    """Join a job object that kills its members when its one handle, ours, closes."""
+    """Join a job object that kills its members when its last handle closes. This process holds the only one."""
     if sys.platform == "win32":
         from ctypes import wintypes
 
         kernel = ctypes.WinDLL("kernel32", use_last_error=True)
         kernel.CreateJobObjectW.restype = wintypes.HANDLE
         job = wintypes.HANDLE(kernel.CreateJobObjectW(None, None))
-        kill_on_close, breakaway_ok, extended_limit_information = 0x2000, 0x800, 9
-        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION is 144 bytes; only LimitFlags is set.
-        limits = ctypes.create_string_buffer(struct.pack("16xI", kill_on_close | breakaway_ok), 144)
+        flags = _JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | _JOB_OBJECT_LIMIT_BREAKAWAY_OK
+        # The structure is 144 bytes long. Only LimitFlags, at byte 16, is set.
+        limits = ctypes.create_string_buffer(struct.pack("16xI", flags), 144)
+        limited = kernel.SetInformationJobObject(job, _JOB_OBJECT_EXTENDED_LIMIT_INFORMATION, limits, len(limits))
+        if not limited:
+            raise ctypes.WinError(ctypes.get_last_error())
         this_process = wintypes.HANDLE(-1)
-        if not (
-            kernel.SetInformationJobObject(job, extended_limit_information, limits, len(limits))
-            and kernel.AssignProcessToJobObject(job, this_process)
-        ):
+        joined = kernel.AssignProcessToJobObject(job, this_process)
+        if not joined:
             raise ctypes.WinError(ctypes.get_last_error())
 
 
@@ -76,8 +87,6 @@ def has_long_paths() -> bool:
 
 
 def can_make_symlinks() -> bool:
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         try:
             os.symlink(folder, Path(folder, "link"), target_is_directory=True)
