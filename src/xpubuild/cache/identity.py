@@ -10,7 +10,7 @@ from xpubuild.files import sha256_of, short_digest
 from xpubuild.host.facts import LIBRARY_FOLDERS
 from xpubuild.host.machine import Machine
 
-# ocloc is a thin front: these do the compiling, and it loads most of them only at run time.
+# These libraries do the compiling for ocloc. They are listed here because it loads most of them only at run time.
 _GRAPHICS_LIBRARIES = ("libocloc.so*", "libigc.so*", "libigdfcl.so*", "libiga64.so*", "libopencl-clang*.so*")
 
 
@@ -19,45 +19,66 @@ class Program(msgspec.Struct, frozen=True):
     version: str = ""
     banner: str = ""
     identity: str = ""
-    files: tuple[str, ...] = ()  # as the build sees them; if one changes, so may the identity
+    # The paths are as the build sees them. If one of these files changes, the identity may change too.
+    files: tuple[str, ...] = ()
+
+
+def sycl_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
+    banner = _first_line(machine, path, env, "--version")
+    return _identified(machine, path, banner, _version_in(banner, r"\b20\d\d\.\d+\.\d+"), [])
+
+
+def host_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
+    """gcc or MSVC. Any other compiler gets no version here, since torch-xpu-ops refuses it."""
+    if path.stem.lower() == "cl":
+        banner = _first_line(machine, path, env)
+        return _identified(machine, path, banner, _version_in(banner, r"\b19\.\d+\.\d+"), [])
+    return _gcc(machine, path, env)
+
+
+def offline_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
+    libraries = []
+    for folder in _library_folders(path, env):
+        for pattern in _GRAPHICS_LIBRARIES:
+            libraries += [folder / found.name for found in sorted(machine.path(folder).glob(pattern))]
+    return _identified(machine, path, "", "", libraries)
+
+
+def _gcc(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
+    # g++ is a driver, and cc1plus does the compiling. Other compilers just repeat the name, without a folder.
+    cc1plus = Path(_first_line(machine, path, env, "-print-prog-name=cc1plus"))
+    banner = _first_line(machine, path, env, "--version")
+    if not cc1plus.is_absolute():
+        return _identified(machine, path, banner, "", [])
+    answer = _first_line(machine, path, env, "-dumpfullversion")
+    if not answer:
+        return _identified(machine, path, banner, "", [])
+    # A gcc before 7 answers with an error.
+    return _identified(machine, path, banner, _version_in(answer, r"^\d.*"), [cc1plus])
+
+
+def _library_folders(ocloc: Path, env: Mapping[str, str]) -> list[Path]:
+    folders = [Path(folder) for folder in env.get("LD_LIBRARY_PATH", "").split(":") if folder.startswith("/")]
+    folders += [ocloc.parent, ocloc.parent.parent / "lib"]
+    folders += [Path("/", folder) for folder in LIBRARY_FOLDERS]
+    return list(dict.fromkeys(folders))
 
 
 def _identified(machine: Machine, path: Path, banner: str, version: str, parts: list[Path]) -> Program:
-    files = {machine.path(part): part for part in (path, *parts) if machine.path(part).is_file()}
-    identity = short_digest(banner, sorted(map(sha256_of, files)))
-    return Program(str(path), version, banner, identity, tuple(map(str, files.values())))
+    """`parts` are further files that decide what the program writes."""
+    # Inside a sandbox, a file has another path on the host than the one that the build sees.
+    by_host_path = {machine.path(part): part for part in (path, *parts) if machine.path(part).is_file()}
+    identity = short_digest(banner, sorted(map(sha256_of, by_host_path)))
+    return Program(str(path), version, banner, identity, tuple(map(str, by_host_path.values())))
 
 
-def _banner(machine: Machine, path: Path, env: Mapping[str, str], *arguments: str) -> str:
+def _first_line(machine: Machine, path: Path, env: Mapping[str, str], *arguments: str) -> str:
     answer = machine.capture([str(path), *arguments], {**env, "LC_ALL": "C"})
     return next(iter(answer.everything.splitlines()), "")
 
 
-def sycl_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
-    banner = _banner(machine, path, env, "--version")
-    version = re.search(r"\b20\d\d\.\d+\.\d+", banner)
-    return _identified(machine, path, banner, version[0] if version else "", [])
-
-
-def host_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
-    """gcc or MSVC. Any other has no version here, since torch-xpu-ops refuses it."""
-    if path.stem.lower() == "cl":
-        banner = _banner(machine, path, env)
-        version = re.search(r"\b19\.\d+\.\d+", banner)
-        return _identified(machine, path, banner, version[0] if version else "", [])
-    proper = _banner(machine, path, env, "-print-prog-name=cc1plus")
-    banner = _banner(machine, path, env, "--version")
-    number = _banner(machine, path, env, "-dumpfullversion") if Path(proper).is_absolute() else ""
-    return _identified(machine, path, banner, number if number[:1].isdigit() else "", [Path(proper)] if number else [])
-
-
-def offline_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
-    folders = [Path(folder) for folder in env.get("LD_LIBRARY_PATH", "").split(":") if folder.startswith("/")]
-    folders += [path.parent, path.parent.parent / "lib", *(Path("/", folder) for folder in LIBRARY_FOLDERS)]
-    libraries = [
-        folder / found.name
-        for folder in dict.fromkeys(folders)
-        for pattern in _GRAPHICS_LIBRARIES
-        for found in sorted(machine.path(folder).glob(pattern))
-    ]
-    return _identified(machine, path, "", "", libraries)
+def _version_in(text: str, pattern: str) -> str:
+    match = re.search(pattern, text)
+    if match is None:
+        return ""
+    return match[0]

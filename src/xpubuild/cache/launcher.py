@@ -14,6 +14,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -22,28 +23,28 @@ from typing import Any
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 HOST_OPTIONS = "-fsycl-host-compiler-options="
+LINK_JOBS = "-fsycl-max-parallel-link-jobs="
 STAND_IN_SOURCES = ["key.c", "key.h"]
+# The variable that carries the real work past ccache to `inner`, as JSON.
 JOB = "_XPUBUILD_JOB"
 # Variables that change what a compiler or ocloc writes.
-TELLING = re.compile(r"IGC_|NEO|Override|SYCL_|ICP?XCFG|CPATH$|CPLUS_INCLUDE_PATH$|C_INCLUDE_PATH$")
+KEY_VARIABLES = re.compile(r"IGC_|NEO|Override|SYCL_|ICP?XCFG|CPATH$|CPLUS_INCLUDE_PATH$|C_INCLUDE_PATH$")
+# For each kind of work, the programs whose identities are part of its key.
+KEY_PROGRAMS = {"kernel": ["sycl", "host"], "nested": ["sycl", "host"], "link": ["sycl", "ocloc"], "aot": ["ocloc"]}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    mode, *rest = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+    mode, *rest = arguments
     if mode == "inner":
         return inner(rest)
-    with open(os.path.join(HERE, "launcher.json"), encoding="utf-8") as file:
-        config = json.load(file)
+    config = read_config()
     if mode == "ocloc":
         return ocloc([config["ocloc"], *rest], config)
     if mode == "nested":
         return compile_source(rest, "nested", config)
-    command = [config["sycl"], *(without_aot(rest) if config["strip_aot"] else rest)]
-    if os.name == "nt":
-        return subprocess.call(command)
-    if "-fsycl-link" in command:
-        return device_link(command, config)
-    return compile_source(command, "kernel", config)
+    return sycl(rest, config)
 
 
 def sycl_main() -> int:
@@ -51,14 +52,34 @@ def sycl_main() -> int:
     return main(["sycl", *sys.argv[1:]])
 
 
+def read_config() -> dict[str, Any]:
+    with open(os.path.join(HERE, "launcher.json"), encoding="utf-8") as file:
+        config: dict[str, Any] = json.load(file)
+    return config
+
+
+def sycl(arguments: list[str], config: dict[str, Any]) -> int:
+    if config["strip_aot"]:
+        arguments = without_aot(arguments)
+    command = [config["sycl"], *arguments]
+    if os.name == "nt":
+        return subprocess.call(command)
+    if "-fsycl-link" in command:
+        return device_link(command, config)
+    return compile_source(command, "kernel", config)
+
+
 def without_aot(arguments: list[str]) -> list[str]:
     """Before 2.8, torch-xpu-ops has no way to ask for SPIR-V alone."""
-    kept, words = [], iter(arguments)
+    kept = []
+    words = iter(arguments)
     for word in words:
         if word == "-Xs" or word.startswith("-Xsycl-target-backend"):
-            next(words, None)
+            next(words, None)  # The option's value goes too.
+        elif word.startswith("-fsycl-targets="):
+            kept.append("-fsycl-targets=spir64")
         else:
-            kept.append("-fsycl-targets=spir64" if word.startswith("-fsycl-targets=") else word)
+            kept.append(word)
     return kept
 
 
@@ -70,79 +91,121 @@ def take(command: list[str], option: str) -> tuple[list[str], str]:
     return command[:at] + command[at + 2 :], command[at + 1]
 
 
+def value_of(command: list[str], option: str) -> str:
+    _, value = take(command, option)
+    return value
+
+
+def without_base(word: str, config: dict[str, Any]) -> str:
+    """Takes the workdir's path out of a part of a key, so that workdirs share their results."""
+    return word.replace(config["base"], "<base>")
+
+
 def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> int:
     command, output = take(original, "-o")
     command, depfile = take(command, "-MF")
     command, target = take(command, "-MT")
-    source = take(command, "-c")[1]
+    source = value_of(command, "-c")
     if not (output and depfile and os.path.isfile(source)):
         return call(original)
     command = [word for word in command if word not in ("-MD", "-MMD")]
-    base = config["base"]
-    # Debug information names the real folders, so those builds share nothing between workdirs.
-    if any(re.search(r"(^|[ =])-g(?!0|cc)", word) for word in command):
-        key = [os.getcwd(), *command]
-    else:
-        key = [word.replace(base, "<base>") for word in (os.getcwd(), *command)]
-        command = with_options(command, f"-ffile-prefix-map={config['source']}=..")
+    key = [os.getcwd(), *command]
+    # Debug information names the real folders, so builds that have it share nothing between workdirs.
+    if not has_debug_information(command):
+        key = [without_base(word, config) for word in key]
+        prefix_map = f"-ffile-prefix-map={config['source']}=.."
+        command = [*with_host_options(command, prefix_map), prefix_map]
     with scratch_beside(output) as folder:
-        built, deps = os.path.join(folder, "out.o"), os.path.join(folder, "out.d")
-        job = {"command": command, "compile": True}
-        code = through_cache(kind, key, job, ["-c", source, "-o", built, "-MD", "-MF", deps], config)
+        built = os.path.join(folder, "out.o")
+        built_depfile = os.path.join(folder, "out.d")
+        stand_in = ["-c", source, "-o", built, "-MD", "-MF", built_depfile]
+        code = through_cache(kind, key, {"command": command, "compile": True}, stand_in, config)
         if code == 0:
-            # One path a line: torch-xpu-ops drops both where a line has two.
-            write_depfile(depfile, target or output, [os.path.abspath(path) for path in read_depfile(deps)])
+            dependencies = [os.path.abspath(path) for path in read_depfile(built_depfile)]
+            write_depfile(depfile, target or output, dependencies)
             os.replace(built, output)
     return code
 
 
-def with_options(command: list[str], *options: str, device: bool = True) -> list[str]:
-    """Add options for the host compiler, if there is a separate one, and by default for the device pass."""
-    if any(word.startswith("-fsycl-host-compiler=") for word in command):
-        quoted = " ".join(f'"{option}"' if " " in option else option for option in options)
-        if not any(word.startswith(HOST_OPTIONS) for word in command):
-            command = [*command, HOST_OPTIONS]
-        command = [f"{word} {quoted}" if word.startswith(HOST_OPTIONS) else word for word in command]
-    return [*command, *options] if device else command
+def has_debug_information(command: list[str]) -> bool:
+    """Any -g but -g0 and -gcc-toolchain, even among the host compiler's options."""
+    return any(re.search(r"(^|[ =])-g(?!0|cc)", word) for word in command)
+
+
+def has_host_compiler(command: list[str]) -> bool:
+    """Whether a separate compiler does the host pass."""
+    return any(word.startswith("-fsycl-host-compiler=") for word in command)
+
+
+def with_host_options(command: list[str], *options: str) -> list[str]:
+    """The command with more options for the host compiler, if it has a separate one."""
+    if not has_host_compiler(command):
+        return command
+    if not any(word.startswith(HOST_OPTIONS) for word in command):
+        command = [*command, HOST_OPTIONS]
+    added = " ".join(map(quoted, options))
+    extended = []
+    for word in command:
+        if word.startswith(HOST_OPTIONS):
+            word = f"{word} {added}"
+        extended.append(word)
+    return extended
+
+
+def quoted(option: str) -> str:
+    if " " in option:
+        return f'"{option}"'
+    return option
 
 
 def device_link(original: list[str], config: dict[str, Any]) -> int:
     # The number of jobs was written into the command at configure time, and may have been lowered since.
-    parallel = "-fsycl-max-parallel-link-jobs="
-    command, output = take([word for word in original if not word.startswith(parallel)], "-o")
+    command = [word for word in original if not word.startswith(LINK_JOBS)]
+    command, output = take(command, "-o")
     if not output:
         return call(original)
-    key = [digest_of(word) if os.path.isfile(word) else word.replace(config["base"], "<base>") for word in command]
+    key = [link_key_part(word, config) for word in command]
     if config["ocloc"]:
+        # The compiler looks for ocloc on the PATH, and is to find our wrapper first.
         os.environ["PATH"] = os.path.join(HERE, "aot") + os.pathsep + os.environ["PATH"]
     with scratch_beside(output) as folder:
         linked = os.path.abspath(os.path.join(folder, os.path.basename(output)))
-        job = {"command": [*command, f"{parallel}{slots()}", "-o", linked], "output": linked}
+        job = {"command": [*command, f"{LINK_JOBS}{slots()}", "-o", linked], "output": linked}
         code = cached_file("link", key, job, config)
         if code == 0:
             os.replace(linked, output)
     return code
 
 
+def link_key_part(word: str, config: dict[str, Any]) -> str:
+    if os.path.isfile(word):
+        return digest_of(word)
+    return without_base(word, config)
+
+
 def ocloc(command: list[str], config: dict[str, Any]) -> int:
-    # Both files have new temporary names each time; the input's content is what counts.
+    # Both files have new temporary names each time, so the key holds the input's content and neither name.
     rest, output = take(command, "-output")
     rest, source = take(rest, "-file")
-    if not (output and os.path.isfile(source) and "-spirv_input" in rest and "-output_no_suffix" in rest):
+    makes_one_image = "-spirv_input" in rest and "-output_no_suffix" in rest
+    if not (output and os.path.isfile(source) and makes_one_image):
         return call(command)
+    options = rest[1:]
     job = {"command": command, "output": os.path.abspath(output), "slot": True}
-    return cached_file("aot", [digest_of(source), *rest[1:]], job, config)
+    return cached_file("aot", [digest_of(source), *options], job, config)
 
 
 def cached_file(kind: str, key: list[str], job: dict[str, Any], config: dict[str, Any]) -> int:
     """For work that makes one file, and whose inputs are all in the key."""
     job["cwd"] = os.getcwd()
     with scratch_beside(job["output"]) as folder:
-        # Without a header, ccache gives the result its manifest's name, and remote storage keeps only one.
+        # The stand-in needs a header. Without one, ccache gives the result and its manifest the same name,
+        # and remote storage keeps only one of the two.
         for name in STAND_IN_SOURCES:
             with open(os.path.join(folder, name), "w") as file:
                 file.write("/* All that matters is in a macro. */\n")
         stand_in = ["-c", "key.c", "-o", "out.o", "-MD", "-MF", "out.d"]
+        # ccache would otherwise distrust a header that was written this very moment.
         os.environ["CCACHE_SLOPPINESS"] = "locale,include_file_ctime,include_file_mtime"
         os.chdir(folder)
         code = through_cache(kind, key, job, stand_in, config)
@@ -153,89 +216,150 @@ def cached_file(kind: str, key: list[str], job: dict[str, Any], config: dict[str
 
 
 def through_cache(kind: str, key: list[str], job: dict[str, Any], stand_in: list[str], config: dict[str, Any]) -> int:
-    identities = {"aot": ["ocloc"], "link": ["sycl", "ocloc"]}.get(kind, ["sycl", "host"])
-    telling = sorted(f"{name}={value}" for name, value in os.environ.items() if TELLING.match(name))
-    parts = [config["revision"], [config["identities"][name] for name in identities], key, telling]
-    macro = "-DXPUBUILD_KEY=" + hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    """Does the job, or takes its result from the cache. `stand_in` is the plain C compile that ccache is shown."""
     os.environ[JOB] = json.dumps(job)
-    # A program replaced since its identity was taken must neither read nor feed the cache.
-    replaced = any(stamp(path) != was for path, was in config["stamps"].items())
-    # Nor must a command with arguments in a file, which the key does not cover.
-    if not config["ccache"] or replaced or any(word.startswith("@") for word in job["command"]):
+    if not may_use_cache(job["command"], config):
         return inner(stand_in)
+    macro = f"-DXPUBUILD_KEY={key_digest(kind, key, config)}"
+    command = [config["ccache"], os.path.join(HERE, "inner"), macro, *stand_in]
+    return subprocess.call(command, env=ccache_environment(kind, config))
+
+
+def may_use_cache(command: list[str], config: dict[str, Any]) -> bool:
+    if not config["ccache"]:
+        return False
+    # The key names each program by an identity that was taken earlier, and is wrong for one replaced since.
+    if any(stamp(path) != recorded for path, recorded in config["stamps"].items()):
+        return False
+    # The key does not cover arguments that are in a file.
+    return not any(word.startswith("@") for word in command)
+
+
+def key_digest(kind: str, key: list[str], config: dict[str, Any]) -> str:
+    identities = [config["identities"][name] for name in KEY_PROGRAMS[kind]]
+    variables = sorted(f"{name}={value}" for name, value in os.environ.items() if KEY_VARIABLES.match(name))
+    parts = [config["revision"], identities, key, variables]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def ccache_environment(kind: str, config: dict[str, Any]) -> dict[str, str]:
     environment = dict(os.environ, CCACHE_COMPILERCHECK="none", CCACHE_COMPILERTYPE="other")
     environment["CCACHE_STATSLOG"] = os.path.join(config["statistics"], f"{kind}.log")
-    # distcc is for host C++. And ccache disables itself for its children, as ocloc is in a cached link.
-    for name in ("CCACHE_PREFIX", "CCACHE_DISABLE"):
-        environment.pop(name, None)
-    return subprocess.call([config["ccache"], os.path.join(HERE, "inner"), macro, *stand_in], env=environment)
+    # The prefix is distcc, which is only for host C++.
+    environment.pop("CCACHE_PREFIX", None)
+    # ccache disables itself for its children, but an ocloc that runs within a cached link is to be cached too.
+    environment.pop("CCACHE_DISABLE", None)
+    return environment
 
 
 def inner(stand_in: list[str]) -> int:
+    """The compiler that ccache runs on a miss. It does the real job, and writes the files that the stand-in names."""
     if "-E" in stand_in:
         return 1  # There is nothing to preprocess; ccache then runs the real thing.
     job = json.loads(os.environ.pop(JOB))
-    output, depfile = take(stand_in, "-o")[1], take(stand_in, "-MF")[1]
-    if not job.get("compile"):
-        with slot() if job.get("slot") else contextlib.nullcontext():
-            code = call(job["command"], job["cwd"])
-        if code == 0 and not (os.path.isfile(job["output"]) and os.path.getsize(job["output"])):
-            print(f"error: {job['command'][0]} ended well, but wrote no output", file=sys.stderr)
-            return 1
-        if code == 0:
-            os.replace(job["output"], output)
-            write_depfile(depfile, output, STAND_IN_SOURCES)
-        return code
+    output = value_of(stand_in, "-o")
+    depfile = value_of(stand_in, "-MF")
+    if job.get("compile"):
+        return run_compile(job["command"], output, depfile)
+    return run_file_job(job, output, depfile)
 
-    # The compiler's own list covers one pass only, and misses a header that just the other includes.
-    device_deps, host_deps, headers = (f"{depfile}.{name}" for name in ("device", "host", "headers"))
-    command = with_options(job["command"], "-MD", "-MF", os.path.abspath(host_deps), device=False)
-    if command == job["command"] and "-fsycl" in command:
-        command += ["-Xclang", "-header-include-file", "-Xclang", headers, "-Xclang", "-sys-header-deps"]
+
+def run_file_job(job: dict[str, Any], output: str, depfile: str) -> int:
+    # A link takes no slot, because the ocloc runs within it wait for slots of their own.
+    if job.get("slot"):
+        with slot():
+            code = call(job["command"], job["cwd"])
+    else:
+        code = call(job["command"], job["cwd"])
+    if code != 0:
+        return code
+    if not os.path.isfile(job["output"]) or os.path.getsize(job["output"]) == 0:
+        print(f"error: {job['command'][0]} ended well, but wrote no output", file=sys.stderr)
+        return 1
+    os.replace(job["output"], output)
+    write_depfile(depfile, output, STAND_IN_SOURCES)
+    return 0
+
+
+def run_compile(command: list[str], output: str, depfile: str) -> int:
+    # The compiler's own depfile covers only one of its passes, and misses a header that just the other includes.
+    # So a separate host compiler writes a second depfile, or else the SYCL compiler lists every header it opens.
+    device_depfile = f"{depfile}.device"
+    host_depfile = f"{depfile}.host"
+    header_list = f"{depfile}.headers"
+    if has_host_compiler(command):
+        command = with_host_options(command, "-MD", "-MF", os.path.abspath(host_depfile))
+    elif "-fsycl" in command:
+        command = [*command, "-Xclang", "-header-include-file", "-Xclang", header_list, "-Xclang", "-sys-header-deps"]
     with slot():
-        code = call([*command, "-MD", "-MF", device_deps, "-o", output])
-    if code == 0:
-        paths = read_depfile(device_deps) + (read_depfile(host_deps) if os.path.exists(host_deps) else [])
-        if os.path.exists(headers):
-            with open(headers, encoding="utf-8", errors="surrogateescape") as file:
-                paths += file.read().splitlines()
-        # The compiler's temporary headers are gone by now.
-        write_depfile(depfile, output, [tidy(path) for path in paths if os.path.isfile(path)])
-    return code
+        code = call([*command, "-MD", "-MF", device_depfile, "-o", output])
+    if code != 0:
+        return code
+    paths = read_depfile(device_depfile)
+    if os.path.exists(host_depfile):
+        paths += read_depfile(host_depfile)
+    if os.path.exists(header_list):
+        paths += read_text(header_list).splitlines()
+    # The compiler's temporary headers are gone by now, and are left out.
+    write_depfile(depfile, output, [tidy(path) for path in paths if os.path.isfile(path)])
+    return 0
 
 
 def tidy(path: str) -> str:
-    # Dropping "x/.." is right only where x is no link.
-    return os.path.realpath(path) if "/../" in path else path
+    # Dropping "x/.." from the text is right only where x is no link, so the file system is asked.
+    if "/../" in path:
+        return os.path.realpath(path)
+    return path
+
+
+def read_text(path: str) -> str:
+    with open(path, encoding="utf-8", errors="surrogateescape") as file:
+        return file.read()
 
 
 def read_depfile(path: str) -> list[str]:
-    with open(path, encoding="utf-8", errors="surrogateescape") as file:
-        text = file.read().replace("\\\n", " ")
-    words = re.findall(r"(?:\\.|\S)+", re.split(r":(?:\s|$)", text, maxsplit=1)[-1])
-    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words if not word.endswith(":")]
+    """The files that the first target depends on."""
+    text = read_text(path).replace("\\\n", " ")
+    after_target = re.split(r":(?:\s|$)", text, maxsplit=1)[-1]
+    words = re.findall(r"(?:\\.|\S)+", after_target)
+    # A word that ends in a colon is a further target, such as -MP adds for each header.
+    return [make_unescaped(word) for word in words if not word.endswith(":")]
 
 
 def write_depfile(path: str, target: str, dependencies: list[str]) -> None:
-    lines = [re.sub(r"([ #])", r"\\\1", name).replace("$", "$$") for name in (target, *dict.fromkeys(dependencies))]
+    # Each path has a line of its own, because torch-xpu-ops drops both where a line has two.
+    line_break = " \\\n  "
+    listed = line_break.join(map(make_escaped, dict.fromkeys(dependencies)))
     with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
-        file.write(f"{lines[0]}: \\\n  " + " \\\n  ".join(lines[1:]) + "\n")
+        file.write(f"{make_escaped(target)}:{line_break}{listed}\n")
+
+
+def make_escaped(path: str) -> str:
+    """The path as a makefile spells it."""
+    return re.sub(r"([ #])", r"\\\1", path).replace("$", "$$")
+
+
+def make_unescaped(word: str) -> str:
+    return re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")
 
 
 def call(command: list[str], cwd: str | None = None) -> int:
     code = subprocess.call(command, cwd=cwd)
-    if code < 0:
-        import signal
-
-        # In gcc's words, since ccache passes on a code but not a signal.
-        name = os.path.basename(command[0])
-        print(f"{name}: fatal error: {signal.strsignal(-code)} signal terminated program {name}", file=sys.stderr)
-    return code if code >= 0 else 128 - code
+    if code >= 0:
+        return code
+    # ccache passes on an exit code but not a signal, so the signal is reported here, in the words that gcc uses.
+    number = -code
+    name = os.path.basename(command[0])
+    print(f"{name}: fatal error: {signal.strsignal(number)} signal terminated program {name}", file=sys.stderr)
+    return 128 + number
 
 
 @contextlib.contextmanager
 def scratch_beside(output: str) -> Iterator[str]:
-    """Outputs appear whole or not at all. The name is fixed, so the next run clears what a kill left."""
+    """A folder in which to make the output, so that it appears whole or not at all.
+
+    Its name is fixed, so the next run clears what a kill left.
+    """
     folder = os.path.abspath(output) + ".partial"
     shutil.rmtree(folder, ignore_errors=True)
     os.makedirs(folder)
@@ -251,7 +375,10 @@ def slots() -> int:
 
 @contextlib.contextmanager
 def slot() -> Iterator[None]:
-    """Kernels, the nested build and ocloc each have a job pool of their own; this is one for them all."""
+    """Waits for one of `slots()` lock files, and holds it.
+
+    Kernels, the nested build and ocloc each have a job pool of their own. The slots limit all of them together.
+    """
     if sys.platform != "win32":
         import fcntl
 
@@ -277,6 +404,7 @@ def digest_of(path: str) -> str:
 
 
 def stamp(path: str) -> str:
+    """Changes when the file is replaced, and is far cheaper than a digest."""
     try:
         status = os.stat(path)
     except OSError:
