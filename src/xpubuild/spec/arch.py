@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xpubuild.errors import UsageError, nearest
 from xpubuild.spec import recipes
@@ -16,13 +17,20 @@ class Target:
     aliases: tuple[str, ...] = ()
 
 
+class _Choice(NamedTuple):
+    target: Target
+    # None for a default target, a group or an IP version, which get no warning.
+    gpu: Gpu | None = None
+
+
 def gpu_by_id(device_id: str) -> Gpu | None:
     return next((gpu for gpu in recipes.gpus().gpus if device_id.upper() in gpu.ids), None)
 
 
 def gpu_by_product(name: str) -> Gpu | None:
     """Takes "a770" as well as "Intel(R) Arc(TM) A770 Graphics"."""
-    product = squeezed(re.sub(r"(?i)\((r|tm)\)|\b(intel|data cent(er|re)|gpu|graphics|pro)\b|\barc", "", name))
+    without_branding = re.sub(r"(?i)\((r|tm)\)|\b(intel|data cent(er|re)|gpu|graphics|pro)\b|\barc", "", name)
+    product = squeezed(without_branding)
     return next((gpu for gpu in recipes.gpus().gpus if product in gpu.products), None)
 
 
@@ -31,7 +39,7 @@ def is_supported(gpu: Gpu, release: Release) -> bool:
 
 
 def is_usable(gpu: Gpu, release: Release) -> bool:
-    """A card that Intel does not list is worth a try; such an integrated GPU is in most machines by chance."""
+    """A card is worth a try even if Intel does not list it. An integrated GPU is not: most machines have one."""
     return is_supported(gpu, release) or not gpu.integrated
 
 
@@ -44,43 +52,78 @@ def choose_targets(
     if words == ["none"]:
         return (), []
     if words == ["auto"]:
-        present = [gpu for gpu in map(gpu_by_id, gpu_ids) if gpu]
-        usable = [gpu for gpu in present if is_usable(gpu, release)]
-        # An integrated GPU that is refused must not block the card beside it.
-        usable = [gpu for gpu in usable if not _is_refused(gpu, distro, release)] or usable
-        chosen: list[tuple[Target, Gpu | None]] = [(_target_of(gpu), gpu) for gpu in usable]
-        if not chosen:
+        choices = _detected(gpu_ids, distro, release)
+        if not choices:
             return default, []
     else:
-        chosen = [pair for word in words for pair in _named(word, default)]
-    if not chosen:
-        raise UsageError(f"--arch `{wanted}` names no target.", "Use --arch none to build without AOT.")
-    warnings = [text for _, gpu in chosen if gpu and (text := _support_warning(gpu, distro, release))]
-    return tuple({target.name: target for target, _ in chosen}.values()), list(dict.fromkeys(warnings))
+        choices = _all_named(words, default)
+        if not choices:
+            raise UsageError(f"--arch `{wanted}` names no target.", "Use --arch none to build without AOT.")
+    targets_by_name = {choice.target.name: choice.target for choice in choices}
+    return tuple(targets_by_name.values()), _warnings(choices, distro, release)
 
 
-def _target_of(gpu: Gpu) -> Target:
-    return Target(gpu.targets[0], gpu.targets[1:])
+def _choice_of(gpu: Gpu) -> _Choice:
+    return _Choice(Target(gpu.targets[0], gpu.targets[1:]), gpu)
 
 
-def _named(word: str, default: tuple[Target, ...]) -> list[tuple[Target, Gpu | None]]:
-    table = recipes.gpus()
+def _detected(gpu_ids: tuple[str, ...], distro: Distro, release: Release) -> list[_Choice]:
+    usable = [gpu for gpu in map(gpu_by_id, gpu_ids) if gpu and is_usable(gpu, release)]
+    allowed = [gpu for gpu in usable if not _is_refused(gpu, distro, release)]
+    # An integrated GPU that is refused must not block the card beside it. If it is alone, the user is told why.
+    return [_choice_of(gpu) for gpu in allowed or usable]
+
+
+def _all_named(words: list[str], default: tuple[Target, ...]) -> list[_Choice]:
+    choices = []
+    for word in words:
+        choices += _named(word, default)
+    return choices
+
+
+def _named(word: str, default: tuple[Target, ...]) -> list[_Choice]:
     if word == "default":
-        return [(target, None) for target in default]
-    owners = [gpu for gpu in table.gpus if word in gpu.targets]
-    if owners or word in table.groups:
-        return [(Target(word), max(owners, key=lambda gpu: bool(gpu.since), default=None))]
+        return [_Choice(target) for target in default]
+    owner = _gpu_by_target(word)
+    if owner or word in recipes.gpus().groups:
+        return [_Choice(Target(word), owner)]
     if gpu := gpu_by_product(word):
-        return [(_target_of(gpu), gpu)]
+        return [_choice_of(gpu)]
     # ocloc also takes a GPU's IP version, which lets users name one that is newer than the table.
     if re.fullmatch(r"\d+\.\d+\.\d+", word):
-        return [(Target(word), None)]
-    if len(parts := word.split()) > 1:
-        return [pair for part in parts for pair in _named(part, default)]
+        return [_Choice(Target(word))]
+    # Spaces separate targets too, but only now is it clear that they are not part of a product's name.
+    parts = word.split()
+    if len(parts) > 1:
+        return _all_named(parts, default)
     if word in ("auto", "none"):
         raise UsageError(f"--arch {word} cannot be combined with other targets.", "Give it alone.")
-    known = sorted({name for gpu in table.gpus for name in gpu.targets + gpu.products} | {*table.groups})
-    raise UsageError(f"`{word}` is no GPU or AOT target.", nearest(word, ["auto", "none", "default", *known]))
+    raise UsageError(f"`{word}` is no GPU or AOT target.", nearest(word, ["auto", "none", "default", *_known_names()]))
+
+
+def _gpu_by_target(name: str) -> Gpu | None:
+    """Of several GPUs that share the target, one that PyTorch supports is preferred."""
+    owners = [gpu for gpu in recipes.gpus().gpus if name in gpu.targets]
+    return max(owners, key=lambda gpu: bool(gpu.since), default=None)
+
+
+def _known_names() -> list[str]:
+    table = recipes.gpus()
+    names = set(table.groups)
+    for gpu in table.gpus:
+        names.update(gpu.targets, gpu.products)
+    return sorted(names)
+
+
+def _warnings(choices: list[_Choice], distro: Distro, release: Release) -> list[str]:
+    warnings = []
+    for choice in choices:
+        if choice.gpu is None:
+            continue
+        warning = _support_warning(choice.gpu, distro, release)
+        if warning and warning not in warnings:
+            warnings.append(warning)
+    return warnings
 
 
 def _is_refused(gpu: Gpu, distro: Distro, release: Release) -> bool:
@@ -88,6 +131,7 @@ def _is_refused(gpu: Gpu, distro: Distro, release: Release) -> bool:
 
 
 def _support_warning(gpu: Gpu, distro: Distro, release: Release) -> str:
+    """Empty if Intel lists the GPU for this build. Raises if the release cannot be built for it at all."""
     if _is_refused(gpu, distro, release):
         raise UsageError(
             f"PyTorch {release.version} supports {gpu.family} on Windows only.",

@@ -17,7 +17,9 @@ DEFAULT_RELEASE = "2.5.1"
 def numbers(version: str) -> tuple[int, ...]:
     """The leading dotted numbers of a version, for comparing: "2.5.0a0+git1" gives (2, 5, 0)."""
     found = re.match(r"\d+(\.\d+)*", version)
-    return tuple(int(part) for part in found[0].split(".")) if found else ()
+    if found is None:
+        return ()
+    return tuple(int(part) for part in found[0].split("."))
 
 
 def series_of(version: str) -> str:
@@ -34,19 +36,15 @@ def is_recipe_file(name: str) -> bool:
 
 
 def names(kind: str) -> list[str]:
+    """The shipped recipes of a kind: versions first, oldest to newest, and then the others by name."""
     found = [path.stem for path in (RECIPES / kind).glob("[!_]*.toml")]
     return sorted(found, key=lambda name: (not numbers(name), numbers(name), name))
 
 
 @functools.cache
 def _table(kind: str, name: str, extended_by: tuple[Path, ...] = ()) -> Table:
-    if is_recipe_file(name):
-        path = extended_by[-1].parent / name if extended_by else Path(name)
-    else:
-        path = RECIPES / kind / f"{name}.toml"
-        if not path.is_file():
-            raise UsageError(f"There is no recipe `{name}` in {kind}.", nearest(name, names(kind)))
-    path = path.resolve()
+    """The recipe, merged over those that it extends. `extended_by` are the files that led to it."""
+    path = _path_of(kind, name, extended_by).resolve()
     if path in extended_by:
         raise UsageError(f"The recipe {path} extends itself.", "Remove `extends` from one of the files.")
     table = read_table(path, "recipe")
@@ -54,16 +52,32 @@ def _table(kind: str, name: str, extended_by: tuple[Path, ...] = ()) -> Table:
     # A recipe's own toolchain file lies beside it.
     if kind == "releases" and is_recipe_file(str(table.get("toolchain", ""))):
         table["toolchain"] = str(path.parent / table["toolchain"])
-    return merged(_table(kind, str(parent), (*extended_by, path)), table) if parent else table
+    if not parent:
+        return table
+    return merged(_table(kind, str(parent), (*extended_by, path)), table)
+
+
+def _path_of(kind: str, name: str, extended_by: tuple[Path, ...]) -> Path:
+    if not is_recipe_file(name):
+        shipped = RECIPES / kind / f"{name}.toml"
+        if not shipped.is_file():
+            raise UsageError(f"There is no recipe `{name}` in {kind}.", nearest(name, names(kind)))
+        return shipped
+    if extended_by:
+        return extended_by[-1].parent / name
+    return Path(name)
 
 
 def distro(name: str) -> Distro:
-    if is_recipe_file(name) or name in names("distros"):
-        recipe = typed({**_table("distros", name), "name": Path(name).stem}, Distro, f"The recipe {name}")
-        if recipe.stream and recipe.stream not in recipe.streams:
-            advice = nearest(recipe.stream, recipe.streams)
-            raise UsageError(f"The recipe {name} has no stream `{recipe.stream}`.", advice)
-        return recipe
+    if not is_recipe_file(name) and name not in names("distros"):
+        return _distro_by_alias(name)
+    recipe = typed({**_table("distros", name), "name": Path(name).stem}, Distro, f"The recipe {name}")
+    if recipe.stream and recipe.stream not in recipe.streams:
+        raise UsageError(f"The recipe {name} has no stream `{recipe.stream}`.", nearest(recipe.stream, recipe.streams))
+    return recipe
+
+
+def _distro_by_alias(name: str) -> Distro:
     for recipe in all_distros():
         if squeezed(name) in map(squeezed, (recipe.name, *recipe.aliases)):
             return recipe
@@ -76,11 +90,14 @@ def all_distros() -> list[Distro]:
 
 def fits(recipe: Distro, identity: str, wsl: bool) -> bool:
     """`identity` is os-release's ID and VERSION_ID, as in "ubuntu 22.04"."""
-    return (wsl or not recipe.wsl) and any(fnmatch.fnmatch(identity, pattern) for pattern in recipe.matches)
+    if recipe.wsl and not wsl:
+        return False
+    return any(fnmatch.fnmatch(identity, pattern) for pattern in recipe.matches)
 
 
 def distro_for(identity: str, wsl: bool) -> Distro | None:
     fitting = [recipe for recipe in all_distros() if fits(recipe, identity, wsl)]
+    # Under WSL the plain recipe fits too, but the one for WSL is preferred.
     return max(fitting, key=lambda recipe: recipe.wsl, default=None)
 
 
@@ -94,7 +111,7 @@ def overlays() -> dict[str, Table]:
 
 
 def release_name(name: str) -> str:
-    """ "v2.5.1" is 2.5.1, and "2.5" the newest 2.5.x."""
+    """The recipe that a version means: 2.5.1 for "v2.5.1", and the newest 2.5.x for "2.5"."""
     if is_recipe_file(name):
         return name
     wanted = name.strip().lower().removeprefix("v")
@@ -107,7 +124,9 @@ def release_name(name: str) -> str:
 def release_for_checkout(version: str) -> str | None:
     """The recipe for a tree whose version.txt says `version`: its own series, or the newest before it."""
     earlier = [name for name in versions() if numbers(name)[:2] <= numbers(version)[:2]]
-    return earlier[-1] if earlier else None
+    if not earlier:
+        return None
+    return earlier[-1]
 
 
 def release(name: str, overlay: Table | None = None) -> Release:

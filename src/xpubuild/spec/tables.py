@@ -1,10 +1,11 @@
 """TOML files as typed values, with errors that name the key and the nearest valid ones."""
 
-import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+import msgspec.inspect
 import tomli
 
 from xpubuild.errors import UsageError, nearest
@@ -14,39 +15,59 @@ Table = dict[str, Any]
 T = TypeVar("T")
 
 FORMAT = 1
+# What comes along when text is pasted from a web page. A non-breaking space cannot even be seen.
+_PASTED_MARKS = {"\u00a0": "a non-breaking space", "```": "a Markdown fence"}
+
+
+class _UnknownKey(NamedTuple):
+    name: str
+    place: str
+    valid: list[str]
 
 
 def read_table(path: Path, what: str) -> Table:
     """A file without `format` is of the first format."""
     text = read_user_text(path, what)
+    origin = f"The {what} {path}"
     try:
         table = tomli.loads(text)
     except tomli.TOMLDecodeError as error:
-        # As pasted from a web page; the first cannot even be seen.
-        for mark, name in (("\u00a0", "a non-breaking space"), ("```", "a Markdown fence")):
-            if mark in text:
-                line = text[: text.index(mark)].count("\n") + 1
-                raise UsageError(f"The {what} {path} has {name} in line {line}.", "Remove it.") from error
-        raise UsageError(
-            f"The {what} {path} is not valid TOML: {error}.",
-            "Text needs straight quotes (name = \"value\"), a Windows path single ones ('C:\\work'), "
-            "and a title a leading #.",
-        ) from error
-    table = {"format" if key.lower() == "format" else key: value for key, value in table.items()}
-    found = table.pop("format", FORMAT)
+        raise _syntax_error(origin, text, error) from error
+    found = _pop_format(table)
     if str(found) != str(FORMAT):
-        raise UsageError(
-            f"The {what} {path} has format {found}; this xpubuild reads format {FORMAT}.", "Upgrade xpubuild."
-        )
+        raise UsageError(f"{origin} has format {found}; this xpubuild reads format {FORMAT}.", "Upgrade xpubuild.")
     return table
+
+
+def _syntax_error(origin: str, text: str, error: tomli.TOMLDecodeError) -> UsageError:
+    for mark, name in _PASTED_MARKS.items():
+        if mark in text:
+            line = text.count("\n", 0, text.index(mark)) + 1
+            return UsageError(f"{origin} has {name} in line {line}.", "Remove it.")
+    return UsageError(
+        f"{origin} is not valid TOML: {error}.",
+        "Text needs straight quotes (name = \"value\"), a Windows path single ones ('C:\\work'), "
+        "and a title a leading #.",
+    )
+
+
+def _pop_format(table: Table) -> object:
+    """Takes the key `format`, in any letter case, out of the table, and gives its value."""
+    found = FORMAT
+    for key in list(table):
+        if key.lower() == "format":
+            found = table.pop(key)
+    return found
 
 
 def merged(base: Table, over: Table) -> Table:
     """Tables merge key by key; any other value replaces the base's."""
     result = dict(base)
     for key, value in over.items():
-        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = merged(base[key], value) if both_tables else value
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            result[key] = merged(base[key], value)
+        else:
+            result[key] = value
     return result
 
 
@@ -54,25 +75,42 @@ def typed(table: Table, kind: type[T], origin: str) -> T:
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
+        unknown = next(_unknown_keys(table, msgspec.inspect.type_info(kind), ""), None)
+        if unknown:
+            message = f"{origin} has an unknown key `{unknown.name}`{_under(unknown.place)}."
+            raise UsageError(message, nearest(unknown.name, unknown.valid)) from error
+        # Any other problem is passed on in msgspec's words, which end with the place, as in " - at `$.a.b`".
         problem, _, place = str(error).partition(" - at ")
         place = place.strip("`").removeprefix("$.")
-        where = f" under `{place}`" if place else ""
-        if unknown := re.search(r"unknown field `(.*)`", problem):
-            advice = nearest(unknown[1], _keys_at(kind, place))
-            raise UsageError(f"{origin} has an unknown key `{unknown[1]}`{where}.", advice) from error
-        raise UsageError(f"{origin} is wrong{where}: {problem}.", "Correct that value.") from error
+        raise UsageError(f"{origin} is wrong{_under(place)}: {problem}.", "Correct that value.") from error
 
 
-def _keys_at(kind: type, place: str) -> list[str]:
-    from msgspec import inspect
+def _under(place: str) -> str:
+    if not place:
+        return ""
+    return f" under `{place}`"
 
-    def struct_in(info: Any) -> Any:
-        while not isinstance(info, inspect.StructType):
-            inner = getattr(info, "value_type", None) or getattr(info, "item_type", None)
-            info = inner or info.types[0]
-        return info
 
-    struct = struct_in(inspect.type_info(kind))
-    for name in re.findall(r"\w+", re.sub(r"\[.*?]", "", place)):
-        struct = struct_in(next(field.type for field in struct.fields if field.encode_name == name))
-    return [field.encode_name for field in struct.fields]
+def _unknown_keys(value: object, expected: msgspec.inspect.Type, place: str) -> Iterator[_UnknownKey]:
+    """Walks a value beside its type. Places are written as msgspec writes them."""
+    match expected, value:
+        case msgspec.inspect.StructType() as struct, dict() as table:
+            yield from _unknown_fields(table, struct, place)
+        case msgspec.inspect.DictType(value_type=value_type), dict() as table:
+            for item in table.values():
+                yield from _unknown_keys(item, value_type, f"{place}[...]")
+        case msgspec.inspect.CollectionType(item_type=item_type), list() as items:
+            for index, item in enumerate(items):
+                yield from _unknown_keys(item, item_type, f"{place}[{index}]")
+        case msgspec.inspect.UnionType(types=alternatives), _:
+            for alternative in alternatives:
+                yield from _unknown_keys(value, alternative, place)
+
+
+def _unknown_fields(table: Table, struct: msgspec.inspect.StructType, place: str) -> Iterator[_UnknownKey]:
+    types = {field.encode_name: field.type for field in struct.fields}
+    for key, value in table.items():
+        if key in types:
+            yield from _unknown_keys(value, types[key], f"{place}.{key}".removeprefix("."))
+        elif struct.forbid_unknown_fields:
+            yield _UnknownKey(key, place, list(types))
