@@ -1,5 +1,6 @@
-"""The published folder's memory: one small file for each night and cell, so that shards merge by copying."""
+"""The history in the published folder: one small file for each night and cell, so that shards merge by copying."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +12,7 @@ from xpubuild.spec.recipes import numbers
 from xpubuild.stored import read_stored, write_stored
 
 FORMAT = 1
-# Not a hidden file: CI systems leave those out of artifacts.
+# The marker is not a hidden file, because CI systems leave those out of artifacts.
 MARKER = "xpubuild-nightly.txt"
 State = Literal["passed", "unchanged", "failed", "timeout"]
 
@@ -52,13 +53,16 @@ class History:
         self.folder = folder
 
     def refuse_foreign(self) -> None:
-        occupied = self.folder.exists() and (
-            not self.folder.is_dir() or any(path.name != "lost+found" for path in self.folder.iterdir())
-        )
-        if occupied and not (self.folder / MARKER).is_file():
+        if self._is_occupied() and not (self.folder / MARKER).is_file():
             raise UsageError(
                 f"{self.folder} is not empty, and xpubuild did not make it.", "Give `publish` a new or empty folder."
             )
+
+    def _is_occupied(self) -> bool:
+        if not self.folder.is_dir():
+            return self.folder.exists()
+        # A new file system has lost+found at its top.
+        return any(path.name != "lost+found" for path in self.folder.iterdir())
 
     def claim(self) -> None:
         self.refuse_foreign()
@@ -75,9 +79,7 @@ class History:
 
     def records(self) -> list[Record]:
         """Oldest first."""
-        files = self.folder.glob("nights/*/*/record.json")
-        found = [record for file in files if (record := read_stored(file, Record, FORMAT))]
-        return sorted(found, key=lambda record: (numbers(record.night), record.cell))
+        return _read_records(self.folder.glob("nights/*/*/record.json"))
 
     def add(self, record: Record) -> None:
         write_stored(self.cell_folder(record.night, record.cell) / "record.json", record)
@@ -87,3 +89,13 @@ class History:
 
     def store_night(self, name: str, night: Night) -> None:
         write_stored(self.folder / "nights" / name / "night.json", night)
+
+
+def _read_records(files: Iterable[Path]) -> list[Record]:
+    """Oldest first. A file that is absent or damaged is left out."""
+    records = []
+    for file in files:
+        record = read_stored(file, Record, FORMAT)
+        if record is not None:
+            records.append(record)
+    return sorted(records, key=lambda record: (numbers(record.night), record.cell))

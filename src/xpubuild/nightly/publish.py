@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 from xpubuild.files import remove, remove_partials, replacing, sha256_of, update_file, write_atomically
@@ -20,8 +21,9 @@ def copy_atomically(source: Path, target: Path) -> None:
 
 
 def add_wheel(history: History, index: str, wheel: Path) -> str:
-    """pip sees it only once the index pages are written. Gives its path within the published folder."""
-    project = re.sub(r"[-_.]+", "-", wheel.name.partition("-")[0]).lower()
+    """Gives the wheel's path within the published folder. pip sees it only once the index pages are written."""
+    distribution = wheel.name.partition("-")[0]
+    project = re.sub(r"[-_.]+", "-", distribution).lower()
     target = history.folder / "index" / index / project / wheel.name
     if Path(f"{wheel}.spdx.json").is_file():
         copy_atomically(Path(f"{wheel}.spdx.json"), Path(f"{target}.spdx.json"))
@@ -31,51 +33,94 @@ def add_wheel(history: History, index: str, wheel: Path) -> str:
 
 
 def write_indexes(history: History, without: frozenset[Path] = frozenset()) -> None:
+    """Writes the pages that pip reads. The wheels in `without` are left off them."""
     for index in history.folder.glob("index/*/"):
         projects = sorted(path for path in index.glob("*") if path.is_dir() and _is_inside(history, path))
         for project in projects:
             remove_partials(project, older_than=_DEAD_AFTER_SECONDS)
-            wheels = sorted(
-                wheel for wheel in project.glob("*.whl") if wheel not in without and Path(f"{wheel}.sha256").is_file()
-            )
-            links = [(wheel.name, f"#sha256={recorded_sha256(wheel)}") for wheel in wheels]
-            update_file(project / "index.html", render("simple-index.html", title=project.name, links=links))
+            _write_page(project, _wheel_links(project, without))
         if projects:
-            update_file(
-                index / "index.html",
-                render("simple-index.html", title=index.name, links=[(path.name, "/") for path in projects]),
-            )
+            _write_page(index, [(project.name, "/") for project in projects])
+
+
+def _wheel_links(project: Path, without: frozenset[Path]) -> list[tuple[str, str]]:
+    links = []
+    for wheel in sorted(project.glob("*.whl")):
+        if wheel not in without and Path(f"{wheel}.sha256").is_file():
+            links.append((wheel.name, f"#sha256={recorded_sha256(wheel)}"))
+    return links
+
+
+def _write_page(folder: Path, links: list[tuple[str, str]]) -> None:
+    """Each link is a name, and what follows that name in its address."""
+    update_file(folder / "index.html", render("simple-index.html", title=folder.name, links=links))
 
 
 def apply_retention(history: History, records: list[Record], keep: int, keep_bytes: float) -> None:
-    """Oldest first, and never a cell's last good wheel."""
+    """Keeps each cell's last `keep` wheels, or fewer if they exceed `keep_bytes`, but always its last good one.
+
+    `records` are oldest first, and wheels are deleted in that order.
+    """
     passed = [record for record in records if record.state == "passed"]
-    by_cell = {
-        cell: [record for record in passed if record.cell == cell] for cell in {record.cell for record in passed}
-    }
-    last = [found[-1] for found in by_cell.values()]
-    kept = [record for record in passed if record in by_cell[record.cell][-keep:]]
+    kept = _last_of_each_cell(passed, keep)
+    kept = _within_size(history, kept, keep_bytes)
+    _remove_wheels(history, _wheels_of(history, passed) - _wheels_of(history, kept))
+    _remove_old_logs(history, records, kept, keep)
 
-    def wheels_of(some: list[Record]) -> set[Path]:
-        paths = {history.folder / name for record in some for name in record.wheels}
-        return {path for path in paths if path.suffix == ".whl" and path.is_file() and _is_inside(history, path.parent)}
 
-    for record in [record for record in kept if record not in last]:
-        if sum(path.stat().st_size for path in wheels_of(kept)) > keep_bytes:
-            kept.remove(record)
-    doomed = wheels_of(passed) - wheels_of(kept)
-    # Off the index first, so that pip is never sent to a file that is gone.
-    write_indexes(history, frozenset(doomed))
-    for wheel in doomed:
-        for end in ("", *SIDE_FILES):
-            remove(Path(f"{wheel}{end}"))
-    recent = sorted({record.night for record in records}, key=numbers)[-keep:]
+def _last_of_each_cell(records: list[Record], count: int) -> list[Record]:
+    """In the order of `records`."""
+    taken: Counter[str] = Counter()
+    last = []
+    for record in reversed(records):
+        if taken[record.cell] < count:
+            taken[record.cell] += 1
+            last.append(record)
+    return last[::-1]
+
+
+def _within_size(history: History, records: list[Record], limit: float) -> list[Record]:
+    """Drops the oldest records until the wheels of the others fit, but never the last record of a cell."""
+    last = _last_of_each_cell(records, 1)
+    kept = list(records)
     for record in records:
+        size = sum(wheel.stat().st_size for wheel in _wheels_of(history, kept))
+        if size > limit and record not in last:
+            kept.remove(record)
+    return kept
+
+
+def _wheels_of(history: History, records: list[Record]) -> set[Path]:
+    wheels = set()
+    for record in records:
+        for name in record.wheels:
+            path = history.folder / name
+            if path.suffix == ".whl" and path.is_file() and _is_inside(history, path.parent):
+                wheels.add(path)
+    return wheels
+
+
+def _remove_wheels(history: History, wheels: set[Path]) -> None:
+    # They leave the index first, so that pip is never sent to a file that is gone.
+    write_indexes(history, frozenset(wheels))
+    for wheel in wheels:
+        remove(wheel)
+        for ending in SIDE_FILES:
+            remove(Path(f"{wheel}{ending}"))
+
+
+def _remove_old_logs(history: History, records: list[Record], kept: list[Record], keep: int) -> None:
+    """A log stays for the last `keep` nights, and for as long as its wheel does."""
+    nights = sorted({record.night for record in records}, key=numbers)
+    recent = nights[-keep:]
+    for record in records:
+        if record.night in recent or record in kept:
+            continue
         log = history.folder / record.log
-        expired = record.night not in recent and record not in kept
-        if expired and log.suffix == ".log" and _is_inside(history, log.parent):
+        if log.suffix == ".log" and _is_inside(history, log.parent):
             remove(log)
 
 
 def _is_inside(history: History, folder: Path) -> bool:
+    """A link, or a path in a record, must not lead us to write or delete outside the published folder."""
     return folder.resolve().is_relative_to(history.folder.resolve())
