@@ -18,11 +18,12 @@ VALUES = st.lists(
 
 
 def script_with(values):
+    """A script that uses each value in a variable and in a folder of LIST, and the variables that it should leave."""
     folders = list(dict.fromkeys(f"/{value.replace(':', '')}" for value in values))
     variables = {f"V{number}": value for number, value in enumerate(values)}
-    return Script("A test", False, variables=variables, first={"LIST": folders}), variables | {
-        "LIST": ":".join([*folders, "old"])
-    }
+    script = Script("A test", windows=False, variables=variables, first={"LIST": folders})
+    expected = {**variables, "LIST": ":".join([*folders, "old"])}
+    return script, expected
 
 
 @pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])

@@ -33,7 +33,7 @@ class WorkdirBusy(XpubuildError):
 
 
 class Interrupted(BaseException):
-    """SIGINT or SIGTERM arrived. Not an Exception, so that no retry loop swallows it."""
+    """SIGINT or SIGTERM arrived. It is not an Exception, so that no retry loop swallows it."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
@@ -44,12 +44,16 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     """Advice for a name that is not valid: the likeliest ones, or else all of them."""
     names = list(valid)
     close = difflib.get_close_matches(name.lower(), names, n=3, cutoff=0.6)
-    return f"Did you mean {' or '.join(close)}?" if close else f"Choose from: {', '.join(names)}."
+    if close:
+        return f"Did you mean {' or '.join(close)}?"
+    return f"Choose from: {', '.join(names)}."
 
 
 def from_os_error(error: OSError) -> XpubuildError:
-    """The disk or its permissions let us down; that is no bug, and needs no traceback."""
-    problem = f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")
+    """A full disk or a missing permission is no bug of ours, so it gets advice and no traceback."""
+    problem = str(error.strerror or error)
+    if error.filename:
+        problem += f": {error.filename}"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return XpubuildError(problem, "Free some space in the workdir, the cache or TMPDIR, and run this again.")
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):

@@ -30,16 +30,17 @@ def write_bundle(folder: Path, output: Path, manifest: Manifest) -> Manifest:
     names = sorted(name for name in files_in(folder) if not name.endswith(".lock") and name != MANIFEST)
     manifest = msgspec.structs.replace(manifest, files={name: sha256_of(folder / name) for name in names})
     write_stored(folder / MANIFEST, manifest)
-
-    def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-        return member
-
-    # Not compressed: nearly all of it is already.
+    # The tar file is not compressed, because nearly all that it holds already is.
     with replacing(output) as partial, tarfile.open(partial, "w", dereference=True) as tar:
         for name in (MANIFEST, *names):
-            tar.add(folder / name, name, filter=anonymous)
+            tar.add(folder / name, name, filter=_without_owner)
     return manifest
+
+
+def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
 
 
 def parse_manifest(content: bytes, bundle: Path) -> Manifest:
@@ -61,14 +62,14 @@ def unpacked_folder(bundle: Path, cache: Path) -> Path:
 
 def read_manifest(bundle: Path, cache: Path) -> Manifest:
     unpacked = unpacked_folder(bundle, cache) / MANIFEST
-    content = (
-        unpacked.read_bytes() if unpacked.is_file() else archive.read_members(bundle, [MANIFEST]).get(MANIFEST, b"")
-    )
-    return parse_manifest(content, bundle)
+    if unpacked.is_file():
+        return parse_manifest(unpacked.read_bytes(), bundle)
+    members = archive.read_members(bundle, [MANIFEST])
+    return parse_manifest(members.get(MANIFEST, b""), bundle)
 
 
 def unpack_bundle(bundle: Path, cache: Path) -> None:
-    """Into the cache, once, and only if every file is as the manifest says."""
+    """Unpacks it into the cache, unless it is there already. Every file must be as the manifest says."""
     folder = unpacked_folder(bundle, cache)
     with locks.holding(folder):
         if folder.is_dir():
@@ -76,19 +77,33 @@ def unpack_bundle(bundle: Path, cache: Path) -> None:
         remove_partials(folder.parent, folder.name)
         with replacing(folder) as partial:
             archive.unpack(bundle, partial)
-            content = (partial / MANIFEST).read_bytes() if (partial / MANIFEST).is_file() else b""
-            expected = parse_manifest(content, bundle).files
-            found = {
-                name: "" if (partial / name).is_symlink() else sha256_of(partial / name)
-                for name in files_in(partial)
-                if name != MANIFEST
-            }
-            if wrong := sorted(name for name in expected | found if expected.get(name) != found.get(name)):
-                raise UsageError(
-                    f"{bundle} was changed after it was made: {wrong[0]} does not match its manifest.",
-                    "Make or copy it again.",
-                )
-            # A repository's own settings could make git run a program.
-            for mirror in partial.glob("git/*"):
-                remove(mirror / "hooks")
-                write_atomically(mirror / "config", "[core]\n\tbare = true\n")
+            _check_against_manifest(partial, bundle)
+            _reset_git_settings(partial)
+
+
+def _check_against_manifest(folder: Path, bundle: Path) -> None:
+    content = b""
+    if (folder / MANIFEST).is_file():
+        content = (folder / MANIFEST).read_bytes()
+    expected = parse_manifest(content, bundle).files
+    found = {name: _checksum(folder / name) for name in files_in(folder) if name != MANIFEST}
+    for name in sorted(expected.keys() | found.keys()):
+        if expected.get(name) != found.get(name):
+            raise UsageError(
+                f"{bundle} was changed after it was made: {name} does not match its manifest.",
+                "Make or copy it again.",
+            )
+
+
+def _checksum(path: Path) -> str:
+    # `write_bundle` stores no links, so one gets a checksum that matches no file.
+    if path.is_symlink():
+        return ""
+    return sha256_of(path)
+
+
+def _reset_git_settings(folder: Path) -> None:
+    """A repository's own hooks and settings could make git run a program."""
+    for mirror in folder.glob("git/*"):
+        remove(mirror / "hooks")
+        write_atomically(mirror / "config", "[core]\n\tbare = true\n")

@@ -19,12 +19,16 @@ class Pin(Struct, frozen=True, kw_only=True):
     @property
     def edits_digest(self) -> str:
         edits = [(name, edit.mode, edit.content) for name, edit in sorted(self.edits.items())]
-        return short_digest(edits) if edits else ""
+        if not edits:
+            return ""
+        return short_digest(edits)
 
     @property
     def submodules_digest(self) -> str:
         submodules = sorted((path, commit) for path, commit in self.commits.items() if path)
-        return short_digest(submodules) if submodules else ""
+        if not submodules:
+            return ""
+        return short_digest(submodules)
 
 
 class Patch(Struct, frozen=True):

@@ -22,12 +22,11 @@ def cmd(value: object) -> str:
     """For use between the double quotes of `set "NAME=..."` in a batch file."""
     text = str(value)
     if found := re.search(r'["!]|[^ -~]', text):
-        why = (
-            "cmd reads a batch file in the console's code page"
-            if found[0] not in '"!'
-            else "it has no reliable escape for that character"
-        )
-        raise UsageError(f"cmd cannot hold the {found[0]!r} in {text!r}: {why}.", "Choose a path or value without it.")
+        character = found[0]
+        why = "cmd reads a batch file in the console's code page"
+        if character in '"!':
+            why = "it has no reliable escape for that character"
+        raise UsageError(f"cmd cannot hold the {character!r} in {text!r}: {why}.", "Choose a path or value without it.")
     return text.replace("%", "%%")
 
 
@@ -44,20 +43,39 @@ def cmake(value: object) -> str:
 
 def code_block(text: str) -> str:
     """Markdown, with a fence longer than any in the text."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}\n{text.strip()}\n{fence}\n"
 
 
 def command_line(argv: Sequence[str], env: Mapping[str, str], cwd: str | None, windows: bool) -> str:
     """A command as a user would type it, in cmd or a POSIX shell."""
     if windows:
-        before = ([f'cd /d "{cwd}"'] if cwd else []) + [f'set "{name}={value}"' for name, value in env.items()]
-        return " && ".join([*before, " ".join(map(_cmd_argument, argv))])
-    line = " ".join([*(f"{name}={shlex.quote(value)}" for name, value in env.items()), shlex.join(argv)])
-    return f"cd {shlex.quote(cwd)} && {line}" if cwd else line
+        return _cmd_line(argv, env, cwd)
+    return _posix_line(argv, env, cwd)
+
+
+def _posix_line(argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> str:
+    assignments = [f"{name}={shlex.quote(value)}" for name, value in env.items()]
+    line = " ".join([*assignments, shlex.join(argv)])
+    if cwd:
+        return f"cd {shlex.quote(cwd)} && {line}"
+    return line
+
+
+def _cmd_line(argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> str:
+    commands = []
+    if cwd:
+        commands.append(f'cd /d "{cwd}"')
+    for name, value in env.items():
+        commands.append(f'set "{name}={value}"')
+    commands.append(" ".join(map(_cmd_argument, argv)))
+    return " && ".join(commands)
 
 
 def _cmd_argument(word: str) -> str:
     # list2cmdline quotes for the program, but not against cmd's own < > & | ^.
     quoted = subprocess.list2cmdline([word])
-    return f'"{quoted}"' if re.search(r"[<>&|^()]", word) and not quoted.startswith('"') else quoted
+    if re.search(r"[<>&|^()]", word) and not quoted.startswith('"'):
+        return f'"{quoted}"'
+    return quoted

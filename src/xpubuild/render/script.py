@@ -16,7 +16,7 @@ class Script:
     windows: bool
     toolchain_scripts: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
-    # Folders for PATH and its like; the toolchain's scripts and the user have entries there too.
+    # Folders for PATH and its like, which go before and after the entries of the toolchain's scripts and the user.
     first: dict[str, list[str]] = field(default_factory=dict)
     last: dict[str, list[str]] = field(default_factory=dict)
     needs_msvc: bool = False
@@ -24,19 +24,15 @@ class Script:
     toolset: str = ""
 
     def text(self, shell: str) -> str:
-        separator = ";" if self.windows or shell == "cmd" else ":"
-        for name, folders in (*self.first.items(), *self.last.items()):
-            for folder in folders:
-                if separator in folder:
-                    raise UsageError(
-                        f"{folder} cannot stand in {name}, where `{separator}` separates folders.",
-                        "Choose a path without it.",
-                    )
+        separator = ":"
+        if self.windows or shell == "cmd":
+            separator = ";"
+        self._refuse_folders_with(separator)
         text = render(
             f"env.{SHELLS[shell]}",
             **vars(self),
             separator=separator,
-            # Intel's scripts fail or complain when sourced twice.
+            # Intel's scripts fail or complain when sourced twice, so the script notes which it has loaded.
             loaded=short_digest(self.toolchain_scripts, self.needs_msvc, self.toolset),
             script_id=short_digest(list(self.first.items()), list(self.last.items())),
             vswhere=VSWHERE,
@@ -44,5 +40,16 @@ class Script:
         )
         if shell == "cmd":
             return text.replace("\n", "\r\n")
-        # Windows PowerShell reads a file without a byte order mark in the ANSI code page.
-        return text if shell == "bash" or text.isascii() else "\ufeff" + text
+        if shell == "powershell" and not text.isascii():
+            # Windows PowerShell reads a file without a byte order mark in the ANSI code page.
+            return "\ufeff" + text
+        return text
+
+    def _refuse_folders_with(self, separator: str) -> None:
+        for name, folders in (*self.first.items(), *self.last.items()):
+            for folder in folders:
+                if separator in folder:
+                    raise UsageError(
+                        f"{folder} cannot stand in {name}, where `{separator}` separates folders.",
+                        "Choose a path without it.",
+                    )

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from xpubuild.redact import without_credentials
 
+_WHEEL = "SPDXRef-wheel"
+_UNKNOWN = "NOASSERTION"
+
 
 class Part(NamedTuple):
     name: str
@@ -17,23 +20,16 @@ class Part(NamedTuple):
 
 
 def sbom(name: str, version: str, file_name: str, sha256: str, epoch: int, parts: Sequence[Part]) -> str:
-    def package(identifier: str, title: str, release: str, location: str = "NOASSERTION") -> dict[str, object]:
-        fields = {"SPDXID": identifier, "name": title, "versionInfo": release, "downloadLocation": location}
-        return {**fields, "filesAnalyzed": False}
-
-    def relation(element: str, kind: str, other: str) -> dict[str, str]:
-        return {"spdxElementId": element, "relationshipType": kind, "relatedSpdxElement": other}
-
-    wheel = "SPDXRef-wheel"
-    checksums = [{"algorithm": "SHA256", "checksumValue": sha256}]
-    packages = [{**package(wheel, name, version), "packageFileName": file_name, "checksums": checksums}]
-    relationships = [relation("SPDXRef-DOCUMENT", "DESCRIBES", wheel)]
+    wheel = _package(_WHEEL, name, version, _UNKNOWN)
+    wheel["packageFileName"] = file_name
+    wheel["checksums"] = [{"algorithm": "SHA256", "checksumValue": sha256}]
+    packages = [wheel]
+    relationships = [_relationship("SPDXRef-DOCUMENT", "DESCRIBES", _WHEEL)]
     for number, part in enumerate(parts):
-        public = part.git_url.startswith("https://") and without_credentials(part.git_url) == part.git_url
-        identifier = f"SPDXRef-{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', part.name)}"
-        location = f"git+{part.git_url}@{part.version}" if public else "NOASSERTION"
-        packages.append(package(identifier, part.name, part.version, location))
-        relationships.append(relation(identifier, part.relation, wheel))
+        plain_name = re.sub(r"[^A-Za-z0-9.]+", "-", part.name)
+        identifier = f"SPDXRef-{number}-{plain_name}"
+        packages.append(_package(identifier, part.name, part.version, _download_location(part)))
+        relationships.append(_relationship(identifier, part.relation, _WHEEL))
     document = {
         "spdxVersion": "SPDX-2.3",
         "dataLicense": "CC0-1.0",
@@ -48,3 +44,25 @@ def sbom(name: str, version: str, file_name: str, sha256: str, epoch: int, parts
         "relationships": relationships,
     }
     return json.dumps(document, indent=1) + "\n"
+
+
+def _package(identifier: str, name: str, version: str, location: str) -> dict[str, object]:
+    return {
+        "SPDXID": identifier,
+        "name": name,
+        "versionInfo": version,
+        "downloadLocation": location,
+        "filesAnalyzed": False,
+    }
+
+
+def _relationship(element: str, kind: str, other: str) -> dict[str, str]:
+    return {"spdxElementId": element, "relationshipType": kind, "relatedSpdxElement": other}
+
+
+def _download_location(part: Part) -> str:
+    """The document goes out with the wheel, so it names no local path and no address that holds a login."""
+    has_login = without_credentials(part.git_url) != part.git_url
+    if has_login or not part.git_url.startswith("https://"):
+        return _UNKNOWN
+    return f"git+{part.git_url}@{part.version}"
