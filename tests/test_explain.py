@@ -163,6 +163,13 @@ def test_a_code_page_hides_no_error():
     assert places("a.cpp(9): fatal error C1060: 编译器的堆空间不足\n".encode("gbk")) == [("out-of-memory", 1)]
 
 
+@pytest.mark.parametrize("name", ["Soë Lôsü-Biçväbä", "Zoë", "Иван Петров", "ü ñ é", "编译"])
+@pytest.mark.parametrize("stray", ["", "\0"])
+def test_valid_utf8_is_never_taken_for_a_code_page(name, stray):
+    [finding] = explain(f"one{stray}\ntwo\nthree\nFAILED: a.o\n{KILLED} {name}\n{ENDING}")
+    assert finding.text == f"{KILLED} {name}"
+
+
 def test_the_first_cause_comes_first_and_its_echoes_are_left_out():
     log = "FAILED: a.o\na.cpp:3:1: error: expected ';'\n" + "...\n" * 30 + f"{KILLED}\n{KILLED}\n{ENDING}"
     assert places(log) == [("unknown", 2), ("out-of-memory", 33)]

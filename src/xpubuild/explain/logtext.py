@@ -11,7 +11,7 @@ from xpubuild.files import MEGABYTE
 
 LONGEST_LINE = 4000
 _SAMPLE_SIZE = 1 << 16
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "latin_1"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be"]
 _CODE_PAGES = ["cp1252", "gb18030", "cp932", "latin_1"]
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -129,15 +129,26 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
 def _encoding_of(head: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    # Any even number of bytes passes for UTF-16, but a log that really is in UTF-16 has zero bytes.
-    others = _CODE_PAGES
-    if b"\0" in head:
-        others = _WIDE_ENCODINGS
     sample = _whole_characters(head[:_SAMPLE_SIZE])
-    match = from_bytes(sample, cp_isolation=["utf_8", *others], threshold=1.0).best()
+    candidates = ["utf_8"]
+    # Any even number of bytes passes for UTF-16, but a log that really is in UTF-16 has zero bytes.
+    if b"\0" in head:
+        candidates += _WIDE_ENCODINGS
+    # Text in a code page is hardly ever valid UTF-8, whereas UTF-8 with a few accents passes for a code page.
+    if not _is_utf8(sample):
+        candidates += _CODE_PAGES
+    match = from_bytes(sample, cp_isolation=candidates, threshold=1.0).best()
     if match is None:
         return "utf_8"
     return match.encoding
+
+
+def _is_utf8(sample: bytes) -> bool:
+    try:
+        sample.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _whole_characters(sample: bytes) -> bytes:
