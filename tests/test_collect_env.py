@@ -100,13 +100,22 @@ def test_markup_changes_nothing(form):
 def test_a_value_that_is_cut_is_never_misread(ending):
     for length in range(OUTPUT.index("\n"), len(OUTPUT)):
         text = OUTPUT[:length] + ending
-        if text.endswith("version: 2.6.0\n"):
+        if text.endswith(("version: 2.6.0", "version: 2.6.0\n")):
             continue  # Nothing tells this from a whole line.
         reading = read_collect_env(text)
         for name, value in msgspec.structs.asdict(reading.report).items():
             assert value in (None, False, getattr(READING.report, name)), text
         assert reading.gpu_device_id in (None, "0BDA")
         assert reading.sycl_version in (None, "20250001")
+
+
+def test_a_missing_final_newline_changes_nothing():
+    lines = OUTPUT.splitlines()
+    for count in range(2, len(lines) + 1):
+        paste = "\n".join(lines[:count])
+        assert read_collect_env(paste) == read_collect_env(paste + "\n"), paste
+    assert read_collect_env(OUTPUT[: OUTPUT.index(GPU)] + GPU).report.gpu == GPU
+    assert read_collect_env("PyTorch version: 2.5.1").report.torch_version == "2.5.1"
 
 
 def test_ipex_fields_are_not_taken_for_pytorchs():

@@ -94,7 +94,8 @@ class _Line:
 
     text: str
     is_last: bool = True
-    has_line_end: bool = True
+    # It ended in "...", which `text` leaves out.
+    is_abridged: bool = False
 
 
 @dataclass
@@ -181,13 +182,13 @@ def _plain_lines(text: str) -> Iterator[_Line | None]:
     """The lines without their markup. None stands where a code block or a chapter starts or ends."""
     text = unicodedata.normalize("NFKC", html.unescape(text))
     text = re.sub(r"(?i)<br ?/?>|</summary>", "\n", text)
-    for raw in text.splitlines(keepends=True):
+    for raw in text.splitlines():
         marked_up = clean_line(raw)
         line = _without_markup(marked_up)
         is_boundary = _BOUNDARY.search(marked_up) is not None
         for piece in _pieces(line):
             if not is_boundary or _FIELD.match(piece):
-                yield _line_of(piece, raw)
+                yield _Line(piece.removesuffix("...").rstrip(), is_abridged=piece.endswith("..."))
         # In "```PyTorch version: 2.5.1", the fence opens the block that the field belongs to.
         opens_with_field = marked_up.startswith("```") and _FIELD.match(line)
         if is_boundary and not opens_with_field:
@@ -211,12 +212,6 @@ def _pieces(line: str) -> Iterator[str]:
         plain = piece.lstrip("*•+- ").replace("__:", ":").replace(":__", ":")
         if plain:
             yield plain
-
-
-def _line_of(piece: str, raw: str) -> _Line:
-    text = piece.removesuffix("...").rstrip()
-    is_abridged = text != piece
-    return _Line(text, has_line_end=raw.endswith(("\n", "\r")) and not is_abridged)
 
 
 class _SectionReader:
@@ -278,7 +273,7 @@ def _torch_version(line: _Line) -> str | None:
         return None
     has_known_ending = re.search(r"\+(?:xpu|cpu|cu\d{3}|cxx11\.abi|git[0-9a-f]{7,})$", version)
     is_release_or_nightly = re.fullmatch(r"\d+\.\d+\.\d+(?:\.dev\d{8})?", version)
-    if not line.is_last or has_known_ending or (line.has_line_end and is_release_or_nightly):
+    if not line.is_last or has_known_ending or (is_release_or_nightly and not line.is_abridged):
         return version
     return None
 
@@ -297,7 +292,7 @@ def _os(line: _Line) -> str | None:
         return None
     had_appendix = name != line.text
     is_windows_edition = re.search(r"(?i)Windows .*(?:Pro|Home|Enterprise|Education)$", name)
-    if not line.is_last or had_appendix or (line.has_line_end and is_windows_edition):
+    if not line.is_last or had_appendix or (is_windows_edition and not line.is_abridged):
         return name
     return None
 
@@ -366,6 +361,6 @@ def _is_whole_gpu_name(line: _Line) -> bool:
     if not line.is_last:
         return True
     # "Data Center GPU" is only the start of a name.
-    if not line.has_line_end or line.text.lower().endswith("center gpu"):
+    if line.is_abridged or line.text.lower().endswith("center gpu"):
         return False
     return re.search(r"(?i)(?:Graphics|GPU|\]|Max \d{4}|Flex \d{3})$", line.text) is not None
