@@ -228,6 +228,48 @@ def test_description():
     assert describe([]) == "No failure was found in the log."
 
 
+def compile_error(before, after, gutters):
+    """A misspelt word as gcc and clang show it: the source, a caret line, and the word that they suggest."""
+    numbered, blank = gutters
+    # They place the caret by columns of the terminal, of which a Chinese character takes two.
+    indent = " " * (len(before) + before.count("日"))
+    return (
+        "Relu.cpp:12:60: error: 'inptu' was not declared in this scope; did you mean 'input'?\n"
+        f"{numbered}{before}inptu{after}\n{blank}{indent}^~~~~\n{blank}{indent}input\n"
+    )
+
+
+@pytest.mark.parametrize("width", [50, 80, 110])
+@pytest.mark.parametrize("gutters", [("   12 | ", "      | "), ("", "")])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("  static float at(const float* input, int index) { return ", "[index] > 0.0f ? input[index] : 0.0f; }"),
+        ("  ", " + 1" * 50),
+        ("  f(" + "1, " * 50, ""),
+        ("  f(" + "1, " * 500, ", 1" * 500),
+        ('  f("' + "日" * 40 + '", ', ", 1" * 50),
+        ('  f("' + "日" * 40 + '",  ', ", 1" * 50),
+    ],
+    ids=["middle", "start", "end", "very-long", "wide", "wide-shifted"],
+)
+def test_an_excerpt_keeps_the_place_over_the_caret(before, after, gutters, width):
+    description = describe(explain(compile_error(before, after, gutters)), width)
+    rows = description.replace("日", "##").splitlines()
+    [at] = [number for number, row in enumerate(rows) if "^" in row]
+    source, caret, suggestion = rows[at - 1 : at + 2]
+    column = caret.index("^")
+    assert [row[column : column + 5] for row in (source, caret, suggestion)] == ["inptu", "^~~~~", "input"]
+    assert source.startswith(f"    {gutters[0]}")
+    assert max(map(len, rows)) <= width
+
+
+def test_a_wide_terminal_shows_the_whole_source_line():
+    log = compile_error("  f(" + "1, " * 25, ");", ("   12 | ", "      | "))
+    assert log.splitlines()[1] in describe(explain(log), width=110)
+    assert log.splitlines()[1] not in describe(explain(log))
+
+
 def test_every_shipped_pattern_compiles():
     for rule in load_rules().rules:
         sources = [rule.near, rule.unless, *(pattern.source for pattern in rule.patterns)]

@@ -12,6 +12,7 @@ import msgspec
 
 from xpubuild.errors import UsageError
 from xpubuild.explain.candidates import candidate_lines
+from xpubuild.explain.excerpt import fitted
 from xpubuild.explain.logtext import LONGEST_LINE, clean_line, read_blocks, shortened
 from xpubuild.explain.rules import Pattern, Role, Rule, RuleSet, load_rules
 from xpubuild.redact import without_credentials
@@ -23,7 +24,8 @@ _NEAR_LINES = 12
 _NEAR_BYTES = _NEAR_LINES * LONGEST_LINE
 _CONTEXT_LINES = 3
 _LONGEST_TEXT = 1200
-_WIDTH = 80
+_DEFAULT_WIDTH = 80
+_LEAST_WIDTH = 40
 # A failed build can print a million errors. After the first of them, each pattern is tried on only this many lines.
 _MOST_TRIES = 500
 
@@ -106,8 +108,9 @@ class _Search:
         if rule is None or rule in self.hits:
             return
         context = [*before[-_CONTEXT_LINES:], line, *after[:_CONTEXT_LINES]]
-        shown = [_shown(each) for each in context if each]
-        finding = Finding(rule.kind, self._line_number, _shown(line).strip(), rule.cause, rule.fix, shown)
+        shown = fitted([without_credentials(each) for each in context if each], _LONGEST_TEXT)
+        text = shortened(without_credentials(line), _LONGEST_TEXT).strip()
+        finding = Finding(rule.kind, self._line_number, text, rule.cause, rule.fix, shown)
         self.hits[rule] = _Hit(rule.role, finding)
         if rule.role != "hint":
             self._has_failed = True
@@ -132,10 +135,6 @@ def _text(line: bytes) -> str:
     return clean_line(line.decode(errors="replace"))
 
 
-def _shown(line: str) -> str:
-    return shortened(without_credentials(line), _LONGEST_TEXT)
-
-
 def _ranked(hits: Iterable[_Hit]) -> list[Finding]:
     ordered = sorted(hits, key=lambda hit: (get_args(Role).index(hit.role), hit.finding.line))
     findings: dict[str, Finding] = {}
@@ -156,42 +155,48 @@ def _accounts_for(likelier: Finding, role: Role, finding: Finding) -> bool:
     return role == "symptom" and abs(likelier.line - finding.line) <= _NEAR_LINES
 
 
-def describe(findings: Sequence[Finding]) -> str:
+def describe(findings: Sequence[Finding], width: int = _DEFAULT_WIDTH) -> str:
+    """The findings as text for a terminal of `width` columns."""
     if not findings:
         return "No failure was found in the log."
+    width = max(width, _LEAST_WIDTH)
     likeliest, *lesser = findings
-    parts = [_paragraph("Likeliest cause", likeliest, likeliest.context or [likeliest.text])]
+    parts = [_paragraph("Likeliest cause", likeliest, likeliest.context or [likeliest.text], width)]
     for finding in lesser:
         # The context of lesser findings would push the first off the screen.
-        parts.append(_paragraph("Also", finding, [finding.text]))
+        parts.append(_paragraph("Also", finding, [finding.text], width))
     return "\n\n".join(parts)
 
 
-def _paragraph(title: str, finding: Finding, context: list[str]) -> str:
+def _paragraph(title: str, finding: Finding, context: list[str], width: int) -> str:
     name = finding.kind
     if name == UNKNOWN:
         name = "an error that no rule knows"
-    lines = [f"{title}: {name}, at line {finding.line}", ""]
-    lines += _excerpt(context, finding.text)
+    lines = _wrapped(f"{title}: {name}, at line {finding.line}", width, "", "  ")
     lines.append("")
-    lines += _wrapped(finding.cause, "  Cause: ")
-    lines += _wrapped(finding.fix, "  Fix:   ")
+    lines += _excerpt(context, finding.text, width)
+    lines.append("")
+    lines += _wrapped(finding.cause, width, "  Cause: ")
+    lines += _wrapped(finding.fix, width, "  Fix:   ")
     return "\n".join(lines)
 
 
-def _excerpt(context: list[str], claimed: str) -> list[str]:
+def _excerpt(context: list[str], claimed: str, width: int) -> list[str]:
     """The line that a rule claimed is marked and wrapped. Those around it are cut to the width."""
+    lines = [clean_line(line) for line in context]
+    indent = " " * 4
     rows = []
-    for line in map(clean_line, context):
+    for line, cut in zip(lines, fitted(lines, width - len(indent)), strict=True):
         if line.strip() == clean_line(claimed):
-            rows += _wrapped(shortened(line.strip(), 4 * _WIDTH), "  > ", "  > ")
+            rows += _wrapped(shortened(line.strip(), 4 * width), width, "  > ", "  > ")
         else:
-            rows.append(f"    {shortened(line, _WIDTH - 4)}")
+            rows.append(indent + cut)
     return rows
 
 
-def _wrapped(text: str, label: str, indent: str = " " * 9) -> list[str]:
-    # A command stays on one line, so that it can be copied.
-    glued = re.sub(r"`[^`]{1,66}`", lambda command: command[0].replace(" ", "\xa0"), text)
-    lines = textwrap.wrap(glued, _WIDTH, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False)
+def _wrapped(text: str, width: int, label: str, indent: str = " " * 9) -> list[str]:
+    # A command stays on one line, so that it can be copied, if it fits there with its indent and punctuation.
+    longest_command = width - 14
+    glued = re.sub(rf"`[^`]{{1,{longest_command}}}`", lambda command: command[0].replace(" ", "\xa0"), text)
+    lines = textwrap.wrap(glued, width, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False)
     return [line.replace("\xa0", " ") for line in lines]
