@@ -81,6 +81,14 @@ class History:
         """Oldest first."""
         return _read_records(self.folder.glob("nights/*/*/record.json"))
 
+    def records_of(self, cell: str) -> list[Record]:
+        """One cell's records, oldest first. It reads no other cell's files."""
+        return _read_records(night / cell / "record.json" for night in self.folder.glob("nights/*"))
+
+    def records_on(self, night: str) -> list[Record]:
+        """One night's records, sorted by cell. It reads no other night's files."""
+        return _read_records((self.folder / "nights" / night).glob("*/record.json"))
+
     def add(self, record: Record) -> None:
         write_stored(self.cell_folder(record.night, record.cell) / "record.json", record)
 

@@ -1,5 +1,6 @@
 """The package indexes, and retention."""
 
+import os
 import re
 import shutil
 from collections import Counter
@@ -62,10 +63,30 @@ def apply_retention(history: History, records: list[Record], keep: int, keep_byt
     `records` are oldest first, and wheels are deleted in that order.
     """
     passed = [record for record in records if record.state == "passed"]
+    sizes = _wheel_sizes(history, passed)
     kept = _last_of_each_cell(passed, keep)
-    kept = _within_size(history, kept, keep_bytes)
-    _remove_wheels(history, _wheels_of(history, passed) - _wheels_of(history, kept))
+    kept = _within_size(kept, sizes, keep_bytes)
+    unwanted = sizes.keys() - _users_of_wheels(kept).keys()
+    _remove_wheels(history, {history.folder / name for name in unwanted})
     _remove_old_logs(history, records, kept, keep)
+
+
+def _wheel_sizes(history: History, records: list[Record]) -> dict[str, int]:
+    """The size of each of the records' wheels that is still there, by its path within the published folder."""
+    sizes = {}
+    for name in _users_of_wheels(records):
+        path = history.folder / name
+        if path.suffix == ".whl" and path.is_file() and _is_inside(history, path.parent):
+            sizes[name] = path.stat().st_size
+    return sizes
+
+
+def _users_of_wheels(records: list[Record]) -> Counter[str]:
+    """How many of the records name each wheel. Cells that share an index can share a companion's wheel."""
+    users: Counter[str] = Counter()
+    for record in records:
+        users.update(record.wheels)
+    return users
 
 
 def _last_of_each_cell(records: list[Record], count: int) -> list[Record]:
@@ -79,25 +100,21 @@ def _last_of_each_cell(records: list[Record], count: int) -> list[Record]:
     return last[::-1]
 
 
-def _within_size(history: History, records: list[Record], limit: float) -> list[Record]:
+def _within_size(records: list[Record], sizes: dict[str, int], limit: float) -> list[Record]:
     """Drops the oldest records until the wheels of the others fit, but never the last record of a cell."""
-    last = _last_of_each_cell(records, 1)
-    kept = list(records)
+    last_of_cell = {record.cell: record for record in records}
+    users = _users_of_wheels(records)
+    total = sum(sizes.get(name, 0) for name in users)
+    kept = []
     for record in records:
-        size = sum(wheel.stat().st_size for wheel in _wheels_of(history, kept))
-        if size > limit and record not in last:
-            kept.remove(record)
-    return kept
-
-
-def _wheels_of(history: History, records: list[Record]) -> set[Path]:
-    wheels = set()
-    for record in records:
+        if total <= limit or record is last_of_cell[record.cell]:
+            kept.append(record)
+            continue
         for name in record.wheels:
-            path = history.folder / name
-            if path.suffix == ".whl" and path.is_file() and _is_inside(history, path.parent):
-                wheels.add(path)
-    return wheels
+            users[name] -= 1
+            if users[name] == 0:
+                total -= sizes.get(name, 0)
+    return kept
 
 
 def _remove_wheels(history: History, wheels: set[Path]) -> None:
@@ -112,12 +129,14 @@ def _remove_wheels(history: History, wheels: set[Path]) -> None:
 def _remove_old_logs(history: History, records: list[Record], kept: list[Record], keep: int) -> None:
     """A log stays for the last `keep` nights, and for as long as its wheel does."""
     nights = sorted({record.night for record in records}, key=numbers)
-    recent = nights[-keep:]
+    recent = set(nights[-keep:])
+    with_wheel = {(record.night, record.cell) for record in kept}
     for record in records:
-        if record.night in recent or record in kept:
+        if record.night in recent or (record.night, record.cell) in with_wheel:
             continue
         log = history.folder / record.log
-        if log.suffix == ".log" and _is_inside(history, log.parent):
+        # Most old logs are gone already, and that is far cheaper to see than where a path leads.
+        if log.suffix == ".log" and os.path.lexists(log) and _is_inside(history, log.parent):
             remove(log)
 
 

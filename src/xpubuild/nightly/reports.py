@@ -23,7 +23,8 @@ class Plot(NamedTuple):
 
 def write_reports(history: History, cells: list[Cell], records: list[Record], night: str) -> None:
     names = [cell.name for cell in cells]
-    records = [record for record in records if record.cell in names]
+    in_matrix = set(names)
+    records = [record for record in records if record.cell in in_matrix]
     tonight = {record.cell: record for record in records if record.night == night}
     nights = history.nights()[-NIGHTS_IN_PLOTS:]
     values = {
