@@ -27,6 +27,8 @@ LINK_JOBS = "-fsycl-max-parallel-link-jobs="
 STAND_IN_SOURCES = ["key.c", "key.h"]
 # The variable that carries the real work past ccache to `inner`, as JSON.
 JOB = "_XPUBUILD_JOB"
+# While this variable is set, ccache is neither read nor fed.
+NO_CACHE = "_XPUBUILD_NO_CACHE"
 # Variables that change what a compiler or ocloc writes.
 KEY_VARIABLES = re.compile(r"IGC_|NEO|Override|SYCL_|ICP?XCFG|CPATH$|CPLUS_INCLUDE_PATH$|C_INCLUDE_PATH$")
 # For each kind of work, the programs whose identities are part of its key.
@@ -55,6 +57,8 @@ def sycl_main() -> int:
 def read_config() -> dict[str, Any]:
     with open(os.path.join(HERE, "launcher.json"), encoding="utf-8") as file:
         config: dict[str, Any] = json.load(file)
+    if NO_CACHE in os.environ:
+        config["ccache"] = ""
     return config
 
 
