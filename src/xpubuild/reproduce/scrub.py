@@ -8,15 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-from xpubuild.redact import without_credentials
+from xpubuild.redact import is_secret_name, without_credentials, without_tokens
 
-_SECRET_NAME = (
-    r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|API_?KEY|ACCESS_?KEY|PRIVATE_?KEY|(?:^|_)(?:KEY|PAT|PASS|AUTH)$"
-)
-_TOKEN = re.compile(
-    r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|pypi-|npm_|sk-)[\w-]{16,}|\bA[KS]IA[A-Z0-9]{16}\b"
-    r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]{0,10000}?-----END [A-Z ]*-----"
-)
 _LABELLED = re.compile(
     r"""(?i)((?:token|secret|passw(?:or)?d|credentials?|api[_-]?key|access[_-]?key|signature|[?&]sig)[\w-]{0,20}["']?\s?[=:]\s?["']?"""
     r"""|--(?:password|token)\s+|authorization:\s*(?:\w+\s+)?|\bbearer\s+)(?!\*\*\*)[^\s"'&,;]{4,}"""
@@ -44,7 +37,7 @@ class Scrubber:
         """For patches and edits, in which `token = next(words)` is no secret."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        text = _TOKEN.sub("***", without_credentials(text))
+        text = without_tokens(without_credentials(text))
         # A home folder of "/" would match the start of every path.
         if len(self._home) > 1:
             text = re.sub(rf"{_PATH_START}{re.escape(self._home)}(?![\w.-])", "~", text)
@@ -72,13 +65,15 @@ class Scrubber:
         return item
 
     def _entry(self, key: str, item: object) -> object:
-        if isinstance(item, str) and re.search(_SECRET_NAME, key):
+        # Keys are also paths and package names, such as "tokenizers", so here only capitals can mark a secret.
+        capitals = re.sub("[a-z]", " ", key)
+        if isinstance(item, str) and is_secret_name(capitals):
             return "***"
         return self.value(item)
 
     def _assignment_or_text(self, text: str) -> str:
         assignment = re.match(r"(\w+)=", text)
-        if assignment and re.search(_SECRET_NAME, assignment[1].upper()):
+        if assignment and is_secret_name(assignment[1]):
             return f"{assignment[1]}=***"
         return self.text(text)
 
@@ -87,7 +82,7 @@ def _known_secrets(environ: Mapping[str, str], addresses: list[str]) -> set[str]
     """The values of secret variables, and the passwords in addresses. Very short ones would match ordinary text."""
     secrets = set()
     for name, value in environ.items():
-        if re.search(_SECRET_NAME, name.upper()) and len(value) >= 6:
+        if is_secret_name(name) and len(value) >= 6:
             secrets.add(value)
     for text in (*environ.values(), *addresses):
         for user, password in re.findall(r"://([^/:@\s]*):?([^/\s]*)@", text):
