@@ -15,7 +15,6 @@ from xpubuild.explain.rules import anchors_of, load_rules
 from xpubuild.files import MEGABYTE
 
 SHARED = Path(__file__).parents[2] / "shared/reports/failures.json"
-CASES = json.loads(SHARED.read_text(encoding="utf-8")) if SHARED.exists() else []
 
 GOOD = """\
 $ cmake -DCMAKE_CXX_FLAGS=-Werror=format ..
@@ -95,6 +94,12 @@ WORDINGS = {
 }
 
 
+def each_wording():
+    for kind, logs in WORDINGS.items():
+        for log in logs:
+            yield kind, log
+
+
 def prefixed(prefix):
     return lambda log: "".join(f"{prefix}{line}\n" for line in log.splitlines()).encode()
 
@@ -121,21 +126,27 @@ class Pipe(io.RawIOBase):
 
 
 def explain(log):
-    return explain_stream(io.BytesIO(log.encode() if isinstance(log, str) else log))
+    if isinstance(log, str):
+        log = log.encode()
+    return explain_stream(io.BytesIO(log))
 
 
 def places(log):
     return [(finding.kind, finding.line) for finding in explain(log)]
 
 
-@pytest.mark.skipif(not CASES, reason="the shared reports are absent")
+@pytest.mark.skipif(not SHARED.exists(), reason="the shared reports are absent")
 @pytest.mark.parametrize("form", FORMS)
 def test_shared_cases_give_their_kind_first(form):
-    found = {case["id"]: explain(FORMS[form](f"{GOOD}{case['log']}\n{ENDING}"))[0].kind for case in CASES}
-    assert found == {case["id"]: case["kind"] for case in CASES}
+    cases = json.loads(SHARED.read_text(encoding="utf-8"))
+    found = {}
+    for case in cases:
+        log = FORMS[form](f"{GOOD}{case['log']}\n{ENDING}")
+        found[case["id"]] = explain(log)[0].kind
+    assert found == {case["id"]: case["kind"] for case in cases}
 
 
-@pytest.mark.parametrize(("kind", "log"), [(kind, log) for kind, logs in WORDINGS.items() for log in logs])
+@pytest.mark.parametrize(("kind", "log"), list(each_wording()))
 def test_other_wordings(kind, log):
     assert [finding.kind for finding in explain(log)] == [kind]
 
@@ -150,6 +161,13 @@ def test_the_form_of_a_log_changes_nothing(form):
 
 def test_a_code_page_hides_no_error():
     assert places("a.cpp(9): fatal error C1060: 编译器的堆空间不足\n".encode("gbk")) == [("out-of-memory", 1)]
+
+
+@pytest.mark.parametrize("name", ["Soë Lôsü-Biçväbä", "Zoë", "Иван Петров", "ü ñ é", "编译"])
+@pytest.mark.parametrize("stray", ["", "\0"])
+def test_valid_utf8_is_never_taken_for_a_code_page(name, stray):
+    [finding] = explain(f"one{stray}\ntwo\nthree\nFAILED: a.o\n{KILLED} {name}\n{ENDING}")
+    assert finding.text == f"{KILLED} {name}"
 
 
 def test_the_first_cause_comes_first_and_its_echoes_are_left_out():
@@ -208,6 +226,48 @@ def test_description():
     assert "secret" not in text
     assert max(map(len, text.splitlines())) <= 80
     assert describe([]) == "No failure was found in the log."
+
+
+def compile_error(before, after, gutters):
+    """A misspelt word as gcc and clang show it: the source, a caret line, and the word that they suggest."""
+    numbered, blank = gutters
+    # They place the caret by columns of the terminal, of which a Chinese character takes two.
+    indent = " " * (len(before) + before.count("日"))
+    return (
+        "Relu.cpp:12:60: error: 'inptu' was not declared in this scope; did you mean 'input'?\n"
+        f"{numbered}{before}inptu{after}\n{blank}{indent}^~~~~\n{blank}{indent}input\n"
+    )
+
+
+@pytest.mark.parametrize("width", [50, 80, 110])
+@pytest.mark.parametrize("gutters", [("   12 | ", "      | "), ("", "")])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("  static float at(const float* input, int index) { return ", "[index] > 0.0f ? input[index] : 0.0f; }"),
+        ("  ", " + 1" * 50),
+        ("  f(" + "1, " * 50, ""),
+        ("  f(" + "1, " * 500, ", 1" * 500),
+        ('  f("' + "日" * 40 + '", ', ", 1" * 50),
+        ('  f("' + "日" * 40 + '",  ', ", 1" * 50),
+    ],
+    ids=["middle", "start", "end", "very-long", "wide", "wide-shifted"],
+)
+def test_an_excerpt_keeps_the_place_over_the_caret(before, after, gutters, width):
+    description = describe(explain(compile_error(before, after, gutters)), width)
+    rows = description.replace("日", "##").splitlines()
+    [at] = [number for number, row in enumerate(rows) if "^" in row]
+    source, caret, suggestion = rows[at - 1 : at + 2]
+    column = caret.index("^")
+    assert [row[column : column + 5] for row in (source, caret, suggestion)] == ["inptu", "^~~~~", "input"]
+    assert source.startswith(f"    {gutters[0]}")
+    assert max(map(len, rows)) <= width
+
+
+def test_a_wide_terminal_shows_the_whole_source_line():
+    log = compile_error("  f(" + "1, " * 25, ");", ("   12 | ", "      | "))
+    assert log.splitlines()[1] in describe(explain(log), width=110)
+    assert log.splitlines()[1] not in describe(explain(log))
 
 
 def test_every_shipped_pattern_compiles():
