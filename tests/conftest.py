@@ -79,7 +79,7 @@ def can_build():
 
 @pytest.fixture(scope="session")
 def toolchain(can_build, cache, once):
-    require("micromamba", "ccache")
+    require("ccache")
     once("toolchain", lambda folder: Tool(folder, cache, ("--source", "sample")).build("--until", "toolchain"))
     return cache / "toolchains" / "dpcpp-2024.2.1"
 

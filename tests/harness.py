@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,9 @@ from pathlib import Path
 import psutil
 import pytest
 import tomli_w
+
+from xpubuild.host import conda
+from xpubuild.host.download import Download, Downloader
 
 ROOT = Path(__file__).resolve().parent.parent
 STAGES = ["system", "source", "patch", "toolchain", "python", "env", "probe", "configure", "compile", "wheel", "verify"]
@@ -91,9 +95,11 @@ def copy_of_project(folder):
     return shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*ignored))
 
 
-def conda_create(prefix, *packages):
-    require("micromamba")
-    sh("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", prefix, *packages)
+def conda_create(prefix, *packages, platform="linux-64"):
+    downloads = [Download(each.url, each.url, each.sha256) for each in conda.solve(packages, "", platform)]
+    with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
+        files = Downloader(Path(scratch, "downloads")).fetch_all(downloads)
+        conda.install(files, prefix, Path(scratch, "unpacked"), platform, lambda done, total: None)
 
 
 def wait_for(condition, seconds=300):

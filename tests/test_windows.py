@@ -69,10 +69,10 @@ class Wine:
 
 @pytest.fixture(scope="module")
 def wine(once, own_wheel, tmp_path_factory):
-    require("wine", "micromamba")
+    require("wine")
 
     def fetch(folder):
-        conda_create(folder, "--platform", "win-64", "python=3.11")
+        conda_create(folder, "python=3.11", platform="win-64")
         needed = [name for name in requires("xpubuild") if "extra ==" not in name]
         flags = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:", "--no-compile"]
         sh(

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from xpubuild.errors import XpubuildError
+from xpubuild.files import remove
 from xpubuild.host import locks, process
 from xpubuild.redact import without_credentials
 
@@ -88,7 +89,15 @@ def install(
         platform=platform,
     )
     with locks.holding(unpacked):
+        _remove_half_unpacked(unpacked)
         _ask_worker(request, f"Cannot install conda packages into {prefix}", lambda done: progress(done, len(files)))
+
+
+def _remove_half_unpacked(unpacked: Path) -> None:
+    """rattler unpacks into a hidden folder and renames it when it is whole. A kill leaves that folder behind."""
+    for path in unpacked.glob(".*"):
+        if path.is_dir():
+            remove(path)
 
 
 def _ask_worker(request: Request, failure: str, progress: Callable[[int], None] = lambda _: None) -> bytes:

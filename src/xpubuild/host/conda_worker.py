@@ -14,7 +14,7 @@ import msgspec
 import rattler
 from rattler import exceptions
 from rattler.install import InstallerReporter
-from rattler.networking.middleware import AuthenticationMiddleware, RetryMiddleware
+from rattler.networking.middleware import RetryMiddleware
 from rattler.package_cache import PackageCache, ValidationMode
 
 from xpubuild.host import conda
@@ -69,15 +69,16 @@ def system_of(platform: str) -> list[rattler.GenericVirtualPackage]:
 
 
 async def find_records(request: conda.SolveRequest) -> list[rattler.RepoDataRecord]:
-    # The second middleware reads .netrc, as downloads do.
-    client = rattler.Client([RetryMiddleware(RETRIES), AuthenticationMiddleware()], timeout=REQUEST_SECONDS)
+    # Given text, the solver would parse it strictly and refuse `name=version=build`.
+    specs = [rattler.MatchSpec(spec, strict=False) for spec in request.specs]
+    client = rattler.Client([RetryMiddleware(RETRIES)], timeout=REQUEST_SECONDS)
     # No index is kept: a prefix is solved once, and conda-forge serves its index in small parts.
     gateway = rattler.Gateway(cache_dir=Path("repodata").absolute(), client=client)
     platforms = [rattler.Subdir(request.platform), rattler.Subdir("noarch")]
     if request.with_dependencies:
         return await rattler.solve(
             [request.channel],
-            request.specs,
+            specs,
             gateway=gateway,
             platforms=platforms,
             virtual_packages=system_of(request.platform),
@@ -86,7 +87,7 @@ async def find_records(request: conda.SolveRequest) -> list[rattler.RepoDataReco
         )
 
     newest = []
-    for spec in request.specs:
+    for spec in specs:
         answers = await gateway.query(
             [request.channel], platforms, [spec], recursive=False, channel_relations="disabled"
         )
