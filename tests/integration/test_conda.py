@@ -212,7 +212,7 @@ def test_no_failure_shows_the_password(no_network_settings, password, status):
 
 
 def server_certificate(folder):
-    """An authority, and a certificate and key under it. rattler refuses an authority's own certificate as a server's."""
+    """An authority, and a certificate and key under it: rattler refuses a server that shows an authority's own."""
     authority, authority_key = make_certificate(folder, "DNS:authority.invalid")
     certificate, key = folder / "server.pem", folder / "server-key.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=server"
