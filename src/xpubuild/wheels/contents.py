@@ -1,0 +1,105 @@
+"""What a wheel's libraries show without being loaded, and so without a GPU."""
+
+import mmap
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xpubuild.errors import XpubuildError
+from xpubuild.wheels.gpu_images import Bytes, Chip, Image, native_images
+
+if TYPE_CHECKING:
+    from elftools.elf.elffile import ELFFile
+
+_EXECUTABLE = 1  # PF_X, among a segment's flags
+
+
+def wants_executable_stack(library: Path) -> bool:
+    with _parsed(library) as elf:
+        for segment in elf.iter_segments("PT_GNU_STACK"):
+            return bool(segment["p_flags"] & _EXECUTABLE)
+    # On x86-64, glibc assumes so of a library that does not say.
+    return True
+
+
+def needed_libraries(library: Path) -> list[str]:
+    from elftools.elf.dynamic import DynamicSegment
+
+    names: list[str] = []
+    with _parsed(library) as elf:
+        for segment in elf.iter_segments():
+            if isinstance(segment, DynamicSegment):
+                names += [tag.needed for tag in segment.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
+    return names
+
+
+def holds_any(library: Path, marks: Sequence[str]) -> bool:
+    with _mapped(library) as content:
+        return any(content.find(mark.encode()) >= 0 for mark in marks)
+
+
+def missing_aot_targets(libraries: Sequence[Path], targets: Mapping[str, Sequence[str]]) -> list[str]:
+    """The targets that no library holds a native image for. Each comes with its IP versions, if ocloc gave any."""
+    missing = {name: _chips_of([name, *versions]) for name, versions in targets.items()}
+    for library in libraries:
+        if not missing:
+            break
+        with _mapped(library) as content:
+            for image in native_images(content):
+                missing = {name: chips for name, chips in missing.items() if not _may_serve(image, chips)}
+                if not missing:
+                    break
+    return list(missing)
+
+
+def count_aot_images(libraries: Sequence[Path]) -> int:
+    """Kernels that were compiled for three GPUs count as three images."""
+    count = 0
+    for library in libraries:
+        with _mapped(library) as content:
+            count += sum(1 for _ in native_images(content))
+    return count
+
+
+def _chips_of(words: Sequence[str]) -> set[Chip]:
+    """Steppings are left out, as oclocs differ on them: bmg-g21 is the chip's B0 to some, and its A0 to others."""
+    chips = set()
+    for word in words:
+        version = re.fullmatch(r"(\d+)\.(\d+)\.\d+", word)
+        if version:
+            chips.add(Chip(int(version[1]), int(version[2])))
+    return chips
+
+
+def _may_serve(image: Image, chips: set[Chip]) -> bool:
+    # What cannot be told must not fail a build of hours.
+    if not image.chips or not chips:
+        return True
+    # One chip is enough for a family, since ocloc lists members that it does not compile for.
+    return not image.chips.isdisjoint(chips)
+
+
+@contextmanager
+def _parsed(library: Path) -> Iterator["ELFFile"]:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    with library.open("rb") as file:
+        try:
+            yield ELFFile(file)
+        except ELFError as error:
+            raise XpubuildError(
+                f"{library} is not a whole ELF library: {error}.", "Build or download the wheel again."
+            ) from error
+
+
+@contextmanager
+def _mapped(library: Path) -> Iterator[Bytes]:
+    # An empty file cannot be mapped.
+    if library.stat().st_size == 0:
+        yield b""
+        return
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        yield content
