@@ -40,13 +40,13 @@ class Interrupted(BaseException):
         self.exit_code = 128 + signal_number
 
 
-def nearest(name: str, valid: Iterable[str]) -> str:
-    """Advice for a name that is not valid: the likeliest ones, or else all of them."""
+def nearest(name: str, valid: Iterable[str], otherwise: str = "") -> str:
+    """Advice for a name that is not valid: the likeliest ones, or else `otherwise`, or else all of them."""
     names = list(valid)
     close = difflib.get_close_matches(name.lower(), names, n=3, cutoff=0.6)
     if close:
         return f"Did you mean {' or '.join(close)}?"
-    return f"Choose from: {', '.join(names)}."
+    return otherwise or f"Choose from: {', '.join(names)}."
 
 
 def from_os_error(error: OSError) -> XpubuildError:
@@ -59,3 +59,14 @@ def from_os_error(error: OSError) -> XpubuildError:
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         return XpubuildError(problem, "Make it writable, or choose another --workdir or --cache-dir.")
     return XpubuildError(problem, "Mend that, and run this again.")
+
+
+def as_failure(error: Exception) -> XpubuildError:
+    if isinstance(error, XpubuildError):
+        return error
+    if isinstance(error, OSError):
+        return from_os_error(error)
+    return XpubuildError(
+        f"xpubuild met an error that it did not expect: {type(error).__name__}: {error}",
+        "That is a bug in xpubuild. Please report it, with the traceback.",
+    )

@@ -99,10 +99,7 @@ def _visual_studio(spec: BuildSpec) -> tuple[str, str]:
     studio = visual_studio()
     if studio is None:
         return "", ""
-    limit = ""
-    if spec.toolchain:
-        limit = spec.toolchain.recipe.newest_msvc
-    return str(studio.folder), series_of(studio.newest_toolset(limit))
+    return str(studio.folder), series_of(studio.newest_toolset(spec.newest_msvc))
 
 
 def _put_first(script: Script, name: str, folders: list[str]) -> None:

@@ -63,7 +63,7 @@ def _write_cmake_include(build: Build) -> None:
 
 
 def link_helpers(build: Build, ocloc: str) -> None:
-    """oneDNN calls plain `g++`, whatever CXX says; and the user's PATH, where git and ocloc may be, is not passed on."""
+    """oneDNN calls plain `g++`, whatever CXX says; and the user's PATH, with its git and ocloc, is not passed on."""
     if build.spec.windows:
         return
     wanted = _helper_links(build, ocloc)

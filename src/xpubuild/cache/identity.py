@@ -36,9 +36,13 @@ def host_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Progr
     return _gcc(machine, path, env)
 
 
-def offline_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
+def offline_compiler(machine: Machine, path: Path, env: Mapping[str, str], self_contained: bool = False) -> Program:
+    """A `self_contained` ocloc loads the libraries that lie beside it, and none of the system's."""
+    folders = _library_folders(path, env)
+    if self_contained:
+        folders = [path.parent.parent / "lib"]
     libraries = []
-    for folder in _library_folders(path, env):
+    for folder in folders:
         for pattern in _GRAPHICS_LIBRARIES:
             libraries += [folder / found.name for found in sorted(machine.path(folder).glob(pattern))]
     return _identified(machine, path, "", "", libraries)

@@ -11,6 +11,8 @@ import textwrap
 from collections.abc import Iterable
 from typing import TextIO
 
+import msgspec
+
 from xpubuild.errors import XpubuildError
 from xpubuild.files import printable
 from xpubuild.redact import without_credentials
@@ -54,7 +56,11 @@ def _write(stream: TextIO, text: str) -> None:
 
 
 def say(text: str = "") -> None:
-    _write(sys.stderr if _wants_json else sys.stdout, printable(without_credentials(text)) + "\n")
+    """With --json, standard output holds the document alone."""
+    if _wants_json:
+        complain(text)
+    else:
+        _write(sys.stdout, printable(without_credentials(text)) + "\n")
 
 
 def complain(text: str) -> None:
@@ -72,17 +78,31 @@ def raw(content: bytes) -> bool:
     return True
 
 
+def _width() -> int:
+    """Where lines are folded. Only a terminal has a width: logs and scripts are better off with whole lines."""
+    if sys.stderr.isatty():
+        return shutil.get_terminal_size().columns - 1
+    return 10**6
+
+
+def column(label: str) -> str:
+    """The first column of a summary, such as a stage's name."""
+    if not label:
+        return ""
+    return f"{label:<11}"
+
+
 def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
-    """Folded for a terminal only: logs and scripts are better off with whole lines."""
-    rest = " " * len(first) if rest is None else rest
-    width = shutil.get_terminal_size().columns - 1 if sys.stderr.isatty() else 10**6
+    """`first` starts the first line, and `rest` each further one."""
+    if rest is None:
+        rest = " " * len(first)
     lines: list[str] = []
+    start = first
     for line in as_typed(text).split("\n"):
-        indent = line[: len(line) - len(line.lstrip())]
-        wrapper = textwrap.TextWrapper(
-            width, rest if lines else first, rest + indent, break_long_words=False, break_on_hyphens=False
-        )
+        indent = line.removesuffix(line.lstrip())
+        wrapper = textwrap.TextWrapper(_width(), start, rest + indent, break_long_words=False, break_on_hyphens=False)
         lines += wrapper.wrap(line) or [""]
+        start = rest
     return "\n".join(lines)
 
 
@@ -97,18 +117,20 @@ def error(problem: XpubuildError) -> None:
 
 
 def document(value: object) -> None:
-    import msgspec
-
-    def scrubbed(item: object) -> object:
-        if isinstance(item, dict):
-            return {key: scrubbed(inner) for key, inner in item.items()}
-        if isinstance(item, list | tuple):
-            return [scrubbed(inner) for inner in item]
-        return without_credentials(item) if isinstance(item, str) else item
-
     global _document_printed
     _document_printed = True
-    _write(sys.stdout, json.dumps(scrubbed(msgspec.to_builtins(value, enc_hook=str)), indent=2) + "\n")
+    plain = msgspec.to_builtins(value, enc_hook=str)
+    _write(sys.stdout, json.dumps(_scrubbed(plain), indent=2) + "\n")
+
+
+def _scrubbed(item: object) -> object:
+    if isinstance(item, dict):
+        return {key: _scrubbed(inner) for key, inner in item.items()}
+    if isinstance(item, list | tuple):
+        return [_scrubbed(inner) for inner in item]
+    if isinstance(item, str):
+        return without_credentials(item)
+    return item
 
 
 def document_if_none(value: object) -> None:
@@ -132,10 +154,3 @@ def ask(question: str, items: list[str]) -> bool | None:
         return None
     _write(sys.stderr, "Go on? [y/N] ")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    minutes = round(seconds) // 60
-    return f"{minutes} min {round(seconds) % 60:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"

@@ -54,7 +54,14 @@ def build_document(result: Result) -> dict[str, Any]:
 
 def _stage_document(result: Result, decision: Decision) -> dict[str, Any]:
     name = decision.stage.name
-    document = {"name": name, "action": "skip", "state": "pending", "reason": decision.reason, "seconds": 0, "log": None}
+    document = {
+        "name": name,
+        "action": "skip",
+        "state": "pending",
+        "reason": decision.reason,
+        "seconds": 0,
+        "log": None,
+    }
     outcome = result.outcomes.get(name)
     if outcome:
         ran = {"action": "run", "state": outcome.state, "seconds": round(outcome.seconds, 3), "log": outcome.log}
@@ -74,7 +81,7 @@ def _compiled_in_this_run(result: Result) -> CompileResult | None:
 def _show_failure(result: Result, failure: Failure) -> None:
     findings = _findings_worth_showing(result, failure)[:_MOST_FINDINGS]
     if findings:
-        output.complain(f"\n{output.as_typed(describe(findings, output.width()))}\n")
+        output.complain(f"\n{output.as_typed(describe(findings))}\n")
     output.error(failure.error)
     log = result.outcomes[failure.stage].log
     if log:

@@ -12,8 +12,7 @@ from invoke import Argument, Context, Exit, Task
 
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments, parse
-from xpubuild.errors import Interrupted, XpubuildError
-from xpubuild.failures import as_failure
+from xpubuild.errors import Interrupted, XpubuildError, as_failure
 from xpubuild.spec.flags import Flag
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
 

@@ -40,7 +40,9 @@ def _cxx_runtime_checks(python: Python) -> Iterator[Check]:
     if systems is None or not pythons_own.exists():
         return
     own_name, system_name = pythons_own.resolve().name, systems.resolve().name
-    is_new_enough = numbers(own_name.removeprefix("libstdc++.so.")) >= numbers(system_name.removeprefix("libstdc++.so."))
+    is_new_enough = numbers(own_name.removeprefix("libstdc++.so.")) >= numbers(
+        system_name.removeprefix("libstdc++.so.")
+    )
     detail = f"this Python brings {own_name}; the compiler's is {system_name}"
     yield verdict("libstdc++", is_new_enough, detail, "conda install -c conda-forge libstdcxx-ng, or drop --python")
 
@@ -108,7 +110,9 @@ def _visual_studio_check(spec: BuildSpec) -> Check:
     toolset = studio.newest_toolset(spec.newest_msvc)
     if toolset:
         return Check("compiler", "ok", f"MSVC {toolset} in {studio.folder}")
-    detail = f"MSVC {studio.toolsets[-1]} is newer than this SYCL compiler accepts; its version check will be turned off"
+    detail = (
+        f"MSVC {studio.toolsets[-1]} is newer than this SYCL compiler accepts; its version check will be turned off"
+    )
     fix = f"In the Visual Studio Installer, add the MSVC v143 build tools v{spec.newest_msvc}."
     return Check("compiler", "warn", detail, fix)
 

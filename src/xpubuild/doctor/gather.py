@@ -38,7 +38,9 @@ def build_checks(build: Build, steps: Sequence[Step]) -> Iterator[Check]:
         yield from _privilege_checks(build)
     tree = spec.layout.build
     if spec.options.develop and tree.exists() and not (tree / TREE_STAMP).exists():
-        yield Check("build-folder", "fail", f"{tree} was not made by xpubuild, which will not delete it", "Move it away.")
+        yield Check(
+            "build-folder", "fail", f"{tree} was not made by xpubuild, which will not delete it", "Move it away."
+        )
 
 
 def _compiler_checks(build: Build) -> Iterator[Check]:

@@ -50,7 +50,9 @@ def _disk_checks(spec: BuildSpec) -> Iterator[Check]:
         still_needed /= 10  # A build under way has taken its share already.
     yield _disk_check("disk", spec.layout.workdir, still_needed, "Free some space, or use another --workdir.")
     temporary = Path(os.environ.get("TMPDIR") or os.environ.get("TEMP") or tempfile.gettempdir())
-    yield _disk_check("temporary-disk", temporary, whole_build / 10, "Free some space, or point TMPDIR at a larger disk.")
+    yield _disk_check(
+        "temporary-disk", temporary, whole_build / 10, "Free some space, or point TMPDIR at a larger disk."
+    )
 
 
 def _disk_check(name: str, folder: Path, needed: float, fix: str) -> Check:

@@ -14,8 +14,7 @@ from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, State
 from xpubuild.engine.events import Listener
 from xpubuild.engine.planner import Decision
 from xpubuild.engine.stage import Attempt, run_step
-from xpubuild.errors import Interrupted, XpubuildError
-from xpubuild.failures import as_failure
+from xpubuild.errors import Interrupted, XpubuildError, as_failure
 from xpubuild.files import tail_of
 from xpubuild.host import cancel, leftovers
 

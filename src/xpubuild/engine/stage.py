@@ -149,6 +149,8 @@ class Stage(ABC):
     needs: tuple[str, ...] = ()
     # Earlier stages that may still be running when this one starts.
     overlaps: ClassVar[tuple[str, ...]] = ()
+    # Whether a step of it may need the user's consent, which is asked for before any stage runs.
+    may_change_the_host: ClassVar[bool] = False
 
     @abstractmethod
     def inputs(self) -> dict[str, str]:

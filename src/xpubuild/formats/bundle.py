@@ -71,7 +71,7 @@ def read_manifest(bundle: Path, cache: Path) -> Manifest:
 def unpack_bundle(bundle: Path, cache: Path) -> None:
     """Unpacks it into the cache, unless it is there already. Every file must be as the manifest says."""
     folder = unpacked_folder(bundle, cache)
-    with locks.holding(folder):
+    with locks.lock_entry(folder):
         if folder.is_dir():
             return
         remove_partials(folder.parent, folder.name)

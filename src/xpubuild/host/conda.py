@@ -88,7 +88,7 @@ def install(
         unpacked=os.path.abspath(unpacked),
         platform=platform,
     )
-    with locks.holding(unpacked):
+    with locks.lock_entry(unpacked):
         _remove_half_unpacked(unpacked)
         _ask_worker(request, f"Cannot install conda packages into {prefix}", lambda done: progress(done, len(files)))
 

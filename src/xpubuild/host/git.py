@@ -92,7 +92,7 @@ class Mirrors:
     def fetch(self, url: str, commit: str, also_at: str = "") -> Path:
         """The mirror of `url`, with `commit` in it. `also_at` is a local clone that may have the commit."""
         mirror = self.path(url)
-        with locks.holding(mirror):
+        with locks.lock_entry(mirror):
             if self.has(url, commit):
                 return mirror
             self._prepare(mirror)
@@ -117,12 +117,12 @@ class Mirrors:
         if not commit:
             commit = self.resolve(url, tag)
         self.fetch(url, commit)
-        with locks.holding(mirror):
+        with locks.lock_entry(mirror):
             git("--git-dir", mirror, "update-ref", ref, commit)
         return commit
 
     def discard(self, mirror: Path) -> None:
-        with locks.holding(mirror):
+        with locks.lock_entry(mirror):
             remove(mirror)
 
     def history(self, url: str, *commits: str) -> Path:
@@ -133,7 +133,7 @@ class Mirrors:
                 raise UsageError(f"{url} is looked for in {location}, which does not exist.", "Check [mirrors].")
             return Path(location)
         mirror = self.path(url, "-history")
-        with locks.holding(mirror):
+        with locks.lock_entry(mirror):
             self._prepare(mirror)
             if not self.offline:
                 # A filter needs a named remote. Its address is given anew each time, and never stored.

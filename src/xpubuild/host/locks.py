@@ -8,7 +8,7 @@ from xpubuild.host import cancel
 
 
 @contextmanager
-def holding(target: Path, note: Callable[[str], None] = lambda _: None) -> Iterator[None]:
+def lock_entry(target: Path, note: Callable[[str], None] = lambda _: None) -> Iterator[None]:
     """Wait for, and hold, the lock beside `target`."""
     waiting = f"Waiting for another build that is making {target.name}."
     with holding_file(target.with_name(target.name + ".lock"), lambda: note(waiting), cancel.check):

@@ -57,7 +57,10 @@ def _is_same(locked: Package, installed: Package) -> bool:
 
 def _gcc_and_python(lock: Lock, build: Build) -> Iterator[str]:
     machine = build.machine
-    locked, found = lock.compilers.get("host"), host_compiler(machine, host_compilers(build)["g++"], machine.environment())
+    locked, found = (
+        lock.compilers.get("host"),
+        host_compiler(machine, host_compilers(build)["g++"], machine.environment()),
+    )
     if locked and found.version and locked.identity != found.identity:
         yield f"gcc was another build, of {locked.version}; this is {found.version}"
     python = version_of(machine, build.python.path)

@@ -33,10 +33,16 @@ class FetchedOcloc:
     @classmethod
     def for_build(cls, build: Build) -> "FetchedOcloc | None":
         """None if the build needs no ocloc, or has it from elsewhere."""
+        fetched = cls.for_bundle(build)
+        if fetched and build.can_inspect_system and find_own_ocloc(build):
+            return None
+        return fetched
+
+    @classmethod
+    def for_bundle(cls, build: Build) -> "FetchedOcloc | None":
+        """The machine that gets the bundle may lack the ocloc that this one has."""
         distro = build.spec.distro
         if not (build.spec.targets and distro.ocloc and distro.sandbox):
-            return None
-        if build.can_inspect_system and find_own_ocloc(build):
             return None
         return cls(build, distro.ocloc, distro.sandbox)
 

@@ -182,7 +182,8 @@ class Bisection:
         machine_failed = any(finding.kind in _MACHINES_FAULT for finding in result.findings)
         if machine_failed or failure.stage not in _COMMITS_FAULT:
             raise XpubuildError(
-                f"The {failure.stage} stage failed: {failure.error.message}", "Mend that; the same command then goes on."
+                f"The {failure.stage} stage failed: {failure.error.message}",
+                "Mend that; the same command then goes on.",
             )
         return "bad" if self.question.broken_build else "skip"
 

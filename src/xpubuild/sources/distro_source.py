@@ -51,7 +51,9 @@ class SourcePackageFiles:
         targets = self.runner.build.machine.capture(["apt-get", "indextargets", "--format", columns])
         found = re.search(rf"(?m)^{re.escape(archive.suite)} main (\S+)", targets.text)
         if not found:
-            raise XpubuildError(f"apt has no list for {archive.suite} main.", "Check `apt-get update`, or use --sandbox.")
+            raise XpubuildError(
+                f"apt has no list for {archive.suite} main.", "Check `apt-get update`, or use --sandbox."
+            )
         return f"deb-src [signed-by={archive.keyring}] {found[1]} {archive.suite} main\n"
 
     def build_dependencies_step(self, provisioner: Provisioner) -> Step:

@@ -88,6 +88,13 @@ class BuildSpec:
         return self.toolchain.title
 
     @property
+    def newest_msvc(self) -> str:
+        """The newest toolset that the SYCL compiler accepts. Empty if there is no limit."""
+        if self.toolchain is None:
+            return ""
+        return self.toolchain.recipe.newest_msvc
+
+    @property
     def toolchain_scripts(self) -> list[Path]:
         if self.toolchain is None:
             return []

@@ -52,7 +52,9 @@ def choose_variables(release: Release, conditions: Collection[str], user: dict[s
         if name.startswith(_SWITCH_PREFIXES) and value.lower() in TRUE:
             expect.append(Expectation(variable=name, feature=f"--set {name}={value}"))
     evidence = [item for item in recipe.evidence if environment.get(item.unless_off, "").lower() not in FALSE]
-    return Variables(dict(sorted(environment.items())), _with_paths(recipe.cmake, layout), tuple(expect), tuple(evidence))
+    return Variables(
+        dict(sorted(environment.items())), _with_paths(recipe.cmake, layout), tuple(expect), tuple(evidence)
+    )
 
 
 def settings_under(release: Release, conditions: Collection[str]) -> Settings:

@@ -25,7 +25,7 @@ _BUILD_FILE = re.compile(r"(CMakeLists\.txt|\.cmake|\.in|\.bzl|\.yaml|setup\.py|
 
 class Configure(StageInEnvironment):
     name = "configure"
-    needs = ("patch", "env")
+    needs: tuple[str, ...] = ("patch", "env")
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)

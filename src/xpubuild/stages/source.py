@@ -60,7 +60,9 @@ class Source(BuildStage):
         if self.spec.toolchain:
             ops = self.spec.ops or Origin("git", self.release.ops_url, f"the commit in {OPS_PIN}")
             addresses.append(ops.location)
-            lines.append(f"# fetch torch-xpu-ops from {mirror(source_kind(ops).name)}{if_so(ops.ref, f' at {ops.ref}')}")
+            lines.append(
+                f"# fetch torch-xpu-ops from {mirror(source_kind(ops).name)}{if_so(ops.ref, f' at {ops.ref}')}"
+            )
         downloads = tuple(mirror(address) for address in addresses if is_url(address))
         return [Step(tuple(lines), self._run, doing="fetching and writing the source", downloads=downloads)]
 

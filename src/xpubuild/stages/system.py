@@ -15,6 +15,7 @@ from xpubuild.workdir.results import SystemResult
 class System(BuildStage):
     name = "system"
     result_type = SystemResult
+    may_change_the_host = True
     folders = ("root", "root.partial", "source-packages")
 
     def inputs(self) -> dict[str, str]:

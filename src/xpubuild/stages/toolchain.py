@@ -12,6 +12,7 @@ from xpubuild.workdir.results import ToolchainResult
 class InstallToolchain(BuildStage):
     name = "toolchain"
     result_type = ToolchainResult
+    may_change_the_host = True
     overlaps = ("source", "patch")
 
     def inputs(self) -> dict[str, str]:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from xpubuild.engine.stage import Attempt, Step, shown_lines
 from xpubuild.buildenv.runner import shown
+from xpubuild.engine.stage import Attempt, Step, shown_lines
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host import locks

@@ -25,7 +25,7 @@ def explain(arguments: Arguments) -> None:
     if output.wants_json():
         output.document({"findings": findings})
     else:
-        output.say(output.as_typed(describe(findings, output.width())))
+        output.say(output.as_typed(describe(findings)))
 
 
 def _latest_log(workdir: Path) -> str:

@@ -43,7 +43,9 @@ def _toolchains() -> list[Row]:
 
 
 def _gpus() -> list[Row]:
-    return [{"name": gpu.family, "target": gpu.targets[0], "products": list(gpu.products)} for gpu in shipped.gpus().gpus]
+    return [
+        {"name": gpu.family, "target": gpu.targets[0], "products": list(gpu.products)} for gpu in shipped.gpus().gpus
+    ]
 
 
 def _show_table(title: str, rows: list[Row]) -> None:
