@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 from harness import ROOT, Tool, conda_create, git, require, sh, unavailable
 
-from xpubuild.host.builtin import sample_repositories
+from xpubuild.host.builtin import builtin_repository
 from xpubuild.host.facts import host_facts
 from xpubuild.spec import recipes
 from xpubuild.workdir.cache_folder import claim_cache
@@ -84,6 +84,17 @@ def toolchain(can_build, cache, once):
     return cache / "toolchains" / "dpcpp-2024.2.1"
 
 
+@pytest.fixture(scope="session")
+def ocloc(can_build, cache, once):
+    """The real one that xpubuild fetches for Debian."""
+
+    def fetch(folder):
+        tool = Tool(folder, cache, ("--source", "sample", "--arch", "pvc"))
+        tool.build("--until", "env")
+
+    return (once("ocloc", fetch) / "work/env/bin/ocloc").resolve()
+
+
 @pytest.fixture
 def tool(tmp_path):
     """With a cache of its own, and nothing built."""
@@ -96,7 +107,7 @@ def copy_sample(cache):
 
     def copy(folder):
         """The sample's repositories side by side, with the submodules of `main` checked out."""
-        shutil.copytree(sample_repositories(cache), folder)
+        shutil.copytree(builtin_repository(cache, "main").parent, folder)
         git(folder / "main", "submodule", "update", "--init", "--recursive")
         return folder
 

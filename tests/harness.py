@@ -17,6 +17,7 @@ import tomli_w
 
 from xpubuild.host import conda
 from xpubuild.host.download import Download, Downloader
+from xpubuild.pipeline.reopen import status_of
 
 ROOT = Path(__file__).resolve().parent.parent
 STAGES = ["system", "source", "patch", "toolchain", "python", "env", "probe", "configure", "compile", "wheel", "verify"]
@@ -181,9 +182,7 @@ class Tool:
         return {stage["name"]: stage["reason"] for stage in stages if stage["action"] == "run"}
 
     def states(self):
-        from xpubuild.workdir.status import read_status
-
-        return {stage.name: stage.state for stage in read_status(self.work).stages}
+        return {stage.name: stage.state for stage in status_of(self.work).stages}
 
     def evaluate(self, expression):
         """In the package as `compile` installed it into the source tree."""
@@ -207,7 +206,7 @@ def ran(result):
 
 
 def stand_in_ocloc(folder, known="pvc ats-m150 xe-lpg", version="1"):
-    """Takes any SPIR-V, as no ocloc that runs here does. Gives the file in which it lists its compiles."""
+    """For provoking faults: it knows only the `known` targets. Gives the file in which it lists its compiles."""
     script(
         folder / "ocloc",
         f"""#!{sys.executable} -IS

@@ -15,7 +15,7 @@ from xpubuild.errors import UsageError
 from xpubuild.files import read_user_text
 from xpubuild.reproduce.collect_env import CollectedEnv, Reading, read_collect_env
 
-SHARED = Path(__file__).parents[2] / "shared/reports/collect_env"
+SHARED = Path(__file__).parents[3] / "shared/reports/collect_env"
 
 GPU = "Intel(R) Data Center GPU Max 1100"
 OUTPUT = f"""\

@@ -14,7 +14,7 @@ from xpubuild.explain.logtext import LONGEST_LINE, clean_line
 from xpubuild.explain.rules import anchors_of, load_rules
 from xpubuild.files import MEGABYTE
 
-SHARED = Path(__file__).parents[2] / "shared/reports/failures.json"
+SHARED = Path(__file__).parents[3] / "shared/reports/failures.json"
 
 GOOD = """\
 $ cmake -DCMAKE_CXX_FLAGS=-Werror=format ..

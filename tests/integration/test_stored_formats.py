@@ -19,7 +19,7 @@ from xpubuild.workdir.results import checkpoints_in
 from xpubuild.workdir.saved import recall
 from xpubuild.workdir.status import read_status
 
-STORED = Path(__file__).parent / "stored/format-1"
+STORED = Path(__file__).parents[1] / "stored/format-1"
 
 
 def test_a_workdir():
