@@ -7,6 +7,11 @@ from harness import script, sh
 
 BUNDLE, PTI = "opt/intel/oneapi/pytorch-gpu-dev-0.5", "opt/intel/oneapi/pti/0.9"
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
+TRACING_HEADER = "level_zero/layers/zel_tracing_api.h"
+PTI_CONFIG = """
+add_library(Pti::pti_view INTERFACE IMPORTED)
+target_include_directories(Pti::pti_view INTERFACE "${CMAKE_CURRENT_LIST_DIR}/../../../include")
+"""
 
 
 def toolchain_files(toolchain):
@@ -16,12 +21,16 @@ def toolchain_files(toolchain):
 [ -z "$SETVARS_COMPLETED" ] || {{ echo "sourced twice"; return 3; }}
 export SETVARS_COMPLETED=1 CMPLR_ROOT={toolchain} PATH=$PATH:{toolchain}/bin
 export OCL_ICD_FILENAMES={toolchain}/lib/intel-ocl-cpu/libintelocl.so$OCL_ICD_FILENAMES
-export LD_LIBRARY_PATH={toolchain}/lib
+export LD_LIBRARY_PATH={toolchain}/lib LIBRARY_PATH={toolchain}/sycl-runtime
 """
     pti = 'export CMAKE_PREFIX_PATH="$(dirname "${BASH_SOURCE[0]}")/../lib/cmake/pti:$CMAKE_PREFIX_PATH"\n'
     return {
         "intel-for-pytorch-gpu-dev-0.5": {f"{BUNDLE}/oneapi-vars.sh": compiler},
-        "intel-pti-dev-0.9": {f"{PTI}/env/vars.sh": pti, f"{PTI}/lib/cmake/pti/PtiConfig.cmake": ""},
+        "intel-pti-dev-0.9": {
+            f"{PTI}/env/vars.sh": pti,
+            f"{PTI}/lib/cmake/pti/PtiConfig.cmake": PTI_CONFIG,
+            f"{PTI}/include/pti/pti_view.h": f"#include <{TRACING_HEADER}>\n",
+        },
     }
 
 
@@ -50,13 +59,14 @@ class Repositories:
         script(top / "other.key", self._gpg("--armor", "--export", self.other_fingerprint))
         driver, loader = {f"{LIBRARIES}/libze_intel_gpu.so.1": ""}, {f"{LIBRARIES}/libze_loader.so.1": ""}
         ocloc, intel = {"usr/bin/ocloc": "#!/bin/sh\necho pvc\n"}, toolchain_files(toolchain)
+        headers = {f"usr/include/{TRACING_HEADER}": "#pragma once\n"}
         self._apt("intel-for-pytorch-gpu-dev", "all", "main", intel)
         # The loader has its older name here, so that names must be probed.
         rolling = {
             "intel-opencl-icd": {},
             "libze-intel-gpu1": driver,
             "level-zero": loader,
-            "libze-dev": {},
+            "libze-dev": headers,
             "intel-ocloc": ocloc,
         }
         self._apt("gpu/ubuntu", "jammy", "unified", rolling)
@@ -65,7 +75,7 @@ class Repositories:
             "intel-opencl": {},
             "intel-level-zero-gpu": driver,
             "level-zero": loader,
-            "level-zero-devel": {},
+            "level-zero-devel": headers,
             "intel-ocloc": ocloc,
         }
         self._rpm("graphics", graphics)
