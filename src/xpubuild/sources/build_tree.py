@@ -13,6 +13,7 @@ from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, short_digest, write_atomically
 from xpubuild.host.tree import Listing
+from xpubuild.sources.hidden_headers import NewHeaders, files_read_by_object, namesakes
 from xpubuild.sources.listing import load_listing
 from xpubuild.sources.workdir_tree import source_tree
 from xpubuild.spec.places import Layout
@@ -105,7 +106,7 @@ def prepare_for_compile(runner: Runner, attempt: Attempt) -> bool:
         return distrust
 
     headers = sorted(name for name in listing if name.endswith(_HEADER_SUFFIXES))
-    hiding = _hiding_headers(before.get("headers", "").splitlines(), headers)
+    hiding = namesakes(before.get("headers", "").splitlines(), headers)
     if hiding and _remove_users_of(runner, hiding):
         attempt.note(f"A new {', '.join(hiding[:3])} may hide an older header; its users are compiled afresh.")
         distrust = True
@@ -130,23 +131,28 @@ def _kernels_digest(build: Build, listing: Listing) -> str:
     return short_digest(sources, build.results.env().programs["ocloc"].identity, bool(build.spec.targets))
 
 
-def _hiding_headers(old_paths: list[str], new_paths: list[str]) -> list[str]:
-    """The names of new headers that an older header has too."""
-    old_names = {posixpath.basename(path) for path in old_paths}
-    added_names = {posixpath.basename(path) for path in set(new_paths) - set(old_paths)}
-    return sorted(added_names & old_names)
+def _remove_users_of(runner: Runner, new_headers: list[str]) -> bool:
+    """True if a compile may now find one of them in the place of an older header."""
+    folder, machine = runner.build.layout.build, runner.build.machine
 
+    def read(name: str) -> str:
+        path = machine.path(folder / name)
+        # ninja compiles the users of a missing file again by itself.
+        if not path.is_file():
+            return ""
+        return path.read_text(errors="replace")
 
-def _remove_users_of(runner: Runner, header_names: list[str]) -> bool:
-    """Neither ninja nor ccache notices a new header that comes earlier on the include path than a known one."""
-    folder = runner.build.layout.build
-    mention = re.compile(rf"[/\\](?:{'|'.join(map(re.escape, header_names))})(?![\w.])")
-    recorded = runner.build.machine.capture(["ninja", "-t", "deps"], runner.environment("build"), folder).text
-    objects = [block.partition(": #deps")[0] for block in re.split(r"\r?\n\r?\n", recorded) if mention.search(block)]
+    headers = NewHeaders(new_headers, read)
+    recorded = machine.capture(["ninja", "-t", "deps"], runner.environment("build"), folder).text
+    objects = [name for name, files in files_read_by_object(recorded).items() if headers.may_change(files)]
     for name in objects:
         remove(folder / name)
-    if objects:
-        return True
+    return bool(objects) or _reach_a_kernel(folder, new_headers)
+
+
+def _reach_a_kernel(folder: Path, new_headers: list[str]) -> bool:
+    names = "|".join(re.escape(posixpath.basename(path)) for path in new_headers)
+    mention = re.compile(rf"[/\\](?:{names})(?![\w.])")
     return any(mention.search(file.read_text(errors="replace")) for file in folder.glob("caffe2/**/*.depend"))
 
 
