@@ -1,0 +1,38 @@
+import subprocess
+
+import pytest
+
+from xpubuild.spec.build_spec import make_spec
+from xpubuild.spec.facts import CheckoutFacts, HostFacts
+from xpubuild.spec.settings import read_user_options
+
+
+@pytest.fixture(autouse=True)
+def no_process(monkeypatch):
+    """Keeps this tier quick, and independent of the machine's programs."""
+
+    def refuse(_self, argv, *_more, **_options):
+        pytest.fail(f"a unit test started {argv}")
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", refuse)
+
+
+@pytest.fixture
+def spec_for(tmp_path):
+    """The spec that some flags give on an Ubuntu 22.04 that has no toolchain."""
+
+    def make(gpus=(), stream=None, checkout=None, **flags):
+        host = HostFacts(
+            identity="ubuntu 22.04",
+            wsl=False,
+            home=tmp_path,
+            cache=tmp_path / "cache",
+            gpu_ids=lambda: gpus,
+            driver_stream=lambda: stream,
+            exists=lambda _path: False,
+        )
+        named = {name.replace("_", "-"): value for name, value in flags.items()}
+        given = read_user_options({"workdir": "work", **named}, {}, tmp_path)
+        return make_spec(given.options, host, checkout or CheckoutFacts())
+
+    return make
