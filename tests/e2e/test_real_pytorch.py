@@ -1,22 +1,54 @@
-"""Debian 13's PyTorch 2.6 source, in the sandbox, with the real SYCL compiler."""
+"""Debian 13's PyTorch 2.6 source, in the sandbox, with the real SYCL compiler, oneDNN, PTI and ocloc."""
+
+import json
+import re
 
 from harness import Tool, require, sh
 
 from xpubuild.explain.findings import explain_file
 
+FLAGS = "--distro debian13 --sandbox --torch 2.6.0 --source distro --xpu-ops sample --arch pvc --pti --profile quick"
+ATEN = "caffe2/CMakeFiles/torch_xpu.dir/__/aten/src/ATen"
+TORCH_XPU_OBJECTS = [f"{ATEN}/xpu/XPUContext.cpp.o", f"{ATEN}/native/mkldnn/xpu/detail/oneDNNContext.cpp.o"]
+ONEDNN = "xpu_mkldnn_proj-prefix/src/xpu_mkldnn_proj"
+ONEDNN_OBJECTS = [
+    "src/gpu/intel/sycl/CMakeFiles/dnnl_gpu_intel_sycl.dir/engine.cpp.o",
+    "src/gpu/intel/ocl/CMakeFiles/dnnl_gpu_intel_ocl.dir/ref_eltwise.cpp.o",
+]
 
-def test_the_real_tree_is_configured_with_xpu_and_links_c10_xpu(toolchain, cache, tmp_path):
+
+def compile_alone(tool, folder, objects):
+    """With ninja's own command for each, but without the hours of work that ninja would do first."""
+    for name in objects:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        tool.run("shell", "--command", f"cd '{folder}' && ninja -t commands -s {name} | sh -e")
+    return sh("nm", "--demangle", "--defined-only", *objects, cwd=folder).stdout
+
+
+def test_the_real_tree_is_configured_with_onednn_and_pti_and_their_files_compile(toolchain, cache, tmp_path):
     require("mmdebstrap", "bwrap")
-    tool = Tool(tmp_path, cache)
-    flags = (
-        "--distro debian13 --sandbox --torch 2.6.0 --source distro --toolchain "
-        "conda --xpu-ops sample --arch none --target c10_xpu"
-    )
-    result = tool.build(*flags.split())
+    tool = Tool(tmp_path, cache, tuple(FLAGS.split()))
     build = tool.work / "pytorch/build"
-    assert "USE_XPU:BOOL=1" in (build / "CMakeCache.txt").read_text()
-    assert "libsycl-preview.so.7" in sh("readelf", "--dynamic", build / "lib/libc10_xpu.so").stdout
-    assert [finding for stage in result["stages"] for finding in explain_file(tool.work / stage["log"])] == []
+
+    configured = tool.build("--until", "configure")
+    settings = (build / "CMakeCache.txt").read_text()
+    for name in ("USE_XPU", "USE_MKLDNN", "USE_KINETO"):
+        assert re.search(rf"(?m)^{name}:BOOL=(1|ON)$", settings)
+    lock = json.loads((tool.work / "xpubuild.lock.json").read_text())
+    assert "stand-in's operators" in lock["notices"][0]
+    assert lock["ocloc_packages"] and lock["toolchain"]["pti_packages"] and "onednn" in lock["source_packages"]
     assert tool.run("shell", "--command", ". /etc/os-release; echo $VERSION_ID").stdout == "13\n"
-    assert tool.reruns(*flags.split()) == {}
+
+    linked = tool.build("--target", "c10_xpu")
+    assert "libsycl-preview.so.7" in sh("readelf", "--dynamic", build / "lib/libc10_xpu.so").stdout
+    logs = [stage["log"] for stage in configured["stages"] + linked["stages"] if stage["action"] == "run"]
+    assert [finding for log in logs for finding in explain_file(tool.work / log)] == []
+    assert tool.reruns("--target", "c10_xpu") == {}
+
+    generated = f"aten/src/ATen/Functions.h {ONEDNN}-stamp/xpu_mkldnn_proj-configure"
+    tool.run("shell", "--command", f"ninja -C '{build}' {generated}")
+    symbols = compile_alone(tool, build, TORCH_XPU_OBJECTS)
+    assert "at::xpu::getDeviceProperties" in symbols and "GpuEngineManager" in symbols
+    symbols = compile_alone(tool, build / f"{ONEDNN}-build", ONEDNN_OBJECTS)
+    assert "dnnl::impl::gpu::intel::sycl::" in symbols and "ref_eltwise_fwd_t" in symbols
     tool.run("clean", "--all")
