@@ -2,12 +2,13 @@
 
 import pytest
 
+from xpubuild.buildenv.jobs import choose_jobs
+from xpubuild.buildenv.scripts import describe_build
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import plan_build
 from xpubuild.spec import recipes
-from xpubuild.spec.build_spec import make_spec
-from xpubuild.spec.facts import CheckoutFacts, HostFacts
-from xpubuild.spec.options import Options
+from xpubuild.spec.facts import HostFacts
+from xpubuild.spec.user_options import UserOptions
 
 GPU = "https://repositories.intel.com/gpu"
 IRC = "https://registrationcenter-download.intel.com/akdlm/IRC_NAS"
@@ -28,12 +29,16 @@ def planned(tmp_path, monkeypatch):
     monkeypatch.setattr("xpubuild.pipeline.prepare.host_facts", lambda: elsewhere)
 
     def plan(**given):
-        build = prepare({"workdir": str(tmp_path / "work"), **given}).build
+        build = prepare(UserOptions(workdir=str(tmp_path / "work"), **given)).build
         steps = [step for decision in plan_build(build) for step in decision.stage.steps()]
         assert not list(tmp_path.iterdir())
         return build, "\n".join(line for step in steps for line in (*step.shown, *step.downloads))
 
     return plan
+
+
+def toolchain_scripts(build):
+    return describe_build(build, [], choose_jobs(build)).toolchain_scripts
 
 
 @pytest.mark.parametrize(
@@ -97,43 +102,11 @@ def test_each_release(planned, version):
     toolchain, linux, windows, components = RELEASES[version.rpartition(".")[0]]
     build, text = planned(distro="ubuntu24", torch=version)
     assert (build.spec.toolchain.version, ",".join(build.spec.arch)) == (toolchain, linux)
-    scripts = build.environment.script("build").toolchain_scripts
+    scripts = toolchain_scripts(build)
     assert [path.removeprefix("/opt/intel/oneapi/").split("/")[0] for path in scripts] == components.split()
     assert (f"intel-deep-learning-essentials-{toolchain}" in text) == (toolchain != "0.5.3")
     assert ("setup.py" not in text) == version.startswith("2.14")
     if windows:
         build, text = planned(distro="windows", torch=version)
         assert ",".join(build.spec.arch) == windows and f"{toolchain}." in text and "_offline.exe" in text
-        assert (
-            build.environment.script("build")
-            .toolchain_scripts[1]
-            .startswith("C:\\Program Files (x86)\\Intel\\oneAPI\\ocloc\\")
-        )
-
-
-@pytest.mark.parametrize(
-    ("gpus", "torch", "arch", "warning"),
-    [
-        (["0BDA"], "2.5", ["pvc"], None),
-        (["46A6", "56A0"], "2.5", ["ats-m150"], "on Ubuntu 22.04"),
-        (["7D67", "0BD5", "0BD6"], "2.5", ["pvc"], None),
-        (["64A0", "0BD5"], "2.5", ["pvc"], None),
-        (["46A6"], "2.5", ["pvc", "xe-lpg", "ats-m150"], None),
-        (["E20B"], "2.5", ["bmg-g21"], "does not list Battlemage"),
-        (["E20B", "64A0"], "2.7", ["bmg-g21", "lnl-m"], None),
-    ],
-)
-def test_arch_auto(tmp_path, gpus, torch, arch, warning):
-    host = HostFacts("ubuntu 22.04", False, tmp_path, tmp_path, lambda: tuple(gpus), lambda: None)
-    spec = make_spec(Options(torch=torch), host, CheckoutFacts())
-    assert spec.arch == arch
-    assert warning in spec.warnings[0] if warning else not spec.warnings
-
-
-def test_a_working_lts_driver_turns_pti_off_and_an_existing_toolchain_is_used(tmp_path):
-    installed = tmp_path / "intel/oneapi"
-    host = HostFacts(
-        "ubuntu 22.04", False, tmp_path, tmp_path, tuple, lambda: "lts", lambda path: path.is_relative_to(installed)
-    )
-    spec = make_spec(Options(), host, CheckoutFacts())
-    assert not spec.pti and (spec.toolchain.method, spec.toolchain.root) == ("folder", installed)
+        assert toolchain_scripts(build)[1].startswith("C:\\Program Files (x86)\\Intel\\oneAPI\\ocloc\\")

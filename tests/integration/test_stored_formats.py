@@ -13,29 +13,29 @@ from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.reports import write_reports
 from xpubuild.pipeline.prepare import prepare
+from xpubuild.pipeline.reopen import status_of
 from xpubuild.spec.facts import HostFacts
+from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
-from xpubuild.workdir.results import checkpoints_in
-from xpubuild.workdir.saved import recall
-from xpubuild.workdir.status import read_status
+from xpubuild.workdir.results import Results
+from xpubuild.workdir.saved import load_saved
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 
 
 def test_a_workdir():
     workdir = STORED / "workdir"
-    assert [stage.state for stage in read_status(workdir).stages] == ["done"] * 11
-    assert checkpoints_in(workdir).result("env")["programs"]["sycl"]["version"] == "2024.2.1"
-    assert recall(workdir).choices == {"source": "sample"}
+    assert [stage.state for stage in status_of(workdir).stages] == ["done"] * 11
+    assert Results(workdir).env().programs["sycl"].version == "2024.2.1"
+    assert load_saved(workdir).given_choices() == UserOptions(source="sample")
 
 
 def test_a_lock_file():
-    replay = Replay(STORED / "xpubuild.lock.json", {})
-    assert (
-        replay.options().items() >= {"source": "sample", "torch": "2.5.1", "toolchain": "conda", "arch": "none"}.items()
-    )
+    replay = Replay(STORED / "xpubuild.lock.json", UserOptions())
+    expected = {"source": "sample", "torch": "2.5.1", "toolchain": "conda", "arch": "none"}
+    assert replay.options().values.items() >= expected.items()
     assert len(replay.lock.repositories) == 4 and replay.lock.python_packages["setuptools"].version == "72.1.0"
-    assert list(replay.strange_parts()) == []
+    assert replay.untrusted_inputs == []
 
 
 def test_a_bundle_manifest():
@@ -49,7 +49,7 @@ def test_a_nightly_history(tmp_path):
     records = history.records()
     assert len(records) == len(list(history.folder.glob("nights/*/*/record.json"))) == 12
     assert {record.state for record in records} == {"passed", "unchanged", "failed", "timeout"}
-    cells = [Cell(record.cell, record.axes, {}, 1) for record in records[:4]]
+    cells = [Cell(record.cell, record.axes, UserOptions(), 1) for record in records[:4]]
     write_reports(history, cells, records, history.nights()[-1])
     assert "2 of 4 cells are broken" in (history.folder / "index.html").read_text()
 
@@ -60,7 +60,7 @@ def test_a_nightly_history(tmp_path):
 def test_an_upgrade_throws_no_build_away(case, monkeypatch):
     host = HostFacts("another 1", False, Path("/home"), Path("/cache"), tuple, lambda: None)
     monkeypatch.setattr("xpubuild.pipeline.prepare.host_facts", lambda: host)
-    build = prepare(case["given"]).build
+    build = prepare(UserOptions.from_stored(case["given"])).build
     assert [
         change for stage in stages_of(build) for change in changes_between(case["inputs"][stage.name], stage.inputs())
     ] == []

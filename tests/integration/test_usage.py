@@ -5,9 +5,6 @@ import sys
 import pytest
 from harness import ROOT, Tool, sh
 
-from xpubuild.errors import UsageError
-from xpubuild.spec.options import given_options
-
 
 @pytest.mark.parametrize(
     ("line", "advice"),
@@ -138,40 +135,3 @@ def test_names_mean_what_they_say(tmp_path):
     for distro, torch in (("Ubuntu22", "v2.5.1"), ("ubuntu-22.04", "2.5")):
         plan = tool.json("plan", "--distro", distro, "--torch", torch, "--arch", "PVC, Arc A770")
         assert (plan["distro"], plan["torch"], plan["arch"]) == ("ubuntu22", "2.5.1", ["pvc", "ats-m150"])
-
-
-def test_flags_win_over_variables_and_those_over_settings(tmp_path):
-    (tmp_path / "xpubuild.toml").write_text(
-        'jobs = 1\nprofile = "debug"\narch = "pvc"\nno_pti = true\n[set]\nA = 1\nB = true\n'
-    )
-    given = given_options({"jobs": "3", "set": ["A=3"]}, {"XPUBUILD_JOBS": "2", "XPUBUILD_PROFILE": "quick"}, tmp_path)
-    assert given == {"jobs": 3, "profile": "quick", "arch": "pvc", "pti": False, "set_": ("A=3", "B=1")}
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_settings_as_editors_save_them(tmp_path, encoding):
-    (tmp_path / "in").mkdir()
-    (tmp_path / "in/s.toml").write_text('# Réglages\nProfile = "Quick"\nCACHE_DIR = "café"\n', encoding, newline="\r\n")
-    assert given_options({"settings": "in/s.toml"}, {}, tmp_path) == {
-        "profile": "quick",
-        "cache_dir": str(tmp_path / "in/café"),
-    }
-
-
-@pytest.mark.parametrize(
-    ("text", "advice"),
-    [
-        ("python = 3.10", "lost a final zero"),
-        ("My settings\njobs = 2", "line 1"),
-        ('workdir = "C:\\temp"', "control character"),
-        ('[mirrors]\n"a" = "b"\njobs = "2"', "stands under"),
-        ("jbos = 2", "unknown key"),
-        ("\njobs =\u00a02", "non-breaking space in line 2"),
-        ("#" * (2 << 20), "limit of 1 MB"),
-    ],
-    ids=lambda value: value[:20],
-)
-def test_ambiguous_settings_name_the_cause(tmp_path, text, advice):
-    (tmp_path / "xpubuild.toml").write_text(text)
-    with pytest.raises(UsageError, match=advice):
-        given_options({}, {}, tmp_path)

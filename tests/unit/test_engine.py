@@ -1,17 +1,27 @@
 """The planner and executor, on stages that only write files."""
 
+import os
 import threading
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xpubuild.engine.checkpoints import Checkpoints
+from xpubuild.engine.events import Listener, Progress
 from xpubuild.engine.executor import execute
 from xpubuild.engine.planner import plan
-from xpubuild.engine.stage import Listener, Stage, action
+from xpubuild.engine.stage import Stage, action
 from xpubuild.errors import Interrupted, XpubuildError
 
 NEEDS = {"a": (), "b": (), "c": ("a",), "d": ("b", "c"), "e": ("d",)}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_waiting_for_the_disk():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 class Joining(Stage):
@@ -83,7 +93,7 @@ def test_a_stage_that_fails_before_its_first_step_has_a_log(tmp_path):
 def test_progress_is_on_disk_before_the_stage_ends(tmp_path):
     class Counting(Joining):
         def run(self, attempt):
-            attempt.progress(3, 10)
+            attempt.progress(Progress(3, 10))
             seen.append(Checkpoints(tmp_path).read("a"))
 
     seen = []

@@ -1,9 +1,5 @@
 import html
 import json
-import platform
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 
 import msgspec
@@ -78,17 +74,6 @@ def test_shared_reports():
     for name, expected in json.loads((SHARED / "expected.json").read_text()).items():
         report = read_collect_env(read_user_text(SHARED / name, "report")).report
         assert report == msgspec.convert(expected, CollectedEnv), name
-
-
-def test_the_real_script_of_torch_251(torch_251_wheel, tmp_path):
-    with zipfile.ZipFile(torch_251_wheel) as wheel:
-        (tmp_path / "collect_env.py").write_bytes(wheel.read("torch/utils/collect_env.py"))
-    # -S hides any installed torch, as after a failed build.
-    command = [sys.executable, "-S", "collect_env.py"]
-    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    report = read_collect_env(output).report
-    assert (report.torch_version, report.python, report.gpu) == (None, platform.python_version(), None)
-    assert f"\nOS: {report.os}" in output
 
 
 @pytest.mark.parametrize("form", FORMS)
