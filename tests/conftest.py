@@ -85,7 +85,7 @@ def toolchain(can_build, cache, once):
 
 
 @pytest.fixture(scope="session")
-def ocloc(can_build, cache, once):
+def ocloc(toolchain, cache, once):
     """The real one that xpubuild fetches for Debian."""
 
     def fetch(folder):

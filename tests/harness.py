@@ -1,5 +1,6 @@
 """Drives xpubuild as users do, through its command line."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -18,6 +19,7 @@ import tomli_w
 from xpubuild.host import conda
 from xpubuild.host.download import Download, Downloader
 from xpubuild.pipeline.reopen import status_of
+from xpubuild.workdir.cache_folder import claim_cache
 
 ROOT = Path(__file__).resolve().parent.parent
 STAGES = ["system", "source", "patch", "toolchain", "python", "env", "probe", "configure", "compile", "wheel", "verify"]
@@ -133,6 +135,29 @@ def processes_in(folder):
 
 def snapshot(folder):
     return {path: (path.lstat().st_size, path.lstat().st_mtime_ns) for path in folder.rglob("*")}
+
+
+@contextlib.contextmanager
+def on_a_copy(folder):
+    """Sets the folder aside, and puts a copy in its place: a workdir that moves would be built again."""
+    original = folder.rename(folder.with_name(f"{folder.name}.original"))
+    try:
+        sh("cp", "--archive", original, folder)
+        yield
+    finally:
+        shutil.rmtree(folder)
+        original.rename(folder)
+
+
+def cache_that_borrows(folder, lender, *patterns):
+    """A new cache, with links to those parts of the `lender` that the patterns match."""
+    claim_cache(folder)
+    for pattern in patterns:
+        for part in lender.glob(pattern):
+            link = folder / part.relative_to(lender)
+            link.parent.mkdir(exist_ok=True)
+            link.symlink_to(part)
+    return folder
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The caches are never stale. Real icpx, on a copy of the sample with one or two kernels."""
+"""The caches are never stale. Real icpx and ocloc, on a copy of the sample with one or two kernels."""
 
 import json
 import os
@@ -7,9 +7,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import Tool, edit, free_port, listening, require, script, sh, stand_in_ocloc, wait_for
+from harness import Tool, cache_that_borrows, edit, free_port, listening, on_a_copy, require, script, sh, wait_for
+
+from xpubuild.wheels.gpu_images import native_images
 
 KERNELS = "ops/src/kernels"
+FETCHED_OCLOC = "toolchains/ocloc-*"
+DEBIANS_OCLOC = "/usr/bin/ocloc"
 
 
 def counts(result, kind):
@@ -28,31 +32,41 @@ def redis():
 
 
 @pytest.fixture(scope="module")
-def project(toolchain, copy_sample, redis, tmp_path_factory):
+def built(toolchain, ocloc, cache, copy_sample, redis, tmp_path_factory):
+    """Only this build writes to Redis."""
     top = tmp_path_factory.mktemp("caches")
     sample = copy_sample(top / "sample")
     for kernel in (sample / KERNELS).iterdir():
         if kernel.name != "Scale.cpp":
             kernel.rename(top / kernel.name)
     source = ("--source", sample / "main", "--xpu-ops", sample / "ops", "--toolchain", toolchain)
-    flags = (*source, "--arch", "pvc", "--remote-cache", redis, "--until", "compile")
-    tool = Tool(top / "first", top / "cache", flags, {"PATH": f"{top / 'bin'}:{os.environ['PATH']}"})
-    tool.top, tool.sample, tool.ocloc_calls = top, sample, stand_in_ocloc(top / "bin")
-    assert counts(tool.build(), "kernel") == (0, 1)
+    flags = (*source, "--arch", "pvc", "--until", "compile")
+    own_cache = cache_that_borrows(top / "cache", cache, FETCHED_OCLOC)
+    tool = Tool(top / "first", own_cache, flags, {"PATH": f"{top / 'bin'}:{os.environ['PATH']}"})
+    tool.top, tool.sample = top, sample
+    result = tool.build("--remote-cache", redis)
+    assert [counts(result, kind) for kind in ("kernel", "link", "aot")] == [(0, 1)] * 3
     return tool
 
 
-def test_another_workdir_with_an_empty_cache_hits_through_redis(project):
-    other = Tool(project.top / "a much longer päth", project.top / "empty-cache", project.flags, project.env)
-    calls = project.ocloc_calls.read_text()
-    result = other.build()
+@pytest.fixture
+def project(built):
+    """Its source, its workdir and its cache are the test's to change."""
+    with on_a_copy(built.top):
+        yield built
+
+
+def test_another_workdir_with_an_empty_cache_hits_through_redis(built, cache, redis, tmp_path):
+    empty_cache = cache_that_borrows(tmp_path / "cache", cache, FETCHED_OCLOC)
+    other = Tool(tmp_path / "a much longer päth", empty_cache, built.flags)
+    result = other.build("--remote-cache", redis)
+    # Nothing of the kind `aot`: with the whole link at hand, ocloc is not asked.
     assert {kind: counts(result, kind) for kind in result["cache"]} == {
         "host": (3, 0),
         "kernel": (1, 0),
         "nested": (1, 0),
         "link": (1, 0),
     }
-    assert project.ocloc_calls.read_text() == calls
     assert other.evaluate("minitorch.run('scale', [1, 2])") == [2, 4]
     assert not sh("grep", "-rl", "hunter2", "--exclude-dir=venv", other.work, check=False).stdout
 
@@ -61,8 +75,8 @@ def test_another_workdir_with_an_empty_cache_hits_through_redis(project):
     ("header", "old", "new", "expected"),
     [
         ("ScaleHost.h", "kHostOffset = 0", "kHostOffset = 100", [102, 104]),
-        ("ScaleDevice.h", "kDeviceOffset = 0", "kDeviceOffset = 10", [112, 114]),
-        ("ScaleFactor.h", "kFactor = 2", "kFactor = 3", [113, 116]),
+        ("ScaleDevice.h", "kDeviceOffset = 0", "kDeviceOffset = 10", [12, 14]),
+        ("ScaleFactor.h", "kFactor = 2", "kFactor = 3", [3, 6]),
     ],
 )
 def test_an_edit_to_any_header_changes_the_result(project, header, old, new, expected):
@@ -71,25 +85,21 @@ def test_an_edit_to_any_header_changes_the_result(project, header, old, new, exp
     assert project.evaluate("minitorch.run('scale', [1, 2])") == expected
 
 
-def test_a_new_kernel_and_a_change_in_the_nested_project_are_built(project):
+def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(project):
     shutil.copy(project.top / "Negate.cpp", project.sample / KERNELS)
     edit(project.sample / "main/third_party/ideep/mkl-dnn/src/prefix_sum.cpp", "+= values", "-= values")
-    calls = len(project.ocloc_calls.read_text().split())
     result = project.build()
     assert (counts(result, "kernel"), counts(result, "nested")) == ((1, 1), (0, 1))
     assert project.evaluate("[minitorch.run('negate', [1]), minitorch.prefix_sum([1, 5])]") == [[-1], [1, 4]]
     # Only the new kernel's image went to ocloc.
-    assert counts(result, "aot")[0] >= 1 and len(project.ocloc_calls.read_text().split()) == calls + 1
+    assert counts(result, "aot") == (1, 1)
 
-
-def test_a_cached_link_equals_an_uncached_one(project):
     device_object = next(project.work.glob("pytorch/build/**/*device_obj.o"))
     cached = device_object.read_bytes()
+    assert len(list(native_images(cached))) == 2
     device_object.unlink()
-    calls = len(project.ocloc_calls.read_text().split())
-    flags = [flag for flag in project.flags if "redis" not in str(flag) and flag != "--remote-cache"]
-    project.run("build", *flags, "--no-compiler-cache", "--redo", "compile")
-    assert len(project.ocloc_calls.read_text().split()) >= calls + 2
+    uncached = project.build("--no-compiler-cache", "--redo", "compile")
+    assert counts(uncached, "link") == counts(uncached, "aot") == (0, 0)
     assert device_object.read_bytes() == cached
 
 
@@ -108,11 +118,17 @@ def test_a_new_header_that_hides_an_old_one_is_seen(project):
     assert project.evaluate("minitorch.host_sum([1])") == 42
 
 
-def test_a_new_ocloc_misses_and_a_dead_server_does_no_harm(project):
-    stand_in_ocloc(project.top / "bin", version="2 ")
+def test_a_new_ocloc_misses_and_a_dead_server_does_no_harm(project, ocloc):
+    own_ocloc = script(project.top / "bin/ocloc", f'#!/bin/sh\n# version 1\nexec {ocloc} "$@"\n')
     assert "ocloc changed" in project.reruns()["env"]
     result = project.build("--remote-cache", f"redis://127.0.0.1:{free_port()}")
-    assert counts(result, "kernel") == (2, 0) and counts(result, "link") == (0, 1) and counts(result, "aot")[1] >= 2
+    assert [counts(result, kind) for kind in ("kernel", "link", "aot")] == [(1, 0), (0, 1), (0, 1)]
+
+    # Another one in the same place.
+    edit(own_ocloc, "version 1", "version 1.1")
+    assert "ocloc changed" in project.reruns()["env"]
+    result = project.build()
+    assert [counts(result, kind) for kind in ("kernel", "link", "aot")] == [(1, 0), (0, 1), (0, 1)]
 
 
 def test_a_new_compiler_misses_and_a_damaged_entry_is_not_served(project):
@@ -129,23 +145,23 @@ def test_a_new_compiler_misses_and_a_damaged_entry_is_not_served(project):
     newest = max(project.cache.glob("ccache/*/*/*R"), key=lambda path: path.stat().st_mtime_ns)
     newest.write_bytes(newest.read_bytes()[:-40])
     assert [hit(), hit()] == [False, True]
-    checkpoint = project.work / "state/env.json"
-    state = json.loads(checkpoint.read_text())
-    edit(checkpoint, state["result"]["programs"]["sycl"]["identity"], "anothercompiler")
-    assert not hit()
-    checkpoint.write_text(json.dumps(state))
+    config = project.work / "env/wrappers/launcher.json"
+    edit(config, json.loads(config.read_text())["identities"]["sycl"], "anothercompiler")
+    assert [hit(), hit()] == [False, True]
 
 
-def test_real_ocloc_is_cached_on_spirv_that_it_accepts(project):
-    require("ocloc")
-    project.env = {}
+def test_debians_own_ocloc_is_blamed_by_the_probe_and_cached_on_spirv_that_it_accepts(project):
+    require(DEBIANS_OCLOC)
+    # Where it is, xpubuild passes it over. In a folder of the user's, it is the user's choice.
+    (project.top / "bin").mkdir()
+    (project.top / "bin/ocloc").symlink_to(DEBIANS_OCLOC)
     result = project.build(code=1)
-    # It is also too old for this compiler's SPIR-V, which the probe must find and blame on it.
+    # It is too old for this compiler's SPIR-V, which the probe must find and blame on it.
     assert result["failed_stage"] == "probe" and "ocloc" in result["error"] and "--arch none" in result["fix"]
     assert result["findings"][0]["kind"] == "aot-compiler-crash"
     folder = project.work / "probe"
     (folder / "k.cl").write_text("kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }\n")
-    sh("ocloc", "-file", "k.cl", "-device", "pvc", "-output", "k", "-output_no_suffix", cwd=folder)
+    sh(DEBIANS_OCLOC, "-file", "k.cl", "-device", "pvc", "-output", "k", "-output_no_suffix", cwd=folder)
     statistics = project.work / "env/statistics/aot.log"
     statistics.unlink()
     line = (
@@ -153,15 +169,26 @@ def test_real_ocloc_is_cached_on_spirv_that_it_accepts(project):
         "-file k.spv -output_no_suffix -spirv_input -device pvc; done"
     )
     project.run("shell", "--command", line)
-    sh("ocloc", "-output", "c", "-file", "k.spv", "-output_no_suffix", "-spirv_input", "-device", "pvc", cwd=folder)
+    sh(
+        DEBIANS_OCLOC,
+        "-output",
+        "c",
+        "-file",
+        "k.spv",
+        "-output_no_suffix",
+        "-spirv_input",
+        "-device",
+        "pvc",
+        cwd=folder,
+    )
     assert statistics.read_text().count("direct_cache_hit") == 1
     assert (folder / "a").read_bytes() == (folder / "b").read_bytes() == (folder / "c").read_bytes()
 
 
-@pytest.fixture(scope="module")
-def on_cpu(can_build, cache, tmp_path_factory):
+@pytest.fixture
+def on_cpu(can_build, cache, tmp_path):
     require("ccache")
-    return Tool(tmp_path_factory.mktemp("cpu"), cache, ("--source", "sample", "--device", "cpu", "--no-compiler-cache"))
+    return Tool(tmp_path, cache, ("--source", "sample", "--device", "cpu", "--no-compiler-cache"))
 
 
 def test_a_compiler_killed_for_memory_still_ends_in_a_wheel(on_cpu):

@@ -10,16 +10,29 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import STAGES, Tool, one_kernel, processes_in, ran, script, until_it_starts, wait_for
+from harness import (
+    STAGES,
+    Tool,
+    cache_that_borrows,
+    one_kernel,
+    processes_in,
+    ran,
+    require,
+    script,
+    until_it_starts,
+    wait_for,
+)
 
 from xpubuild.engine.checkpoints import Checkpoints
 
 SEED = 20241029
 WAYS = [(number, group) for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT) for group in (False, True)]
 TOOLCHAIN = "toolchains/dpcpp-2024.2.1"
+# With an installed toolchain and a small source, the others can end before any signal finds them.
+SLOW_STAGES = ["python", "env", "probe", "configure", "compile", "wheel", "verify"]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def long(request):
     return request.config.getoption("--long")
 
@@ -50,46 +63,71 @@ def debris_in(*folders):
     return [path for folder in folders for pattern in patterns for path in folder.glob(pattern)]
 
 
+class Campaign:
+    def __init__(self, tool, longest_delays):
+        self.tool, self.longest_delays = tool, longest_delays
+        self.chance = random.Random(SEED)
+        self.ways, self.cut_short = collections.Counter(), collections.Counter()
+
+    def strike(self, stage, delay):
+        done = runs_of(self.tool, "done")
+        number, group = WAYS[self.ways.total() % len(WAYS)]
+        stages = strike(self.tool, stage, lambda: time.sleep(delay), number, group)
+        if stages:
+            self.ways[f"{number.name} to {'the group' if group else 'xpubuild'}"] += 1
+            self.cut_short.update(stages)
+        assert done.items() <= runs_of(self.tool, "done").items(), "a finished stage ran again"
+
+    def strike_at_random(self, stage, times):
+        for _ in range(times):
+            if stage in runs_of(self.tool, "done"):
+                return
+            self.strike(stage, self.chance.uniform(0, self.longest_delays[stage]) * self.chance.random())
+
+    def strike_at_once(self, stage):
+        self.tool.run("clean", "--stage", stage)
+        self.strike(stage, 0)
+
+
 def test_the_campaign(toolchain, cache, tmp_path, long, capsys):
     # Without a series, `patch` would end before any signal could find it.
     for number in range(20):
         script(tmp_path / f"series/{number}.patch", f"--- /dev/null\n+++ b/note-{number}.md\n@@ -0,0 +1 @@\n+A note.\n")
-    chance = random.Random(SEED)
-    tool = Tool(tmp_path / "user", cache, ("--source", "sample", "--patch", tmp_path / "series"))
+    tool = Tool(tmp_path / "user", tmp_path / "cache", ("--source", "sample", "--patch", tmp_path / "series"))
     if long:
-        # With caches of its own, so that signals also find it downloading, unpacking and fetching.
-        tool.cache, tool.env = tmp_path / "cache", {"CONDA_PKGS_DIRS": str(tmp_path / "packages")}
+        # With nothing borrowed, signals also find it downloading and unpacking.
+        signals, in_each_stage, to_cut_short, fetched = 200, 4, STAGES, ["git", "sample", "toolchains"]
+    else:
+        signals, in_each_stage, to_cut_short, fetched = len(WAYS), 1, SLOW_STAGES, ["git", "sample"]
+        (cache / "ccache").mkdir(exist_ok=True)
+        cache_that_borrows(tool.cache, cache, "ccache")
+        tool.flags += ("--toolchain", toolchain)
     reference = tool.build()
     wheel = Path(reference["wheel"]).read_bytes()
     # The reference build may have been a cold one; of the later ones, only `toolchain` is.
     longest = {stage["name"]: min(stage["seconds"], 3) for stage in reference["stages"]}
     longest["toolchain"] = reference["stages"][STAGES.index("toolchain")]["seconds"]
-    ways, stages, builds = collections.Counter(), collections.Counter(), 0
+    campaign, builds = Campaign(tool, longest), 0
 
-    while ways.total() < (200 if long else 7):
+    while campaign.ways.total() < signals:
         builds += 1
         tool.run("clean", "--all")
-        if long:
-            for folder in ("toolchains", "git", "sample", *(["../packages"] if builds <= 2 else [])):
-                shutil.rmtree(tool.cache / folder)
+        for folder in fetched:
+            shutil.rmtree(tool.cache / folder)
+        if long and builds <= 2:
+            shutil.rmtree(tool.cache / "downloads")
         for stage in STAGES:
-            for _ in range(4 if long else 1):
-                done = runs_of(tool, "done")
-                if stage in done:
-                    break
-                number, group = WAYS[ways.total() % len(WAYS)]
-                delay = chance.uniform(0, longest[stage]) * chance.random()
-                if cut_short := strike(tool, stage, lambda delay=delay: time.sleep(delay), number, group):
-                    ways[f"{number.name} to {'the group' if group else 'xpubuild'}"] += 1
-                    stages.update(cut_short)
-                assert done.items() <= runs_of(tool, "done").items(), "a finished stage ran again"
+            campaign.strike_at_random(stage, in_each_stage)
+            if stage in to_cut_short and stage not in campaign.cut_short:
+                campaign.strike_at_once(stage)
         assert Path(tool.build()["wheel"]).read_bytes() == wheel
-        assert debris_in(tool.work, *([tool.cache] if long else [])) == []
+        assert debris_in(tool.work, tool.cache) == []
         assert (tool.work / "pytorch/LICENSE").read_text().count("\n") == 1
 
     with capsys.disabled():
-        print(f"\n{ways.total()} signals in {builds} builds: {dict(ways)}\nStages cut short: {dict(stages)}")
-    assert not long or set(stages) == set(STAGES)
+        print(f"\n{campaign.ways.total()} signals in {builds} builds: {dict(campaign.ways)}")
+        print(f"Stages cut short: {dict(campaign.cut_short)}")
+    assert set(campaign.cut_short) >= set(to_cut_short)
 
 
 def files_of(prefix):
@@ -99,34 +137,39 @@ def files_of(prefix):
 
 
 @pytest.fixture(scope="module")
-def eight(toolchain, copy_sample, tmp_path_factory, request):
+def finishing(long):
+    """How many of the eight go on to a wheel. The others stop once they have the toolchain."""
+    return 8 if long else 2
+
+
+@pytest.fixture(scope="module")
+def eight(can_build, copy_sample, finishing, tmp_path_factory):
     """Started at once, on a cache that does not exist yet."""
+    require("ccache")
     top = tmp_path_factory.mktemp("eight")
-    last = "wheel" if request.config.getoption("--long") else "toolchain"
-    flags = ("--source", "sample", "--xpu-ops", one_kernel(copy_sample(top / "sample")), "--until", last, "--jobs", "1")
-    tools = [Tool(top / str(number), top / "cache", flags) for number in range(8)]
-    builds = [tool.start("build", "--yes", *flags, stderr=subprocess.PIPE, text=True) for tool in tools]
+    flags = ("--source", "sample", "--xpu-ops", one_kernel(copy_sample(top / "sample")), "--jobs", "1")
+    last_stages = ["wheel"] * finishing + ["toolchain"] * (8 - finishing)
+    tools = [Tool(top / str(place), top / "cache", (*flags, "--until", last)) for place, last in enumerate(last_stages)]
+    builds = [tool.start("build", "--yes", *tool.flags, stderr=subprocess.PIPE, text=True) for tool in tools]
     assert [(build.communicate()[1], build.returncode) for build in builds] == [("", 0)] * 8
     yield tools
     shutil.rmtree(top)
 
 
-def test_eight_builds_share_one_new_cache(eight, long):
-    def distinct(pattern):
-        files = [file for tool in eight for file in tool.work.glob(pattern)]
-        assert len(files) == 8
-        return len({file.read_bytes() for file in files})
-
-    assert distinct("pytorch/third_party/torch-xpu-ops/.git/HEAD") == 1
-    assert not long or distinct("dist/*.whl") == 1
+def test_eight_builds_share_one_new_cache(eight, finishing):
+    heads = [(tool.work / "pytorch/third_party/torch-xpu-ops/.git/HEAD").read_text() for tool in eight]
+    assert len(set(heads)) == 1
+    wheels = [next(tool.work.glob("dist/*.whl")).read_bytes() for tool in eight[:finishing]]
+    assert len(set(wheels)) == 1
     assert debris_in(eight[0].cache) == []
 
 
 def test_a_deleted_toolchain_is_installed_again_even_if_that_is_killed(eight):
-    tool = Tool(eight[0].folder, eight[0].cache, (*eight[0].flags, "--until", "toolchain"))
+    tool = Tool(eight[-1].folder, eight[-1].cache, (*eight[-1].flags, "--until", "toolchain"))
     prefix = tool.cache / TOOLCHAIN
     whole = files_of(prefix)
     shutil.rmtree(prefix / "bin")
     assert "icpx is missing" in tool.reruns()["toolchain"]
     assert strike(tool, "toolchain", lambda: wait_for((prefix / "bin").exists), signal.SIGKILL, False) == ["toolchain"]
     assert ran(tool.build()) == ["toolchain"] and files_of(prefix) == whole
+    assert debris_in(tool.cache) == []

@@ -9,16 +9,22 @@ from pathlib import Path
 
 import psutil
 import pytest
-from harness import Tool, processes_in, ran, require_root, script, sh, until_it_starts, wait_for
+from harness import Tool, on_a_copy, processes_in, ran, require_root, script, sh, until_it_starts, wait_for
 
 CPU = ("--source", "sample", "--device", "cpu")
 
 
 @pytest.fixture(scope="module")
-def cpu(can_build, cache, tmp_path_factory):
+def built(can_build, cache, tmp_path_factory):
     tool = Tool(tmp_path_factory.mktemp("cpu"), cache, (*CPU, "--until", "wheel"))
     tool.wheel = Path(tool.build()["wheel"]).read_bytes()
     return tool
+
+
+@pytest.fixture
+def cpu(built):
+    with on_a_copy(built.folder):
+        yield built
 
 
 def ends_well(tool):
@@ -75,10 +81,8 @@ def test_bytecode_that_a_full_disk_cut_short_is_dropped(cpu):
 
 def test_a_newer_checkpoint_is_refused_and_kept(cpu):
     checkpoint = cpu.work / "state/wheel.json"
-    original = checkpoint.read_text()
     checkpoint.write_text(json.dumps({"format": 2}))
     assert "Upgrade" in cpu.build(code=2)["fix"] and json.loads(checkpoint.read_text()) == {"format": 2}
-    checkpoint.write_text(original)
 
 
 def test_a_cut_short_library_and_a_failing_test_spoil_no_wheel(cpu):
@@ -86,16 +90,13 @@ def test_a_cut_short_library_and_a_failing_test_spoil_no_wheel(cpu):
     library.write_bytes(library.read_bytes()[:100])
     assert ends_well(cpu) == ["compile", "wheel"]
     # The same name, with other content.
-    with (cpu.work / "pytorch/minitorch/extra.py").open("w") as file:
-        file.write("x = 1\n")
+    (cpu.work / "pytorch/minitorch/extra.py").write_text("x = 1\n")
     assert cpu.json("build", *CPU, "--redo", "wheel", "--test", "false", code=1)["failed_stage"] == "verify"
     assert cpu.wheel in [wheel.read_bytes() for wheel in cpu.work.glob("dist/*.whl")]
     assert next(cpu.work.glob("wheel/*.whl")).read_bytes() != cpu.wheel
-    (cpu.work / "pytorch/minitorch/extra.py").unlink()
 
 
 def test_a_clock_that_jumped_back(cpu):
-    cpu.build()
     for path in (path for path in cpu.work.rglob("*") if not path.is_symlink()):
         os.utime(path, (path.stat().st_mtime + 86400,) * 2)
     old = 'extern "C" float minitorch_host_sum(const float* values, int count) { return ideep::sum(values, count); }'
@@ -109,8 +110,8 @@ def test_a_clock_that_jumped_back(cpu):
 def test_a_moved_workdir(cpu):
     moved = Tool(cpu.folder / "moved", cpu.cache, cpu.flags)
     cpu.work.rename(moved.work)
-    cpu.work, cpu.folder = moved.work, moved.folder
-    assert ends_well(cpu) == ["python", "env", "probe", "configure", "compile", "wheel"]
+    moved.wheel = cpu.wheel
+    assert ends_well(moved) == ["python", "env", "probe", "configure", "compile", "wheel"]
 
 
 def test_a_closed_pipe_does_not_stop_it_and_a_closed_terminal_stops_it_cleanly(cpu):

@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import STAGES, Tool, ran, require, sh, snapshot
+from harness import STAGES, Tool, on_a_copy, ran, require, sh, snapshot
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +20,13 @@ def built(toolchain, cache, tmp_path_factory):
     tool = Tool(tmp_path_factory.mktemp("sample"), cache, ("--source", "sample"), stray)
     tool.first = tool.build()
     return tool
+
+
+@pytest.fixture
+def copy(built):
+    """For a test that changes the workdir."""
+    with on_a_copy(built.folder):
+        yield built
 
 
 def test_it_ends_in_a_verified_wheel(built):
@@ -147,33 +154,33 @@ def test_verify_rejects_the_real_wheel_without_xpu(tool, torch_251_wheel):
     assert "built without XPU" in tool.json("verify", "--wheel", torch_251_wheel, code=1)["error"]
 
 
-def test_the_plans_commands_build_it_by_hand(built):
-    built.run("clean")
-    assert not (built.work / "pytorch/build").exists() and not (built.work / "pytorch/minitorch/lib").exists()
-    stages = built.json("plan")["stages"]
+def test_the_plans_commands_build_it_by_hand(copy):
+    copy.run("clean")
+    assert not (copy.work / "pytorch/build").exists() and not (copy.work / "pytorch/minitorch/lib").exists()
+    stages = copy.json("plan")["stages"]
     commands = [
         line for stage in stages if stage["name"] in ("configure", "compile", "wheel") for line in stage["commands"]
     ]
-    shutil.rmtree(built.work / "wheel")
-    (built.folder / "env.sh").write_text(built.run("env").stdout)
-    lines = ["set -eu", f". {shlex.quote(str(built.folder / 'env.sh'))}", *commands]
+    shutil.rmtree(copy.work / "wheel")
+    (copy.folder / "env.sh").write_text(copy.run("env").stdout)
+    lines = ["set -eu", f". {shlex.quote(str(copy.folder / 'env.sh'))}", *commands]
     sh("bash", "-c", "\n".join(lines), env={"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"]})
-    assert next((built.work / "wheel").glob("*.whl")).read_bytes() == Path(built.first["wheel"]).read_bytes()
+    assert next((copy.work / "wheel").glob("*.whl")).read_bytes() == Path(copy.first["wheel"]).read_bytes()
 
 
-def test_configure_fails_when_cmake_turns_a_feature_off(built):
-    result = built.build("--set", "USE_NUMPY=1", code=1)
+def test_configure_fails_when_cmake_turns_a_feature_off(copy):
+    result = copy.build("--set", "USE_NUMPY=1", code=1)
     assert (result["failed_stage"], result["wheel"]) == ("configure", None)
     assert "turned off --set USE_NUMPY=1" in result["error"]
-    hide_sycl = built.folder / "hide.cmake"
+    hide_sycl = copy.folder / "hide.cmake"
     hide_sycl.write_text("unset(ENV{CMPLR_ROOT})\n")
-    result = built.build("--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={hide_sycl}", code=1)
+    result = copy.build("--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={hide_sycl}", code=1)
     assert result["findings"][0]["kind"] == "built-without-xpu"
-    assert built.states()["configure"] == "failed" and Path(built.first["wheel"]).exists()
+    assert copy.states()["configure"] == "failed" and Path(copy.first["wheel"]).exists()
 
 
-def test_clean_all_leaves_the_users_files(built):
-    (built.work / "notes.txt").write_text("mine")
-    assert "would delete" in built.run("clean", "--all", "--dry").stdout and (built.work / "venv").exists()
-    built.run("clean", "--all")
-    assert [path.name for path in built.work.iterdir() if not path.name.startswith(".")] == ["notes.txt"]
+def test_clean_all_leaves_the_users_files(copy):
+    (copy.work / "notes.txt").write_text("mine")
+    assert "would delete" in copy.run("clean", "--all", "--dry").stdout and (copy.work / "venv").exists()
+    copy.run("clean", "--all")
+    assert [path.name for path in copy.work.iterdir() if not path.name.startswith(".")] == ["notes.txt"]
