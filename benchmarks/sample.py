@@ -1,4 +1,4 @@
-"""The sample, with real icpx and a stand-in ocloc: upstream's way has no build without AOT."""
+"""The sample, with real icpx and the ocloc that xpubuild fetches: upstream's way has no build without AOT."""
 
 import os
 import shutil
@@ -6,10 +6,11 @@ import signal
 import subprocess
 import time
 
-from harness import Tool, edit, free_port, listening, processes_in, sh, stand_in_ocloc, wait_for
+from harness import Tool, edit, free_port, listening, processes_in, sh, wait_for
 
 from benchmarks.figure import Figure, no_change, timed
-from xpubuild.host.builtin import sample_repositories
+from xpubuild.host.builtin import builtin_repository
+from xpubuild.wheels.gpu_images import native_images
 from xpubuild.workdir.cache_folder import claim_cache
 
 
@@ -24,12 +25,11 @@ def hit_share(label, result):
 
 
 def measure(folder):
-    cache, calls, port = folder / "cache", stand_in_ocloc(folder / "bin"), free_port()
+    cache, port = folder / "cache", free_port()
     claim_cache(cache)
-    ops = shutil.copytree(sample_repositories(cache) / "ops", folder / "ops")
+    ops = shutil.copytree(builtin_repository(cache, "ops"), folder / "ops")
     flags = ("--source", "sample", "--xpu-ops", ops, "--arch", "pvc", "--jobs", "2")
-    env = {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
-    first, second = (Tool(folder / name, cache, flags, env) for name in ("first", "second-workdir"))
+    first, second = (Tool(folder / name, cache, flags) for name in ("first", "second-workdir"))
     with subprocess.Popen(
         ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], stdout=subprocess.DEVNULL
     ) as redis:
@@ -42,11 +42,10 @@ def measure(folder):
             shutil.rmtree(cache / "ccache")
             second.run("clean")
             yield hit_share("An empty local cache, through Redis", second.build("--until", "compile", *remote))
-            yield from one_kernel_changed(second, ops, calls, remote)
+            yield from one_kernel_changed(second, ops, remote)
         finally:
             redis.terminate()
-    yield real_ocloc(first)
-    first.flags, first.env = ("--source", "sample", "--device", "cpu"), {}
+    first.flags = ("--source", "sample", "--device", "cpu")
     first.build()
     yield no_change(first, "Sample")
 
@@ -74,8 +73,9 @@ def warm(tool, folder):
     baseline = shutil.copytree(tool.work / "pytorch", folder / "baseline")
     ours = next(stage["seconds"] for stage in tool.build("--until", "compile")["stages"] if stage["name"] == "compile")
     toolchain = tool.cache / "toolchains/dpcpp-2024.2.1"
+    ocloc = (tool.work / "env/bin/ocloc").resolve()
     env = {
-        "PATH": f"{tool.work}/venv/bin:{folder}/bin:/usr/bin:/bin:{toolchain}/bin",
+        "PATH": f"{tool.work}/venv/bin:{ocloc.parent}:/usr/bin:/bin:{toolchain}/bin",
         "CMPLR_ROOT": str(toolchain),
         "LD_LIBRARY_PATH": str(toolchain / "sycl-runtime"),
         "CCACHE_DIR": str(folder / "baseline-cache"),
@@ -90,43 +90,14 @@ def warm(tool, folder):
     yield Figure("Warm rebuild: baseline / compile", seconds / ours, f"{seconds:.1f} s / {ours:.1f} s", at_least=10)
 
 
-def one_kernel_changed(tool, ops, calls, remote):
-    def images(work):
-        calls.write_text("")
-        work()
-        return len(calls.read_text().split())
-
+def one_kernel_changed(tool, ops, remote):
     edit(ops / "src/kernels/Negate.cpp", "-input", "-2 * input")
-    ours = images(lambda: tool.build("--until", "compile", *remote))
+    compiled = tool.build("--until", "compile", *remote)["cache"]["aot"]["misses"]
     device_object = next(tool.work.glob("pytorch/build/**/*device_obj.o"))
     cached = device_object.read_bytes()
     device_object.unlink()
-    uncached = images(lambda: tool.build("--until", "compile", "--redo", "compile", "--no-compiler-cache"))
-    yield Figure(
-        "One kernel changed: images compiled by ocloc", ours, f"an uncached link compiles {uncached}", at_most=1
-    )
-    yield Figure(
-        "One kernel changed: the link equals an uncached one", device_object.read_bytes() == cached, at_least=1
-    )
-
-
-def real_ocloc(tool):
-    tool.env = {}
-    tool.build("--until", "env", "--redo", "env")
-    folder, statistics = tool.work / "probe", tool.work / "env/statistics/aot.log"
-    (folder / "k.cl").write_text("kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }\n")
-    sh("ocloc", "-file", "k.cl", "-device", "pvc", "-output", "k", "-output_no_suffix", cwd=folder)
-    statistics.unlink(missing_ok=True)
-    for name in "ab":
-        tool.run(
-            "shell",
-            "--command",
-            f"cd ../probe; ../env/wrappers/aot/ocloc -output {name} -file "
-            "k.spv -output_no_suffix -spirv_input -device pvc",
-        )
-    equal = (folder / "a").read_bytes() == (folder / "b").read_bytes()
-    return Figure(
-        "Real ocloc, twice: hits with equal output",
-        statistics.read_text().count("direct_cache_hit") * equal,
-        at_least=1,
-    )
+    tool.build("--until", "compile", "--redo", "compile", "--no-compiler-cache")
+    uncached = device_object.read_bytes()
+    in_all = len(list(native_images(uncached)))
+    yield Figure("One kernel changed: images compiled by ocloc", compiled, f"of {in_all}", at_most=1)
+    yield Figure("One kernel changed: the link equals an uncached one", cached == uncached, at_least=1)
