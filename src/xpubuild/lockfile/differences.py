@@ -13,16 +13,18 @@ from xpubuild.host.facts import host_facts
 from xpubuild.host.pythons import version_of
 from xpubuild.lockfile.replay import Replay
 from xpubuild.provision.packages import Provisioner
+from xpubuild.redact import without_credentials
 from xpubuild.spec.flags import flag_name
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
+from xpubuild.spec.user_options import UserOptions
 from xpubuild.toolchains.base import kind_named
 
 
 def differences_before(replay: Replay, build: Build) -> Iterator[str]:
     """What can be seen to differ before anything is installed."""
     lock, spec = replay.lock, build.spec
-    for attribute in replay.overridden.values:
-        yield f"--{flag_name(attribute)} overrides it"
+    for attribute, value in replay.overridden.values.items():
+        yield f"{_as_typed(attribute, value)} overrides it"
     found_source = build.resolved.source.identity
     if lock.source.pin.identity != found_source and "source" not in replay.overridden:
         yield f"the source was {lock.source.pin.identity}, and is {found_source or 'unknown'}"
@@ -36,6 +38,13 @@ def differences_before(replay: Replay, build: Build) -> Iterator[str]:
         yield from _system_packages(lock, build)
     if build.can_inspect_system and not spec.windows:
         yield from _gcc_and_python(lock, build)
+
+
+def _as_typed(attribute: str, value: object) -> str:
+    words = UserOptions(**{attribute: value}).as_flags()
+    if not words:
+        return f"turning off --{flag_name(attribute)}"
+    return without_credentials(" ".join(words))
 
 
 def _system_packages(lock: Lock, build: Build) -> Iterator[str]:

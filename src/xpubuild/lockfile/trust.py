@@ -39,7 +39,7 @@ def _has_commit(folder: str, commit: str) -> bool:
 def refuse_false_names(lock: Lock, path: Path) -> None:
     """Names, versions and commits go into command lines, where anything else could pass for an option."""
     words = [lock.version, str(lock.options.get("distro", "")), str(lock.options.get("torch", ""))]
-    for name, package in (lock.python_packages | _toolchain_packages(lock)).items():
+    for name, package in [*lock.python_packages.items(), *_toolchain_packages(lock)]:
         words += [name, package.version]
     wrong = [word for word in words if not _PLAIN.fullmatch(word) or recipes.is_recipe_file(word)]
     wrong += [commit for commit in _commits(lock) if not is_commit(commit)]
@@ -47,14 +47,14 @@ def refuse_false_names(lock: Lock, path: Path) -> None:
         raise UsageError(f"{path} holds {wrong[0]!r} where a name, version or commit belongs.", "Do not trust it.")
 
 
-def _toolchain_packages(lock: Lock) -> dict[str, Package]:
+def _toolchain_packages(lock: Lock) -> list[tuple[str, Package]]:
     """Those that the lock would make us install."""
     toolchain = lock.toolchain
     if toolchain is None or toolchain.method not in TOOLCHAIN_METHODS:
-        return {}
+        return []
     if not kind_named(toolchain.method).installs_locked_packages:
-        return {}
-    return toolchain.packages | toolchain.pti_packages
+        return []
+    return [*toolchain.packages.items(), *toolchain.pti_packages.items()]
 
 
 def _commits(lock: Lock) -> list[str]:
