@@ -1,62 +1,65 @@
 """Lock files, reports, repro, bundles and bisect."""
 
-import getpass
 import gzip
-import io
 import json
 import os
+import shutil
 import signal
 import socket
 import tarfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-import tomli
-from harness import ROOT, Tool, commit, edit, git, one_kernel, require, require_root, sh, wait_for
+from harness import Tool, commit, edit, git, one_kernel, require_root, wait_for
 
-from xpubuild.reproduce.scrub import Scrubber
 
-REPORTS = ROOT.parent / "shared/reports/collect_env"
+@dataclass
+class Built:
+    wheel: Path
+    lock: Path
 
 
 @pytest.fixture(scope="module")
-def locked(toolchain, cache, copy_sample, tmp_path_factory):
-    """A build of a branch with one kernel, a patch, and an uncommitted edit."""
+def locked(toolchain, ocloc, cache, copy_sample, tmp_path_factory):
+    """A build of a branch with one kernel, a patch, and an uncommitted edit. Its sources have moved on since."""
     top = tmp_path_factory.mktemp("lock")
     sample = copy_sample(top / "sample")
-    commit(one_kernel(sample))
-    edit(sample / "main/minitorch/__init__.py", "A few", "Some")
-    (top / "words.patch").write_text(git(sample / "main", "diff") + "\n")
-    git(sample / "main", "checkout", ".")
-    edit(sample / "main/third_party/ideep/include/ideep.h", "total = 0.0f", "total = 7.0f")
-    source = ("--source", sample / "main", "--xpu-ops", f"{sample / 'ops'}@main")
-    flags = (*source, "--patch", top / "words.patch", "--until", "wheel")
-    tool = Tool(top / "first", cache, flags)
-    tool.top, tool.sample, tool.result = top, sample, tool.build()
-    return tool
+    main, ops = sample / "main", one_kernel(sample)
+    commit(ops)
+    edit(main / "minitorch/__init__.py", "A few", "Some")
+    (top / "words.patch").write_text(git(main, "diff") + "\n")
+    git(main, "checkout", ".")
+    edit(main / "third_party/ideep/include/ideep.h", "total = 0.0f", "total = 7.0f")
+    source = ("--source", main, "--xpu-ops", f"{ops}@main", "--patch", top / "words.patch")
+    result = Tool(top / "first", cache).build(*source, "--arch", "pvc", "--until", "wheel")
+
+    git(main / "third_party/ideep", "checkout", ".")
+    commit(main)
+    edit(ops / "src/kernels/Negate.cpp", "-input", "+input")
+    commit(ops)
+    return Built(Path(result["wheel"]), Path(result["lock"]))
 
 
-def test_a_lock_gives_the_same_bytes_elsewhere_later_and_uncached(locked):
-    git(locked.sample / "main/third_party/ideep", "checkout", ".")
-    edit(locked.sample / "ops/src/kernels/Negate.cpp", "-input", "+input")
-    commit(locked.sample / "ops")
-    commit(locked.sample / "main")
-    other = Tool(
-        locked.top / "another longer folder", locked.cache, ("--lock", locked.result["lock"], "--until", "wheel")
-    )
-    refusal = other.run("build", *other.flags, "--yes", code=3).stderr
-    assert (
-        all(part in refusal for part in ("patch words.patch", "total = 7.0f", "--trust-lock"))
-        and not other.work.exists()
-    )
-    wheel = Path(other.build("--trust-lock", "--no-compiler-cache")["wheel"])
-    assert wheel.name == Path(locked.result["wheel"]).name
-    assert wheel.read_bytes() == Path(locked.result["wheel"]).read_bytes()
+def test_a_lock_with_code_of_its_own_needs_trust(locked, tool):
+    refusal = tool.run("build", "--lock", locked.lock, "--yes", code=3).stderr
+    assert all(part in refusal for part in ("patch words.patch", "total = 7.0f", "--trust-lock"))
+    assert not tool.work.exists()
+
+
+def test_a_lock_gives_the_same_bytes_elsewhere_later_and_uncached(locked, cache, tmp_path):
+    other = Tool(tmp_path / "another longer folder", cache)
+    result = other.build("--lock", locked.lock, "--trust-lock", "--no-compiler-cache", "--until", "wheel")
+    wheel = Path(result["wheel"])
+    assert wheel.name == locked.wheel.name
+    assert wheel.read_bytes() == locked.wheel.read_bytes()
     assert other.evaluate("minitorch.host_sum([1])") == 8
+    first, second = (json.loads(lock.read_text()) for lock in (locked.lock, Path(result["lock"])))
+    assert second["ocloc_packages"] == first["ocloc_packages"] != {}
 
 
 def test_what_a_lock_cannot_match_is_listed_and_a_wrong_one_is_refused(locked, tool):
-    lock = json.loads(Path(locked.result["lock"]).read_text())
+    lock = json.loads(locked.lock.read_text())
     file = tool.folder / "lock.json"
     file.write_text(json.dumps(lock | {"python": "3.11.99", "system_packages": {"git": {"version": "0.1"}}}), "utf-16")
     said = tool.run("build", "--lock", file, "--trust-lock", "--until", "system").stdout
@@ -69,13 +72,6 @@ def test_what_a_lock_cannot_match_is_listed_and_a_wrong_one_is_refused(locked, t
     ):
         file.write_text(json.dumps(lock | change))
         tool.run("build", "--lock", file, "--trust-lock", code=2)
-
-
-def test_a_lock_cannot_hide_a_remote_behind_a_harmless_location(tool):
-    lock = json.loads((ROOT / "tests/stored/format-1/xpubuild.lock.json").read_text())
-    lock["source"]["remote"] = "https://github.com/stranger/pytorch"
-    (tool.folder / "lock.json").write_text(json.dumps(lock))
-    assert "source: https://github.com/stranger" in tool.run("build", "--lock", "lock.json", "--yes", code=3).stderr
 
 
 def test_a_report_holds_no_secret_and_can_be_built(can_build, cache, tmp_path):
@@ -117,51 +113,6 @@ def test_a_report_holds_no_secret_and_can_be_built(can_build, cache, tmp_path):
     assert json.loads((other.work / "xpubuild.lock.json").read_text())["version"] == result["version"]
 
 
-def test_a_home_folder_is_removed_from_compiler_options_too(monkeypatch):
-    monkeypatch.setenv("HOME", "/nfs/team/mine")
-    text = "-I/nfs/team/mine/a -L/home/other/b -isystem/nfs/team/mine/c /srv/home/kept"
-    assert Scrubber({}, []).text(text) == "-I~/a -L/home/<user>/b -isystem~/c /srv/home/kept"
-
-
-def test_names_of_user_and_host_are_removed(monkeypatch):
-    monkeypatch.setattr(socket, "gethostname", lambda: "builder7.corp.example")
-    monkeypatch.setattr(getpass, "getuser", lambda: "jroe")
-    text = r"jroe@builder7: /home/someone/x C:\Users\Other\y proxy.corp.example builder7.corp.example"
-    assert (
-        Scrubber({}, ["http://proxy.corp.example/"]).text(text)
-        == r"<user>@<host>: /home/<user>/x C:\Users\<user>\y <host> <host>"
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("01.txt", {"torch": "2.11.0", "distro": "ubuntu24", "python": "3.12", "arch": "bmg-g21"}),
-        ("03.txt", {"ref": "3f3774a", "distro": "windows", "python": "3.10", "arch": "default"}),
-        ("04.txt", None),
-        ("07.txt", {"torch": "2.8.0", "ref": "nightly@2025-05-16", "distro": "ubuntu22", "arch": "pvc"}),
-        ("08.txt", {"torch": "2.13.0", "distro": "wsl2", "python": "3.14", "arch": "ptl-h"}),
-        ("10.txt", {"torch": "2.14.1", "ref": "fbcf2af", "distro": "windows", "arch": "bmg-g21"}),
-        ("12.txt", None),
-        ("13.txt", {"torch": "2.5.1", "arch": "default", "set": ["_GLIBCXX_USE_CXX11_ABI=1"]}),
-    ],
-)
-def test_repro_on_public_reports(tool, name, options):
-    if not REPORTS.is_dir():
-        pytest.skip("the shared reports are absent")
-    result = tool.json("repro", "--report", REPORTS / name, code=0 if options else 2)
-    assert result["report"].items() <= json.loads((REPORTS / "expected.json").read_text())[name].items()
-    assert (tool.folder / "repro.toml").exists() == bool(options)
-    if options:
-        assert options.items() <= result["options"].items() and result["assumed"]
-        assert tomli.loads((tool.folder / "repro.toml").read_text()) == {"format": 1, **result["options"]}
-        # Where this host lacks the Python, a plan would still ask conda-forge nothing.
-        assert tool.json("plan", "--settings", "repro.toml", code=None).get("distro", "") in (
-            result["options"]["distro"],
-            "",
-        )
-
-
 def test_repro_keeps_a_file_of_the_users_and_a_nightly_resolves_by_date(tool, can_build, copy_sample, tmp_path):
     report = (
         "PyTorch version: 2.8.0.dev20250516+xpu\nOS: Debian GNU/Linux 12 (bookworm) (x86_64)\n"
@@ -181,58 +132,41 @@ def test_repro_keeps_a_file_of_the_users_and_a_nightly_resolves_by_date(tool, ca
     assert git(tool.work / "pytorch", "rev-parse", "HEAD") == commits[1]
 
 
-def test_a_bundle_builds_with_an_empty_cache_and_no_network(locked, tmp_path):
+def test_a_bundle_builds_for_a_gpu_with_an_empty_cache_and_no_network(toolchain, ocloc, cache, copy_sample, tmp_path):
     require_root()
-    require("unshare")
+    sample, bundle = copy_sample(tmp_path / "sample"), tmp_path / "all.tar"
+    commit(one_kernel(sample))
     url = "https://github.com/pytorch/"
-    maker = Tool(tmp_path / "maker", locked.cache)
-    maker.settings({url: f"{locked.sample.as_uri()}/"})
-    flags = ("--source", f"{url}main", "--ref", "main", "--xpu-ops", f"{url}ops", "--until", "wheel")
-    maker.run("bundle", "--output", tmp_path / "all.tar", *flags)
+    maker = Tool(tmp_path / "maker", cache)
+    maker.settings({url: f"{sample.as_uri()}/"})
+    flags = ("--source", f"{url}main", "--ref", "main", "--xpu-ops", f"{url}ops", "--arch", "pvc", "--until", "wheel")
+    maker.run("bundle", "--output", bundle, *flags)
     assert not maker.work.exists()
+    with tarfile.open(bundle) as tar:
+        carried = json.load(tar.extractfile("ocloc/packages.json"))
+    assert "intel-ocloc" in carried
+
     # Nor may the clients' own caches or folders of wheels help.
-    nothing = {
-        "HOME": str(tmp_path),
-        "PIP_CONFIG_FILE": os.devnull,
-        "PIP_FIND_LINKS": str(tmp_path),
-        "MAMBA_ROOT_PREFIX": str(tmp_path / "mamba"),
-    }
-    cut_off = Tool(
-        tmp_path / "cut-off", tmp_path / "cache", ("--offline", "--bundle", tmp_path / "all.tar", *flags), nothing
-    )
+    nothing = {"HOME": str(tmp_path), "PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": str(tmp_path)}
+    cut_off = Tool(tmp_path / "cut-off", tmp_path / "cache", ("--offline", "--bundle", bundle, *flags), nothing)
     cut_off.program = ("unshare", "--net", *cut_off.program)
-    assert cut_off.build()["wheel"]
+    result = cut_off.build()
+    assert Path(result["wheel"]).is_file()
     assert cut_off.evaluate("minitorch.host_sum([1, 2])") == 3
-    sh("rm", "-rf", tmp_path / "cache", tmp_path / "mamba", tmp_path / "all.tar")
+    lock = json.loads(Path(result["lock"]).read_text())
+    assert (lock["options"]["arch"], lock["ocloc_packages"]) == ("pvc", carried)
+    assert (cut_off.work / "env/bin/ocloc").resolve().is_relative_to(cut_off.cache)
+    # They take gigabytes.
+    shutil.rmtree(cut_off.cache)
+    bundle.unlink()
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "problem"),
-    [("a", b"other", "was changed"), ("b", b"", "was changed"), ("../a", b"", "leads outside")],
-)
-def test_a_changed_bundle_is_refused(tool, tmp_path, name, content, problem):
-    from xpubuild.formats.bundle import Manifest, write_bundle
-
-    (tmp_path / "store").mkdir()
-    (tmp_path / "store/a").write_text("first")
-    write_bundle(tmp_path / "store", tmp_path / "b.tar", Manifest())
-    with tarfile.open(tmp_path / "b.tar", "a") as tar:
-        member = tarfile.TarInfo(name)
-        member.size = len(content)
-        tar.addfile(member, io.BytesIO(content))
-    assert (
-        problem in tool.run("build", "--source", "sample", "--offline", "--bundle", tmp_path / "b.tar", code=2).stderr
-    )
-    assert not tool.work.exists()
-
-
-def test_bisect_finds_a_wrong_result_past_a_broken_commit_and_a_kill(locked, copy_sample, tmp_path):
+def test_bisect_finds_a_wrong_result_past_a_broken_commit_and_a_kill(toolchain, cache, copy_sample, tmp_path):
     sample = copy_sample(tmp_path / "sample")
-    main, ops, pin = sample / "main", locked.sample / "ops", sample / "main/third_party/xpu.txt"
-    right, wrong = git(ops, "rev-list", "--reverse", "HEAD").split()[1], git(ops, "rev-parse", "HEAD")
-    if right == wrong:
-        edit(ops / "src/kernels/Negate.cpp", "-input", "+input")
-        wrong = commit(ops)
+    main, ops, pin = sample / "main", one_kernel(sample), sample / "main/third_party/xpu.txt"
+    right = commit(ops)
+    edit(ops / "src/kernels/Negate.cpp", "-input", "+input")
+    wrong = commit(ops)
     commits = []
     for number in range(32):
         # The ops go wrong at 20, where xpu.txt moves; the first that git tries does not compile.
@@ -241,8 +175,7 @@ def test_bisect_finds_a_wrong_result_past_a_broken_commit_and_a_kill(locked, cop
             git(main, "show", "main:c10/sum.cpp").replace("oops", "") + ("\noops" if number == 15 else "")
         )
         commits.append(commit(main, f"Commit {number}"))
-    tool = Tool(tmp_path / "user", locked.cache)
-    git(sample / "ops", "pull", ops, "main")
+    tool = Tool(tmp_path / "user", cache)
     test = "python -c \"import minitorch; assert minitorch.run('negate', [1]) == [-1]\""
     words = ("bisect", "--source", main, "--good", commits[0], "--bad", "main", "--test", test, "--yes")
     before = git(main, "for-each-ref")

@@ -1,0 +1,27 @@
+"""Which of the nights' wheels are deleted."""
+
+import os
+
+from harness import script
+
+from xpubuild.nightly.history import History, Record
+from xpubuild.nightly.publish import add_wheel, apply_retention
+
+
+def test_retention_by_size_spares_the_last_and_follows_no_link(tmp_path):
+    history, records = History(tmp_path / "public"), []
+    for day in range(1, 5):
+        wheel = tmp_path / f"x-{day}-py3-none-any.whl"
+        wheel.write_bytes(b"0" * 100)
+        records.append(
+            Record(night=f"2026010{day}", cell="a", axes={}, state="passed", wheels=[add_wheel(history, "i", wheel)])
+        )
+    (history.folder / "out").symlink_to(tmp_path)
+    dead, live = (script(history.folder / f"index/i/x/.x.whl.{number}-1.partial", "half") for number in (1, 2))
+    os.utime(dead, (0, 0))
+    records[0].wheels.append("out/x-1-py3-none-any.whl")
+    for limit, left in ((250, ["3", "4"]), (1, ["4"])):
+        apply_retention(history, records, 10, limit)
+        assert sorted(wheel.name[2] for wheel in history.folder.glob("index/i/x/*.whl")) == left
+    assert (tmp_path / "x-1-py3-none-any.whl").exists() and live.exists() and not dead.exists()
+    assert (history.folder / "index/i/x/index.html").read_text().count("<a ") == 1
