@@ -154,6 +154,8 @@ def cache_that_borrows(folder, lender, *patterns):
     claim_cache(folder)
     for pattern in patterns:
         for part in lender.glob(pattern):
+            if part.suffix == ".lock":
+                continue  # A lock file must not be a link.
             link = folder / part.relative_to(lender)
             link.parent.mkdir(exist_ok=True)
             link.symlink_to(part)
