@@ -64,6 +64,7 @@ def test_doctor_gives_all_findings_at_once(tool, can_build, tmp_path):
         "server": "fail",
     }
     assert all(check["fix"] for check in checks.values() if check["status"] != "ok")
+    assert {tuple(check) for check in checks.values()} == {("name", "status", "detail", "fix")}
     offline = tool.json("doctor", *flags, "--offline", code=3)["checks"]
     assert {check["name"] for check in offline} == checks.keys() - {"server"}
     assert "g++-3" in tool.run("build", "--yes", *flags, code=3).stderr

@@ -122,7 +122,10 @@ for name, content in {files!r}.items():
 
 
 def test_doctor_and_plan(wine):
-    checks = json.loads(wine.xpubuild("doctor", "--offline", "--json", code=None).stdout)["checks"]
+    doctor = wine.xpubuild("doctor", "--offline", "--json", code=None)
+    checks = json.loads(doctor.stdout)["checks"]
+    # Whether Wine may make symbolic links depends on its version.
+    assert doctor.returncode == (3 if any(check["status"] == "fail" for check in checks) else 0)
     found = {check["name"]: check for check in checks}
     assert found["os"]["status"] == "ok" and found["compiler"]["detail"] == f"MSVC 14.42.34433 in {STUDIO}"
     assert {"long-paths", "symlinks", "git", "path"} <= found.keys()

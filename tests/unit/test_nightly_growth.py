@@ -9,6 +9,7 @@ from xpubuild.nightly.history import History, Night, Record
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.publish import add_wheel, apply_retention
 from xpubuild.nightly.reports import write_reports
+from xpubuild.spec.user_options import UserOptions
 
 FILE_SYSTEM_CALLS = {os.stat, os.lstat, os.scandir, os.listdir, os.readlink, os.unlink, os.replace, open}
 WHEEL_BYTES = 10
@@ -61,7 +62,7 @@ def file_system_calls(function, *arguments):
 def calls_to_publish(folder, cells, nights, keep_bytes):
     history = filled_history(folder, cells, nights)
     records = history.records()
-    matrix = [Cell(f"cell{number}", {}, {}, 1) for number in range(cells)]
+    matrix = [Cell(f"cell{number}", {}, UserOptions(), 1) for number in range(cells)]
     retention = file_system_calls(apply_retention, history, records, 14, keep_bytes)
     reports = file_system_calls(write_reports, history, matrix, records, history.nights()[-1])
     return retention, reports

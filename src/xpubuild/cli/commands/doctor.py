@@ -12,12 +12,16 @@ def doctor(arguments: Arguments) -> int:
     """Check this host, and name the fix for each finding."""
     checks = examine(arguments.build_options())
     if output.wants_json():
-        output.document({"checks": checks})
+        output.document({"checks": [_document(check) for check in checks]})
     else:
         _show(checks)
     if any(check.status == "fail" for check in checks):
         return HostNotReady.exit_code
     return 0
+
+
+def _document(check: Check) -> dict[str, str]:
+    return {"name": check.name, "status": check.status, "detail": check.detail, "fix": check.fix}
 
 
 def _show(checks: list[Check]) -> None:
