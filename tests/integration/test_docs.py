@@ -1,73 +1,187 @@
-"""The manual's commands run, its examples pass their linters, and its options are the code's."""
+"""The manual's commands run and print what it shows, its examples pass their linters, and its tables are the code's."""
 
 import os
 import re
 import shlex
 
 import pytest
+import tomli
 from harness import ROOT, require, sh
 
 from xpubuild.cli.catalog import COMMANDS
-from xpubuild.spec.flags import BUILD_FLAGS, in_groups
+from xpubuild.cli.commands import developing
+from xpubuild.spec.options import BUILD_FLAGS, in_groups
+from xpubuild.stages.sequence import STAGE_NAMES
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARK = "<!-- The rest is written from the code. -->\n"
+DEVELOPING = (developing.test, developing.lint, developing.bench)
+INVOKES_FLAGS = {"--dry", "--help", "--print-completion-script"}
+OTHER_PROGRAMS_FLAGS = {"--array", "--enable-tcp-insecure"}
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
 
 
 def blocks(language):
-    return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
+    found = []
+    for path in PAGES:
+        found += re.findall(rf"```{language}\n(.*?)```", path.read_text(), re.S)
+    return found
+
+
+def toml_example(name):
+    return next(block for block in blocks("toml") if block.startswith(f"# {name}"))
+
+
+def users_commands():
+    lines = "".join(blocks("sh")).splitlines()
+    ours = [line for line in lines if line.startswith(("xpubuild ", "./invokew "))]
+    for_developers = [task.name for task in DEVELOPING]
+    return sorted({line for line in ours if line.split()[1] not in for_developers})
+
+
+def prose_of(path):
+    return re.sub(r"```.*?```", "", path.read_text(), flags=re.S)
+
+
+def first_column(text, heading):
+    """The names in each row of the table under a heading."""
+    section = text.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return [re.findall(r"`(\w+)`", cell) for cell in re.findall(r"(?m)^\| (`[^|]*)\|", section)]
+
+
+@pytest.fixture
+def reader(tool):
+    """In a folder with the files that the manual's commands name."""
+    require("g++")
+    (tool.folder / "docs").symlink_to(ROOT / "docs")
+    (tool.folder / "mint21.toml").write_text(toml_example("mint21.toml"))
+    (tool.folder / "kernel.cpp").write_text("#include <sycl/sycl.hpp>\n")
+    failed = sh("g++", "-c", "kernel.cpp", check=False, cwd=tool.folder, env={"PATH": os.environ["PATH"]})
+    (tool.folder / "build.log").write_text(failed.stderr)
+    return tool
+
+
+def flag_row(flag, prefix=""):
+    return f"| {prefix}`{flag.usage}` | {flag.help} |"
+
+
+def task_row(task):
+    shared = [f"`--{flag.name}`" for flag in task.flags if flag in BUILD_FLAGS]
+    if len(shared) == len(BUILD_FLAGS):
+        shared = ["all"]
+    return f"| `{task.name}` | {task.__doc__} | {' '.join(shared)} |"
+
+
+def tables_of_options():
+    lines = [
+        "",
+        "## Tasks",
+        "",
+        "| Task | What it does | Which options of the last two tables it uses |",
+        "|---|---|---|",
+    ]
+    lines += map(task_row, COMMANDS)
+    lines += ["", "| A task's own flag | Meaning |", "|---|---|"]
+    for task in COMMANDS:
+        lines += [flag_row(flag, f"`{task.name}` ") for flag in task.flags if flag not in BUILD_FLAGS]
+    for title, flags in in_groups(BUILD_FLAGS).items():
+        if flags:
+            lines += ["", f"## {title}", "", "| Option | Meaning |", "|---|---|", *map(flag_row, flags)]
+    return "\n".join(lines) + "\n"
 
 
 def test_the_options_page_is_the_codes():
-    def row(flag, prefix=""):
-        return f"| {prefix}`{flag.usage}` | {flag.help} |"
-
-    lines = ["", "## Tasks", "", "| Task | Does | Shared options |", "|---|---|---|"]
-    for task in COMMANDS:
-        shared = [f"`--{flag.name}`" for flag in task.flags if flag in BUILD_FLAGS]
-        lines.append(
-            f"| `{task.name}` | {task.__doc__} | {'all' if len(shared) == len(BUILD_FLAGS) else ' '.join(shared)} |"
-        )
-    lines += ["", "| A task's own flag | Means |", "|---|---|"]
-    lines += [row(flag, f"`{task.name}` ") for task in COMMANDS for flag in task.flags if flag not in BUILD_FLAGS]
-    for title, flags in in_groups(BUILD_FLAGS).items():
-        lines += ["", f"## {title}", "", "| Option | Means |", "|---|---|", *map(row, flags)] if flags else []
-    page = ROOT / "docs/options.md"
-    expected = page.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
+    expected = page("options.md").partition(MARK)[0] + MARK + tables_of_options()
     if os.environ.get("UPDATE_DOCS"):
-        page.write_text(expected)
-    assert page.read_text() == expected, "run this test with UPDATE_DOCS=1"
+        (ROOT / "docs/options.md").write_text(expected)
+    assert page("options.md") == expected, "run this test with UPDATE_DOCS=1"
 
 
-@pytest.mark.parametrize(
-    "line",
-    [line for block in blocks("sh") for line in block.splitlines() if line.startswith(("xpubuild", "./invokew build"))],
-)
-def test_a_command_in_the_docs_runs(tool, can_build, line):
-    (tool.folder / "docs").symlink_to(ROOT / "docs")
-    words = shlex.split(line, comments=True)[1:]
-    # Builds are other tests' work.
-    assert tool.run(*words, *(["--dry"] if words[0] == "build" else [])).stdout
+def test_the_table_of_stages_is_the_codes():
+    assert first_column(page("building.md"), "Stages") == [[name] for name in STAGE_NAMES]
 
 
-def test_flags_and_links_in_the_prose_exist():
-    flags = {f"--{flag.name}" for task in COMMANDS for flag in task.flags} | {"--dry", "--print-completion-script"}
-    for page in PAGES:
-        text = page.read_text()
-        for command in re.findall(r"`xpubuild ([^`]*)`", text):
-            assert set(re.findall(r"--[a-z-]+", command)) <= flags, (page.name, command)
-        for link in re.findall(r"]\(([^)#]+)", text):
-            assert (page.parent / link).exists(), (page.name, link)
+def test_the_table_of_layers_is_the_import_linters():
+    contracts = tomli.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    layers = next(contract["layers"] for contract in contracts if contract["type"] == "layers")
+    assert first_column(page("architecture.md"), "Layers") == [layer.split(" | ") for layer in layers]
+
+
+def test_the_source_files_that_the_architecture_names_exist():
+    names = re.findall(r"`([\w/]+\.py)`", page("architecture.md"))
+    assert names
+    assert [name for name in names if not any((ROOT / "src/xpubuild").rglob(name))] == []
+
+
+def test_every_recipe_file_is_described():
+    assert [path.name for path in ROOT.glob("recipes/*.toml") if f"| `{path.name}` |" not in page("recipes.md")] == []
+
+
+@pytest.mark.parametrize("line", users_commands())
+def test_a_command_in_the_docs_runs(reader, can_build, line):
+    task, *flags = shlex.split(line, comments=True)[1:]
+    if task == "build":
+        flags.append("--dry")  # Builds are other tests' work.
+    if task == "doctor":
+        # It must contact no server, and the sample needs little disk and memory.
+        flags += ["--offline", "--source", "sample"]
+    assert reader.run(task, *flags).stdout
+
+
+def without_wheel_ids(text):
+    return re.sub(r"\+xpu\.b[0-9a-f]{8}", "+xpu.ID", text)
+
+
+@pytest.mark.parametrize("block", blocks("console"), ids=lambda block: block.splitlines()[0])
+def test_a_command_prints_what_the_docs_show(reader, can_build, block):
+    command, *shown = without_wheel_ids(block).splitlines()
+    is_refused = shown[0].startswith("error:")
+    done = reader.run(*shlex.split(command)[2:], code=2 if is_refused else 0)
+    printed = without_wheel_ids(done.stdout + done.stderr).replace(f"{reader.folder}/", "")
+
+    # One iterator for all, so the lines must come in the same order.
+    remaining = iter(printed.splitlines())
+    for line in shown:
+        if line.strip() in ("", "..."):
+            continue
+        pattern = ".*".join(map(re.escape, line.split("...")))
+        assert any(re.fullmatch(pattern, candidate) for candidate in remaining), f"{line}\nis not in\n{printed}"
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_flags_in_the_prose_exist(path):
+    known = INVOKES_FLAGS | OTHER_PROGRAMS_FLAGS
+    for task in (*COMMANDS, *DEVELOPING):
+        known |= {f"--{flag.name}" for flag in task.flags}
+    quoted = re.findall(r"`([^`]*)`", prose_of(path))
+    ours = [text for text in quoted if text.startswith(("xpubuild ", "./invokew ", "--"))]
+    assert set(re.findall(r"--[a-z-]+", " ".join(ours))) - known == set()
+
+
+def anchors_of(path):
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(path))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_links_lead_somewhere(path):
+    for link in re.findall(r"]\(([^)]+)\)", prose_of(path)):
+        file, _, anchor = link.partition("#")
+        target = path.parent / (file or path.name)
+        assert target.exists(), link
+        if anchor:
+            assert anchor in anchors_of(target), link
 
 
 def test_the_example_settings_and_recipe(tool):
-    settings, recipe = (
-        next(block for block in blocks("toml") if block.startswith(name)) for name in ("# xpubuild.toml", "# mint21")
-    )
-    (tool.folder / "xpubuild.toml").write_text(settings)
-    (tool.folder / "mint21.toml").write_text(recipe)
+    for name in ("xpubuild.toml", "mint21.toml"):
+        (tool.folder / name).write_text(toml_example(name))
     plan = tool.run("plan", "--distro", "mint21.toml").stdout
-    assert "Linux Mint 21" in plan and "https://git.example/github/pytorch/pytorch.git" in plan
+    assert "Linux Mint 21" in plan
+    assert "https://git.example/github/pytorch/pytorch.git" in plan
 
 
 def test_the_timer_and_the_workflow_pass_their_linters(conda_programs):
