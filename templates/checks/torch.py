@@ -1,4 +1,4 @@
-"""Run by `verify` in the wheel's venv: `torch.py RESULT.json [xpu] [pti]`. An exception fails the stage."""
+"""Run by `verify` in the wheel's venv: `torch.py RESULT.json [xpu] [pti] [stand-in]`. An exception fails the stage."""
 
 import json
 import sys
@@ -36,12 +36,17 @@ check("backward", torch.allclose(gradient, square.sum(1)[None, :] + square.sum(0
 gpu = ""
 if "xpu" in wanted and torch.xpu.is_available():
     gpu = torch.xpu.get_device_name()
-    gpu_product, gpu_gradient = matmul_and_gradient("xpu")
-    check("matmul on the GPU", torch.allclose(gpu_product, product, rtol=1e-3, atol=1e-3))
-    check("backward on the GPU", torch.allclose(gpu_gradient, gradient, rtol=1e-3, atol=1e-3))
+    on_gpu = square.to("xpu")
+    check("matmul on the GPU", torch.allclose((on_gpu @ on_gpu).cpu(), product, rtol=1e-3, atol=1e-3))
+    if "stand-in" in wanted:
+        # It lacks the operators of a backward pass.
+        check("a kernel on the GPU", torch.equal(on_gpu.neg().cpu(), -square))
+    else:
+        _, gpu_gradient = matmul_and_gradient("xpu")
+        check("backward on the GPU", torch.allclose(gpu_gradient, gradient, rtol=1e-3, atol=1e-3))
     if "pti" in wanted:
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.XPU]) as profile:
-            matmul_and_gradient("xpu")
+            (on_gpu @ on_gpu).cpu()
         check("the profiler", len(profile.events()) > 0)
 
 with open(sys.argv[1], "w") as file:

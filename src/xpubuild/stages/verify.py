@@ -13,6 +13,7 @@ from xpubuild.host import process
 from xpubuild.host.gpus import gpu_that_must_work
 from xpubuild.provision.venvs import interpreter_steps, new_venv
 from xpubuild.render.templates import TEMPLATES
+from xpubuild.spec.build_spec import STAND_IN_NOTICE
 from xpubuild.spec.model import Evidence
 from xpubuild.stages.base import StageInEnvironment
 from xpubuild.stages.wheel import Wheel
@@ -72,6 +73,8 @@ class Verify(StageInEnvironment):
             argv.append("xpu")
         if self.spec.pti and not self.spec.windows:
             argv.append("pti")
+        if STAND_IN_NOTICE in self.spec.notices:
+            argv.append("stand-in")
         return [
             action("look inside the libraries: what they need, their stacks, features and AOT images", self._inspect),
             self.runner.command(*argv, where="runtime", cwd=self.run_folder, doing="importing and trying it"),
