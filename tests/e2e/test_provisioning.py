@@ -29,7 +29,10 @@ from harness import (
     sh,
     snapshot,
 )
-from intel_stand_in import LIBRARIES, Repositories, write_installers
+from intel_stand_in import LIBRARIES, TRACING_HEADER, Repositories, write_installers
+
+from xpubuild.host.facts import identity
+from xpubuild.spec import recipes
 
 PACKAGES = "sudo,ca-certificates,build-essential,git,python3-dev,python3-venv,gpg,ccache,dnf,zypper,rpm,bubblewrap"
 IDENTITIES = {"ubuntu22": ("ubuntu", "22.04"), "rhel9": ("rhel", "9.2"), "sles15": ("sles", "15.5")}
@@ -206,7 +209,8 @@ def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, distro, 
     assert snapshot(root.folder / "etc") | snapshot(root.folder / "opt/intel") == before
 
 
-def test_a_working_driver_is_not_replaced_for_ocloc(make_root):
+@pytest.fixture
+def root_with_driver(make_root):
     root = make_root("ubuntu22")
     package = root.home / "driver"
     for name in ("libze_intel_gpu.so.1", "libze_loader.so.1"):
@@ -216,7 +220,21 @@ def test_a_working_driver_is_not_replaced_for_ocloc(make_root):
         "Package: libze-intel-gpu1\nVersion: 1\nArchitecture: amd64\nMaintainer: xpubuild\nDescription: Old\n",
     )
     root.run("dpkg-deb --build driver && dpkg --install driver.deb", "root")
+    return root
+
+
+def test_a_working_driver_is_not_replaced_for_ocloc(root_with_driver):
+    root = root_with_driver
     assert "would replace the working GPU driver (libze-intel-gpu1)" in root.build("--arch pvc", code=1)["error"]
+    assert root.run("dpkg-query -W libze-intel-gpu1").stdout.split() == ["libze-intel-gpu1", "1"]
+
+
+def test_pti_gets_the_headers_that_a_working_driver_came_without(root_with_driver):
+    root = root_with_driver
+    root.build("--no-pti --until toolchain")
+    assert not (root.folder / "usr/include" / TRACING_HEADER).exists()
+    root.build("--until toolchain")
+    assert (root.folder / "usr/include" / TRACING_HEADER).exists()
     assert root.run("dpkg-query -W libze-intel-gpu1").stdout.split() == ["libze-intel-gpu1", "1"]
 
 
@@ -253,12 +271,15 @@ def test_an_ordinary_user_provisions_a_sandbox_from_a_root_tarball(base, intel, 
 
 
 def test_the_installers_need_no_root_and_are_not_believed(intel, tmp_path):
-    tool = Tool(
-        tmp_path / "user", tmp_path / "cache", ("--source", "sample", "--toolchain", "installer", "--until", "env")
-    )
+    # PTI would have Level Zero's headers installed, and tests do not change the host.
+    host = recipes.distro_for(identity(), wsl=False).name
+    distro = script(tmp_path / "host.toml", f'format = 1\nextends = "{host}"\nlevel_zero_headers = []\n')
+    flags = ("--source", "sample", "--distro", distro, "--toolchain", "installer", "--until", "env")
+    tool = Tool(tmp_path / "user", tmp_path / "cache", flags)
     tool.env = {"HOME": str(tmp_path / "home")}
     liar = script(tmp_path / "liar.sh", "#!/bin/sh\nexit 0\n")
-    tool.settings({"https://registrationcenter-download.intel.com/": intel.url, _bundle_url(): liar})
+    compiler_url = recipes.toolchain("pytorch-gpu-dev-0.5").installers["linux"].compiler.url
+    tool.settings({"https://registrationcenter-download.intel.com/": intel.url, compiler_url: liar})
     assert "should now exist" in tool.build("--no-pti", code=1)["error"]
     shutil.rmtree(tool.cache / "downloads")
     tool.settings({"https://registrationcenter-download.intel.com/": intel.url})
@@ -275,9 +296,3 @@ def test_the_installers_need_no_root_and_are_not_believed(intel, tmp_path):
     assert sh("bash", "-c", twice).stdout.split()[1:] == ["a", "b"]
     require("shellcheck")
     sh("shellcheck", tool.work / "env/env.sh")
-
-
-def _bundle_url():
-    from xpubuild.spec import recipes
-
-    return recipes.toolchain("pytorch-gpu-dev-0.5").installers["linux"].compiler.url
