@@ -103,6 +103,17 @@ def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(
     assert device_object.read_bytes() == cached
 
 
+def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain, ocloc):
+    wheel = project.build("--until", "verify")["wheel"]
+    log = project.run("logs", "--stage", "verify").stdout
+    assert "AOT images for pvc" in log and "no executable stack" in log
+    # For a wheel from elsewhere, it is the user's ocloc that knows the GPUs by name.
+    (project.top / "bin").mkdir()
+    (project.top / "bin/ocloc").symlink_to(ocloc)
+    verdict = project.json("verify", "--wheel", wheel, "--toolchain", toolchain, "--arch", "dg2", code=1)
+    assert "No library of the wheel holds an AOT image for" in verdict["error"]
+
+
 def test_a_new_header_that_hides_an_old_one_is_seen(project):
     hiding = project.sample / "main/third_party/ideep/include/first/ideep.h"
     edit(
