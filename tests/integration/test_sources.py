@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 
 import pytest
+import tomli_w
 from harness import ROOT, Tool, commit, edit, git, script, sh, snapshot
 
 TREE_STAGES = ("--device", "cpu", "--until", "patch")
@@ -65,6 +66,28 @@ def test_an_edit_in_the_workdir_is_saved_before_it_is_undone(local):
     (local.work / "pytorch/c10/sum.cpp").write_text("my work")
     local.build("--redo", "source")
     assert [path.read_text() for path in local.work.glob("displaced/*/c10/sum.cpp")] == ["my work"]
+
+
+def test_what_a_recipe_generates_in_the_tree_is_not_taken_for_an_edit(tool, sample, tmp_path):
+    command = ["sed", "-i", "1i // generated", "sum.cpp"]
+    recipe = {"format": 1, "extends": "2.5.1", "prepare": [{"folder": "c10", "command": command}]}
+    (tmp_path / "own.toml").write_text(tomli_w.dumps(recipe))
+    tool.flags = ("--source", sample / "main", "--torch", tmp_path / "own.toml", "--device", "cpu")
+    generated = tool.work / "pytorch/c10/sum.cpp"
+    tool.build("--until", "configure")
+    assert generated.read_text().startswith("// generated\n")
+    written = generated.stat().st_mtime_ns
+
+    done = tool.run("build", "--redo", "source", "--until", "configure")
+    assert "Files edited" not in done.stdout + done.stderr
+    assert not (tool.work / "displaced").exists()
+    assert generated.read_text().count("// generated") == 1
+    assert generated.stat().st_mtime_ns == written
+
+    generated.write_text("my work")
+    done = tool.run("build", "--redo", "source", "--until", "patch")
+    assert "Files edited" in done.stdout + done.stderr
+    assert [path.read_text() for path in tool.work.glob("displaced/*/c10/sum.cpp")] == ["my work"]
 
 
 def test_refs_of_a_remote_follow_the_branch_and_choose_the_recipe(tool, sample):
