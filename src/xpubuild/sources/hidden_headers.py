@@ -39,7 +39,7 @@ class NewHeaders:
         names_used = self._names & set(map(posixpath.basename, files_read))
         if not names_used:
             return False
-        spellings = set()
+        spellings: set[str] = set()
         for file in files_read:
             spellings.update(spelling.replace("\\", "/") for spelling in self._spellings_in(file))
         # A name that no file spells came from a macro or from the command line, and could be found anywhere.
