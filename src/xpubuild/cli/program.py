@@ -1,6 +1,7 @@
 """The `xpubuild` console script."""
 
 import contextlib
+import gc
 import os
 import sys
 import textwrap
@@ -44,6 +45,8 @@ class Xpubuild(Program):
 
 
 def main(namespace: Collection | None = None, binary: str = "xpubuild") -> None:
+    # What the imports made lives to the end, and searching it for garbage would slow a build that has nothing to do.
+    gc.freeze()
     namespace = namespace or collection()
     output.started_as(binary, namespace.tasks)
     words = sys.argv[1:]

@@ -35,6 +35,7 @@ def is_recipe_file(name: str) -> bool:
     return name.lower().endswith(".toml")
 
 
+@functools.cache
 def names(kind: str) -> list[str]:
     """The shipped recipes of a kind: versions first, oldest to newest, and then the others by name."""
     found = [path.stem for path in (RECIPES / kind).glob("[!_]*.toml")]
