@@ -106,7 +106,7 @@ def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(
 
 def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain, ocloc):
     # With a device, verify would run all six of the sample's kernels.
-    no_device = {**project.env, "ONEAPI_DEVICE_SELECTOR": "!*:*"}
+    no_device = {**project.env, "ONEAPI_DEVICE_SELECTOR": "cuda:*"}
     wheel = replace(project, env=no_device).build("--until", "verify")["wheel"]
     log = project.run("logs", "--stage", "verify").stdout
     assert "AOT images for pvc" in log and "no executable stack" in log

@@ -167,9 +167,10 @@ class Probe(StageInEnvironment):
         if result.code == NO_DEVICE:
             attempt.note("SYCL finds no device here, so the kernel was built but not run.")
         elif result.code:
+            # Not a filter with `!`, on which the 2024.2 runtime aborts.
             raise XpubuildError(
                 f"A SYCL kernel compiles, but fails when it runs (exit code {result.code}).",
                 "Check the driver with `xpubuild doctor`. To build regardless, "
-                "hide the device: ONEAPI_DEVICE_SELECTOR='!*:*'.",
+                "hide the device by choosing another maker's: ONEAPI_DEVICE_SELECTOR='cuda:*'.",
             )
         attempt.record({"device": result.text})
