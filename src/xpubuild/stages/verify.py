@@ -123,7 +123,7 @@ class Verify(StageInEnvironment):
             raise XpubuildError(
                 f"This host has a usable {gpu.family} and its driver, but {self.release.package} sees no GPU.",
                 "`xpubuild doctor` checks the driver and its loader. To pass regardless, "
-                "hide the GPU: ONEAPI_DEVICE_SELECTOR='!level_zero:*'.",
+                "hide the GPU: ONEAPI_DEVICE_SELECTOR='*:cpu'.",
             )
 
     def _test(self, attempt: Attempt, test: str) -> None:
