@@ -1,3 +1,4 @@
+import copy
 import os
 import shutil
 import sys
@@ -5,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from harness import ROOT, Tool, conda_create, git, require, sh, unavailable
+from harness import ROOT, Tool, conda_create, git, on_a_copy, require, sh, unavailable
+from tiny_source import make_tiny
 
 from xpubuild.host.builtin import builtin_repository
 from xpubuild.host.facts import host_facts
@@ -14,6 +16,7 @@ from xpubuild.workdir.cache_folder import claim_cache
 
 # Two workers take whole files in this order, so the longest go first and the run ends evenly.
 LONGEST_FIRST = [
+    "any_history",
     "real_pytorch",
     "sample",
     "provisioning",
@@ -28,7 +31,7 @@ LONGEST_FIRST = [
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the fault campaign and the eight builds at full length")
+    parser.addoption("--long", action="store_true", help="run the campaigns and the property test at full length")
 
 
 def pytest_collection_modifyitems(items):
@@ -105,13 +108,13 @@ def tool(tmp_path):
 def copy_sample(cache):
     require("git")
 
-    def copy(folder):
+    def copy_to(folder):
         """The sample's repositories side by side, with the submodules of `main` checked out."""
         shutil.copytree(builtin_repository(cache, "main").parent, folder)
         git(folder / "main", "submodule", "update", "--init", "--recursive")
         return folder
 
-    return copy
+    return copy_to
 
 
 @pytest.fixture(scope="session")
@@ -145,3 +148,21 @@ def powershell(conda_programs):
         return sh(conda_programs / "bin/pwsh", "-NoProfile", "-NonInteractive", "-Command", command, env=env).stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_with_venv(can_build, cache, copy_sample, tmp_path_factory):
+    tool = Tool(tmp_path_factory.mktemp("tiny"), cache)
+    tool.sample = copy_sample(tool.folder / "sample")
+    tool.checkout = make_tiny(tool.sample)
+    tool.build("--source", tool.checkout, "--device", "cpu", "--until", "python")
+    return tool
+
+
+@pytest.fixture
+def tiny(tiny_with_venv):
+    """Builds a checkout of the tiny source for the CPU, up to the wheel."""
+    tool = copy.copy(tiny_with_venv)
+    tool.flags = ("--source", tool.checkout, "--device", "cpu", "--until", "wheel")
+    with on_a_copy(tool.folder):
+        yield tool

@@ -15,6 +15,7 @@ from xpubuild.errors import UsageError
 
 MEGABYTE = 1 << 20
 GIGABYTE = 1 << 30
+PUBLIC, PRIVATE = 0o644, 0o600
 
 _PACKAGE = Path(__file__).parent
 # The folder that holds recipes/, patches/, templates/ and sample/: inside a wheel, or the top of a clone.
@@ -86,19 +87,20 @@ def remove_partials(folder: Path, name: str = "*", older_than: float = 0) -> Non
                 remove(partial)
 
 
-def write_atomically(target: Path, content: str | bytes, mode: int = 0o644) -> None:
-    with replacing(target) as partial:
-        with partial.open("wb") as file:
-            file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+def write_atomically(target: Path, content: str | bytes, mode: int = PUBLIC) -> None:
+    with replacing(target) as partial, partial.open("wb") as file:
         partial.chmod(mode)
+        file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
-def update_file(target: Path, content: str, mode: int = 0o644) -> None:
+def update_file(target: Path, content: str, mode: int = PUBLIC) -> None:
     """Write only if it differs: a new time on a file that CMake has read would make it run again."""
     if not target.is_file() or target.read_bytes() != content.encode(errors="surrogateescape"):
         write_atomically(target, content, mode)
+    elif mode == PRIVATE:
+        target.chmod(mode)
 
 
 def remove(path: Path) -> None:

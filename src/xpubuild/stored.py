@@ -17,10 +17,17 @@ class _Versioned(msgspec.Struct):
 
 def decode_stored(content: bytes | str, kind: type[T], newest: int, origin: Path) -> T:
     """Raises msgspec.DecodeError if it is damaged."""
-    found = msgspec.json.decode(content, type=_Versioned).format
+    found = _decode(content, _Versioned).format
     if found > newest:
         raise UsageError(f"{origin} has format {found}; this xpubuild reads up to {newest}.", "Upgrade xpubuild.")
-    return msgspec.json.decode(content, type=kind)
+    return _decode(content, kind)
+
+
+def _decode(content: bytes | str, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except RecursionError:
+        raise msgspec.DecodeError("it is nested too deeply") from None
 
 
 def read_stored(path: Path, kind: type[T], newest: int) -> T | None:

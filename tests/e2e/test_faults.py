@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -90,10 +91,26 @@ def test_a_cut_short_library_and_a_failing_test_spoil_no_wheel(cpu):
     library.write_bytes(library.read_bytes()[:100])
     assert ends_well(cpu) == ["compile", "wheel"]
     # The same name, with other content.
-    (cpu.work / "pytorch/minitorch/extra.py").write_text("x = 1\n")
+    (cpu.work / "pytorch/minitorch/lib/extra.so").write_bytes((cpu.work / "pytorch/build/lib/libc10.so").read_bytes())
     assert cpu.json("build", *CPU, "--redo", "wheel", "--test", "false", code=1)["failed_stage"] == "verify"
     assert cpu.wheel in [wheel.read_bytes() for wheel in cpu.work.glob("dist/*.whl")]
     assert next(cpu.work.glob("wheel/*.whl")).read_bytes() != cpu.wheel
+
+
+def test_a_damaged_checksum_in_dist_is_written_again(cpu):
+    checksum = next(cpu.work.glob("dist/*.sha256"))
+    good = checksum.read_bytes()
+    checksum.write_bytes(b"\xff")
+    cpu.build("--redo", "wheel")
+    assert checksum.read_bytes() == good
+
+
+def test_an_error_that_nobody_foresaw_fails_its_stage_like_any_other(cpu):
+    code = "import zipfile; zipfile.ZipFile = None; from xpubuild.cli.program import main; main()"
+    broken = Tool(cpu.folder, cpu.cache, cpu.flags, program=(sys.executable, "-c", code))
+    result = broken.build("--redo", "wheel", code=1)
+    assert result["failed_stage"] == "wheel" and cpu.states()["wheel"] == "failed"
+    assert "TypeError" in Path(result["stages"][-1]["log"]).read_text()
 
 
 def test_a_clock_that_jumped_back(cpu):
@@ -119,7 +136,9 @@ def test_a_closed_pipe_does_not_stop_it_and_a_closed_terminal_stops_it_cleanly(c
         build.stdout.close()
     assert build.returncode == 0
     ours, theirs = pty.openpty()
-    with cpu.start("build", *cpu.flags, "--redo", "configure", stdout=theirs, stderr=theirs) as build:
+    # Under nohup it would inherit that the signal is ignored, and rightly go on.
+    terminal = {"stdout": theirs, "stderr": theirs, "preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)}
+    with cpu.start("build", *cpu.flags, "--redo", "configure", **terminal) as build:
         assert b"configure" in os.read(ours, 100)
         os.close(ours)
         os.close(theirs)

@@ -25,6 +25,7 @@ from xpubuild.host.checkout import Edit
 from xpubuild.lockfile.differences import differences_after, differences_before
 from xpubuild.lockfile.replay import Replay
 from xpubuild.lockfile.write import write_lock
+from xpubuild.redact import without_credentials
 from xpubuild.reproduce.report import BugReport, write_archive
 from xpubuild.sources.patches import read_patches
 from xpubuild.spec import recipes
@@ -140,6 +141,7 @@ def test_a_lock_records_what_was_decided_and_nothing_of_how_the_run_went(build_w
         "profile": "release",
         "set": ["USE_DISTRIBUTED=0"],
         "with": [],
+        "test": ["true"],
         "portable": False,
         "sandbox": False,
     }
@@ -194,8 +196,8 @@ def test_the_options_of_a_lock_give_the_same_lock(build_with, replay_of, chosen)
     assert options.options.ref == RELEASE.commit
 
 
-def test_a_lock_cannot_give_commands_or_folders(lock, replay_of):
-    more = {"test": ["false"], "workdir": "/theirs", "python": "/theirs/python", "yes": True, "unheard-of": 1}
+def test_a_lock_cannot_give_programs_or_folders(lock, replay_of):
+    more = {"workdir": "/theirs", "python": "/theirs/python", "yes": True, "unheard-of": 1}
     toolchain = replace(lock.toolchain, method="/theirs")
     options = replay_of(replace(lock, options=lock.options | more, toolchain=toolchain)).options()
     assert options == replay_of(lock).options().without("toolchain")
@@ -225,7 +227,7 @@ def test_a_checkout_that_is_not_here_is_taken_from_its_remote(lock, replay_of, t
     assert (options.source, options.ref) == (FORK, OTHER_COMMIT)
 
 
-def test_a_replay_pins_packages_edits_and_patches(lock, replay_of):
+def test_a_replay_pins_packages_edits_and_patches(build_with, lock, replay_of):
     theirs, ours, shipped = Patch("theirs", b"1"), Patch("ours", b"2"), Patch("shipped since", b"3", shipped=True)
     pin = at(RELEASE.commit, edits={"setup.py": Edit("100644", b"edited")})
     lock = replace(
@@ -238,7 +240,7 @@ def test_a_replay_pins_packages_edits_and_patches(lock, replay_of):
         companions={"vision": {"commit": OTHER_COMMIT}},
     )
     found = Resolved(at(RELEASE.commit), patches=(shipped, ours))
-    assert replay_of(lock).resolved(found) == Resolved(
+    assert replay_of(lock).resolved(found, build_with().spec) == Resolved(
         source=pin,
         patches=(theirs, ours),
         version=lock.version,
@@ -247,7 +249,7 @@ def test_a_replay_pins_packages_edits_and_patches(lock, replay_of):
         ocloc_packages=NEWER_PACKAGES,
         companions={"vision": OTHER_COMMIT},
     )
-    assert replay_of(lock, python="3.12").resolved(found).python_packages == {}
+    assert replay_of(lock, python="3.12").resolved(found, build_with().spec).python_packages == {}
 
 
 @pytest.mark.parametrize(
@@ -259,8 +261,8 @@ def test_a_replay_pins_packages_edits_and_patches(lock, replay_of):
     ],
     ids=["another place", "another profile", "another commit"],
 )
-def test_only_the_same_build_keeps_the_version(lock, replay_of, own_choices, commit, keeps_it):
-    version = replay_of(lock, **own_choices).resolved(Resolved(at(commit))).version
+def test_only_the_same_build_keeps_the_version(build_with, lock, replay_of, own_choices, commit, keeps_it):
+    version = replay_of(lock, **own_choices).resolved(Resolved(at(commit)), build_with().spec).version
     assert (version == lock.version) == keeps_it
 
 
@@ -343,10 +345,10 @@ def test_what_poses_as_a_name_version_or_commit_is_refused(lock, replay_of, chan
         replay_of(replace(lock, **change(lock)))
 
 
-def test_versions_that_only_debian_would_write_are_accepted(lock, replay_of):
+def test_versions_that_only_debian_would_write_are_accepted(build_with, lock, replay_of):
     packages = {"zlib1g": Package("1:1.3.dfsg+really1.3.1-1~bpo", "c" * 64)}
     replay = replay_of(replace(lock, ocloc_packages=packages, source_packages=packages, system_packages=packages))
-    assert replay.resolved(Resolved(at(RELEASE.commit))).ocloc_packages == packages
+    assert replay.resolved(Resolved(at(RELEASE.commit)), build_with().spec).ocloc_packages == packages
 
 
 def test_overrides_and_another_host_are_named_beforehand(build_with, lock, replay_of):
@@ -376,3 +378,30 @@ def test_what_was_installed_otherwise_is_named_afterwards(lock):
         f"PTI's package {change}",
     ]
     assert list(differences_after(old, old)) == list(differences_after(old, lock)) == []
+
+
+def test_the_variables_of_another_workdir_are_no_difference(build_with, lock, replay_of, tmp_path):
+    assert any(str(tmp_path) in value for value in lock.variables.values())
+    assert replay_of(lock).unmatched_settings(build_with(workdir="/elsewhere").spec) == []
+
+
+def test_a_secret_is_left_out_and_asked_for_again(build_with, replay_of):
+    lock = written(build_with(set_=("MY_TOKEN=hunter22", "A=1"), test=("HF_TOKEN=hunter22 python t.py",)))
+    assert b"hunter22" not in encode_stored(lock)
+    replay = replay_of(lock)
+    assert replay.options().options.set_ == ("A=1",)
+    [difference] = replay.unmatched_settings(build_with(set_=("A=1",)).spec)
+    assert difference.startswith("MY_TOKEN held a secret")
+    given = replay_of(lock, set_=("MY_TOKEN=other",))
+    assert given.unmatched_settings(build_with(set_=("A=1", "MY_TOKEN=other")).spec) == []
+
+
+def test_a_test_is_shown_whole_even_if_it_poses_as_a_password(lock, replay_of):
+    [listed] = replay_of(replace(lock, options=lock.options | {"test": ["x://$(evil)@"]})).untrusted_inputs
+    assert "$(evil)" in without_credentials(listed)
+
+
+def test_a_lock_that_shows_one_commit_and_builds_another_is_refused(lock, replay_of):
+    pin = Pin(identity=RELEASE.commit, commits={"": OTHER_COMMIT})
+    with pytest.raises(UsageError, match="two commits"):
+        replay_of(replace(lock, source=replace(lock.source, pin=pin)))

@@ -178,6 +178,7 @@ def test_names_are_safe_as_folders_and_stay_apart():
         ('ref = ["a"]\n[[override]]\nwhere.ref = "b"\njobs = 1', "no cell has"),
         ('until = "wheel"', "does not go with until"),
         ("[[override]]\ndevelop = true", "does not go with develop"),
+        ('[[override]]\nuntil = "source"', "does not go with until"),
     ],
     ids=lambda value: value[:25],
 )

@@ -1,6 +1,7 @@
 import pytest
 
-from xpubuild.redact import holds_token, is_secret_name, without_tokens
+from xpubuild.files import MEGABYTE
+from xpubuild.redact import blot_out, holds_token, is_secret_name, secrets_in, without_secrets, without_tokens
 from xpubuild.reproduce.scrub import Scrubber
 
 # These have the shape of a secret, and are put together here so that no scanner takes them for one.
@@ -41,3 +42,34 @@ def test_the_scrubber_hides_secret_variables_but_not_a_path_that_reads_like_one(
     assert scrubber.value(["abcdef", "db_pass=x"]) == ["***", "db_pass=***"]
     table = {"HF_TOKEN": "x", "my_TOKEN": "x", "third_party/tokenizers": "0123abc"}
     assert scrubber.value(table) == {"HF_TOKEN": "***", "my_TOKEN": "***", "third_party/tokenizers": "0123abc"}
+
+
+@pytest.mark.parametrize(
+    ("text", "shown", "secrets"),
+    [
+        ("HF_TOKEN=hunter22 python t.py", "HF_TOKEN=*** python t.py", {"hunter22"}),
+        ("DB_PASSWORD='two words' x", "DB_PASSWORD='***' x", {"two words"}),
+        ("cmake -DMY_SECRET=hunter22", "cmake -DMY_SECRET=***", {"hunter22"}),
+        ("A='MY_TOKEN=hunter22'", "A='MY_TOKEN=***'", {"hunter22"}),
+        ("login --token hunter22", "login --token ***", {"hunter22"}),
+        ("redis://me:hunter22@cache", "redis://***@cache", {"hunter22"}),
+        (f"echo hf_{'a1B2' * 8}", "echo ***", {f"hf_{'a1B2' * 8}"}),
+    ],
+)
+def test_a_secret_in_a_command_is_hidden(text, shown, secrets):
+    assert (without_secrets(text), secrets_in(text)) == (shown, secrets)
+
+
+@pytest.mark.parametrize(
+    "text", ["TOKENIZERS_PARALLELISM=false x", "HF_TOKEN=$HF_TOKEN x", "python hf_transformers_smoke_test.py", "A=b"]
+)
+def test_what_only_looks_like_a_secret_stays(text):
+    assert (without_secrets(text), secrets_in(text)) == (text, set())
+
+
+def test_a_secret_is_blotted_out_wherever_it_lies_in_a_log(tmp_path):
+    log = tmp_path / "log"
+    before = b"x" * (MEGABYTE - 3)
+    log.write_bytes(before + b"hunter22 and hunter22")
+    blot_out(log, {"hunter22", "x"})
+    assert log.read_bytes() == before + b"******** and ********"

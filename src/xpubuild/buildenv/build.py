@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from xpubuild.buildenv.fetcher import Fetcher
+from xpubuild.buildenv.shaping import named_cmake_files
 from xpubuild.files import short_digest
 from xpubuild.formats.lock import LockedToolchain, Package
 from xpubuild.formats.pins import Patch, Pin
@@ -25,6 +26,8 @@ class Resolved:
     source: Pin
     ops: Pin | None = None
     patches: tuple[Patch, ...] = ()
+    sandbox_root: str = ""  # a digest of the local tarball
+    warnings: tuple[str, ...] = ()  # about the user's checkout
     # From a lock file or a bundle:
     version: str = ""
     python_packages: dict[str, str] = field(default_factory=dict)
@@ -66,6 +69,17 @@ class Build:
     @cached_property
     def version(self) -> str:
         return self.resolved.version or _wheel_version(self.spec, self.resolved)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.spec.warnings + self.resolved.warnings
+
+    @property
+    def system_name(self) -> str:
+        spec = self.spec
+        if not spec.sandboxed:
+            return spec.distro.name
+        return f"{spec.distro.name} in a sandbox {spec.options.sandbox_root} {self.resolved.sandbox_root}".rstrip()
 
     @property
     def can_inspect_system(self) -> bool:
@@ -125,4 +139,6 @@ def _build_id(spec: BuildSpec, resolved: Resolved) -> str:
     if spec.toolchain:
         toolchain = (spec.toolchain.name, spec.toolchain.version)
     choices = (spec.distro.name, spec.arch, spec.pti, options.profile, sorted(options.set_), options.portable)
-    return short_digest(pins, patches, toolchain, choices)[:8]
+    # Only where there are any, so that the other builds keep the ids that earlier releases gave them.
+    own_files = [digest for digest in (spec.own_recipe, *named_cmake_files(spec).values()) if digest]
+    return short_digest(pins, patches, toolchain, choices, *own_files)[:8]

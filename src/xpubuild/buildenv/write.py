@@ -14,7 +14,6 @@ from xpubuild.cache import wrappers
 from xpubuild.files import remove, update_file
 from xpubuild.render.script import Script
 from xpubuild.render.templates import render
-from xpubuild.spec.places import Layout
 from xpubuild.workdir.results import EnvResult
 
 # In the build tree: what the CMake include found at the end of configure.
@@ -22,19 +21,19 @@ OUTCOME_FILE = "xpubuild-outcome.txt"
 
 
 def write_environment(build: Build, tools: EnvResult, jobs: Jobs) -> None:
-    _write_script(build.layout, "runtime", describe_runtime(build.spec))
-    _write_script(build.layout, "build", describe_build(build, tools.targets, jobs))
+    _write_script(build, "runtime", describe_runtime(build.spec))
+    _write_script(build, "build", describe_build(build, tools.targets, jobs))
     _write_cmake_include(build)
     wrappers.install_wrappers(build.spec, build.machine, tools.programs, find_ccache(build))
     link_helpers(build, tools.programs["ocloc"].path)
 
 
-def _write_script(layout: Layout, purpose: Purpose, script: Script) -> None:
+def _write_script(build: Build, purpose: Purpose, script: Script) -> None:
     shells = ["bash"]
-    if layout.windows:
+    if build.layout.windows:
         shells = ["cmd", "powershell"]
     for shell in shells:
-        update_file(script_file(layout, purpose, shell), script.text(shell))
+        update_file(script_file(build.layout, purpose, shell), script.text(shell), build.options.file_mode)
 
 
 def _write_cmake_include(build: Build) -> None:
@@ -58,6 +57,7 @@ def _write_cmake_include(build: Build) -> None:
         map_paths=spec.is_stripped and not spec.windows,
         recorded=sorted({item.variable for item in spec.variables.expect}),
         outcome_file=OUTCOME_FILE,
+        ops_commit_variable=spec.release.ops_commit_variable if layout.checkout else "",
     )
     update_file(layout.cmake_include, text)
 

@@ -54,7 +54,7 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "identities": {name: program.identity for name, program in programs.items()},
         "stamps": {file: launcher.stamp(str(machine.path(Path(file)))) for file in files},
     }
-    update_file(folder / "launcher.json", json.dumps(config, indent=1))
+    update_file(folder / "launcher.json", json.dumps(config, indent=1), spec.options.file_mode)
     update_file(folder / "launcher.py", Path(launcher.__file__).read_text(encoding="utf-8"))
     python = layout.python(layout.venv)
     if spec.windows:

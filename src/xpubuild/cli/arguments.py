@@ -60,7 +60,7 @@ class Arguments:
         if completed != given:
             # A variable may hold a secret, and this may be a CI log.
             names = tuple(f"{name}=..." for name in completed.options.variables)
-            flags = completed.choices().changed(set_=names).as_flags()
+            flags = completed.choices().without_secrets().changed(set_=names).as_flags()
             output.note(f"As this workdir last had it: {' '.join(flags)}")
         return completed
 

@@ -86,6 +86,9 @@ def _show_failure(result: Result, failure: Failure) -> None:
     log = result.outcomes[failure.stage].log
     if log:
         output.complain(f"  log: {log}")
+    # They may well be the cause, and have long scrolled away.
+    for warning in result.build.resolved.warnings:
+        output.note(warning)
     output.complain(f"The {failure.stage} stage failed. The same command goes on from there.")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from xpubuild.cli import output
 from xpubuild.engine.events import Activity, Listener, Progress
 from xpubuild.files import MEGABYTE, printable
-from xpubuild.redact import without_credentials
+from xpubuild.redact import without_secrets
 from xpubuild.wording import duration
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ def _count(progress: Progress) -> str:
 
 def _shortened(text: str) -> str:
     # Before it is cut, since half a password is not recognised as one.
-    text = without_credentials(text).partition("\n")[0]
+    text = without_secrets(text).partition("\n")[0]
     if len(text) <= _LONGEST_TEXT:
         return text
     return text[: _LONGEST_TEXT - 3] + "..."

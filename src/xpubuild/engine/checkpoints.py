@@ -28,6 +28,7 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     built_on: dict[str, str] = {}  # the runs of the stages that it needs
     outputs: dict[str, Output] = {}
     result: dict[str, Any] = {}
+    doubt: str = ""  # why a finished run must not count next time
     log: str = ""
     started: float = 0.0  # by the wall clock, and only to be shown
     seconds: float = 0.0

@@ -15,8 +15,9 @@ from xpubuild.engine.events import Listener
 from xpubuild.engine.planner import Decision
 from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.errors import Interrupted, XpubuildError, as_failure
-from xpubuild.files import tail_of
+from xpubuild.files import PRIVATE, tail_of
 from xpubuild.host import cancel, leftovers
+from xpubuild.redact import blot_out
 
 # Never a wait without an end: signal handlers must get to run on Windows too.
 _TICK_SECONDS = 0.25
@@ -141,6 +142,10 @@ class _StageRun:
                 self._checkpoint.built_on[needed] = earlier.run
         log_path = self._checkpoints.new_log(name)
         self._checkpoint.log = self._checkpoints.stored(log_path)
+        secrets = self.stage.secrets()
+        if secrets:
+            # Programs write to the log themselves, and a kill leaves it as it is.
+            log_path.touch(PRIVATE)
         with log_path.open("ab", buffering=0) as log:
             attempt = self._attempt = Attempt(name, self._checkpoint, self._checkpoints, log, self._listener)
             try:
@@ -151,6 +156,8 @@ class _StageRun:
                     attempt.write(traceback.format_exc())
                 attempt.write(f"error: {error}")
                 raise
+            finally:
+                blot_out(log_path, secrets)
 
     def _run_steps(self, attempt: Attempt) -> None:
         attempt.write(f"# {self.stage.name}: {self._reason}")

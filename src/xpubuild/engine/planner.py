@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints
 from xpubuild.engine.stage import Stage
+from xpubuild.redact import concealed, is_concealed
 
+# Joins the items of an input that is a list. No command or path can hold it, so two lists never look alike.
+LIST_SEPARATOR = "\0"
 _LONGEST_VALUE = 70
 _MOST_REASONS = 3
 _UNFINISHED = {"running": "it was interrupted", "interrupted": "it was interrupted", "failed": "it failed last time"}
@@ -18,6 +21,8 @@ class Change(NamedTuple):
     new: str
 
     def __str__(self) -> str:
+        if is_concealed(self.old) or is_concealed(self.new):
+            return f"{self.name} changed"
         return f"{self.name} changed from {_shown(self.old)} to {_shown(self.new)}"
 
 
@@ -27,6 +32,7 @@ class Decision:
     runs: bool
     reason: str
     inputs: dict[str, str]
+    is_spoiled: bool = False  # it runs for that reason alone
 
 
 def plan(stages: Sequence[Stage], checkpoints: Checkpoints, redo: str = "") -> list[Decision]:
@@ -34,30 +40,37 @@ def plan(stages: Sequence[Stage], checkpoints: Checkpoints, redo: str = "") -> l
     kept_runs: dict[str, str] = {}  # of the stages that are up to date
     for stage in stages:
         checkpoint = checkpoints.read(stage.name, stage.result_type)
-        inputs = stage.inputs()
+        inputs = _without_secrets(stage.inputs())
         if checkpoint is None:
-            decisions.append(Decision(stage, True, "it has not run yet", inputs))
-            continue
-        if stage.name == redo:
-            reason = "--redo asks for it"
+            decision = Decision(stage, True, "it has not run yet", inputs)
+        elif stage.name == redo:
+            decision = Decision(stage, True, "--redo asks for it", inputs)
+        elif reason := _own_reason(checkpoint, inputs, checkpoints) or _earlier_stages(stage, checkpoint, kept_runs):
+            decision = Decision(stage, True, reason, inputs)
+        elif reason := stage.spoiled():
+            decision = Decision(stage, True, reason, inputs, is_spoiled=True)
         else:
-            reason = _own_reason(checkpoint, inputs, checkpoints) or _earlier_stages(stage, checkpoint, kept_runs)
-        if not reason:
+            decision = Decision(stage, False, "it is up to date", inputs)
             kept_runs[stage.name] = checkpoint.run
-        decisions.append(Decision(stage, bool(reason), reason or "it is up to date", inputs))
+        decisions.append(decision)
     return decisions
+
+
+def _without_secrets(inputs: dict[str, str]) -> dict[str, str]:
+    return {name: concealed(name, value) for name, value in inputs.items()}
 
 
 def _own_reason(checkpoint: Checkpoint, inputs: dict[str, str], checkpoints: Checkpoints) -> str:
     if checkpoint.state == "damaged":
         return "its checkpoint is damaged"
-    changes = changes_between(checkpoint.inputs, inputs)
+    # Earlier releases stored secrets as they were.
+    changes = changes_between(_without_secrets(checkpoint.inputs), inputs)
     if changes:
         return _some_of([str(change) for change in changes])
     if checkpoint.state != "done":
         return _UNFINISHED[checkpoint.state]
     spoiled = checkpoints.spoiled_outputs(checkpoint)
-    return _some_of([f"{name} {problem}" for name, problem in spoiled.items()])
+    return _some_of([f"{name} {problem}" for name, problem in spoiled.items()]) or checkpoint.doubt
 
 
 def _earlier_stages(stage: Stage, checkpoint: Checkpoint, kept_runs: dict[str, str]) -> str:
@@ -75,6 +88,8 @@ def changes_between(old: dict[str, str], new: dict[str, str]) -> list[Change]:
 
 
 def _shown(value: str) -> str:
+    if LIST_SEPARATOR in value:
+        value = str(value.split(LIST_SEPARATOR))
     if len(value) > _LONGEST_VALUE:
         return "..." + value[3 - _LONGEST_VALUE :]
     return value or "nothing"

@@ -14,7 +14,7 @@ from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, Output, Proof, 
 from xpubuild.engine.events import Activity, Listener, Progress
 from xpubuild.errors import XpubuildError
 from xpubuild.files import tail_of
-from xpubuild.redact import without_credentials
+from xpubuild.redact import without_secrets
 
 _LAST_LINE_BYTES = 2000
 
@@ -56,12 +56,12 @@ class Attempt:
         self._step_started = self._started
 
     def write(self, text: str) -> None:
-        self.log.write(f"{without_credentials(text)}\n".encode(errors="replace"))
+        self.log.write(f"{without_secrets(text)}\n".encode(errors="replace"))
 
     def note(self, text: str) -> None:
         """Something that the user should see."""
         self.write(f"# {text}")
-        self._listener.noted(self.stage, without_credentials(text))
+        self._listener.noted(self.stage, without_secrets(text))
 
     def log_position(self) -> int:
         return self.log_path.stat().st_size
@@ -106,6 +106,10 @@ class Attempt:
     def record(self, result: object) -> None:
         """Keep the stage's result, which is of its `result_type`."""
         self._checkpoint.result = msgspec.to_builtins(result)
+
+    def doubt(self, reason: str) -> None:
+        """The stage may end well, but must run again next time."""
+        self._checkpoint.doubt = reason
 
     def produced(self, path: Path, proof: Proof = "exists", fix: str = "") -> None:
         """Claim an output. Programs exit 0 after failing, so a missing one fails the stage."""
@@ -159,6 +163,17 @@ class Stage(ABC):
     @abstractmethod
     def steps(self) -> list[Step]:
         """Changes nothing. Asked again just before the stage runs, when more is known."""
+
+    def spoiled(self) -> str:
+        """Why its finished run no longer holds, though inputs and outputs are the same. Must be cheap."""
+        return ""
+
+    def refuse_to_lose_work(self) -> None:  # noqa: B027
+        """Called before a build starts in which the stage runs only because it is `spoiled`. May raise."""
+
+    def secrets(self) -> set[str]:
+        """What its programs may print, and its log must not keep."""
+        return set()
 
     def begin(self) -> None:  # noqa: B027  (most stages need nothing)
         """Called when the stage is about to run, and never for a plan."""

@@ -59,6 +59,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
     notices: list[str] = []  # for people who read it
     options: dict[str, Any]
     variables: dict[str, str] = {}
+    own_recipe: str = ""  # a digest of what the author's recipe changed in the shipped one
     source: LockedSource
     ops: LockedSource | None = None
     repositories: list[LockedRepository] = []
@@ -78,7 +79,8 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_lock(path: Path) -> Lock:
     """From a lock file, or from a report archive that holds one."""
-    if path.is_file() and tarfile.is_tarfile(path) and path.stat().st_size:
+    # An empty or huge file is refused below. One full of zeros would pass for a tarball, and be read to its end.
+    if path.is_file() and 0 < path.stat().st_size <= LIMIT and tarfile.is_tarfile(path):
         content = _from_report(path)
     else:
         content = read_user_bytes(path, "lock file", LIMIT)

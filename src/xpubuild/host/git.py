@@ -52,8 +52,8 @@ def git_environment() -> dict[str, str]:
     return {**kept, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 
 
-def try_git(*arguments: object, env: Mapping[str, str] | None = None) -> process.Captured:
-    return process.capture(git_command(*arguments), {**git_environment(), **(env or {})})
+def try_git(*arguments: object, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> process.Captured:
+    return process.capture(git_command(*arguments), {**git_environment(), **(env or {})}, stdin=stdin)
 
 
 def git(*arguments: object, env: Mapping[str, str] | None = None) -> process.Captured:
@@ -283,6 +283,18 @@ def joined_url(parent: str, url: str) -> str:
     return base
 
 
+def detached_head(folder: Path) -> str:
+    """The commit, without starting git. It is something else on a branch, and empty without a repository."""
+    head = folder / ".git" / "HEAD"
+    return head.read_text(errors="replace").strip() if head.is_file() else ""
+
+
+def has_own_commits(folder: Path) -> bool:
+    """Whether someone committed or stashed in a repository that `point_at` made."""
+    others = ("--all", "--reflog", "--not", "refs/complete")
+    return bool(try_git("--git-dir", folder / ".git", "rev-list", "--max-count=1", *others).text)
+
+
 def point_at(folder: Path, mirror: Path, commit: str) -> None:
     """Make `folder`, whose files are written by other means, a repository that has `commit` checked out.
 
@@ -292,7 +304,7 @@ def point_at(folder: Path, mirror: Path, commit: str) -> None:
     remove_stale_locks(repository)
     # refs/complete is written last, so it shows that an earlier call got to its end.
     completed = try_git("--git-dir", repository, "rev-parse", "--verify", "--quiet", "refs/complete").text
-    if completed == commit:
+    if completed == commit and detached_head(folder) == commit:
         return
     remove(repository)
     git("init", "--quiet", "--template=", folder)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from xpubuild.errors import XpubuildError
+from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import chunks_of, remove, write_atomically
 from xpubuild.host import cancel, process
 from xpubuild.host.archive import make_link, stays_inside
@@ -37,10 +37,22 @@ class Entry(NamedTuple):
 Listing = dict[str, Entry]
 
 
+class ChangedMeanwhile(XpubuildError):
+    def __init__(self, path: object) -> None:
+        super().__init__(f"{path} changed while it was being read.", "Run the same command again.")
+
+
 class _Written(NamedTuple):
     version: str
     size: int
     changed_ns: int
+    # Unlike the other time, nobody can set this one. Earlier releases did not record it.
+    status_changed_ns: int = 0
+
+    def describes(self, status: os.stat_result) -> bool:
+        if (self.size, self.changed_ns) != (status.st_size, status.st_mtime_ns):
+            return False
+        return bool(self.version) and self.status_changed_ns in (0, status.st_ctime_ns)
 
 
 # A file that is about to be written, and may hold anything after a kill.
@@ -88,13 +100,33 @@ def version_of(path: Path) -> str:
 
 def files_in(folder: Path, skip: Collection[Path] = ()) -> Iterator[str]:
     """Files and links, by their paths within `folder`. Nothing named .git counts."""
-    for parent, folders, names in os.walk(folder):
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        folders[:] = [name for name in folders if name != ".git" and Path(parent, name) not in skip]
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        for name in names + links:
-            if name != ".git":
-                yield prefix + name
+    # With plain strings, since every build walks the whole source.
+    skipped = set(map(str, skip))
+    unread = [(str(folder), "")]
+    while unread:
+        path, prefix = unread.pop()
+        for entry in _entries_of(path):
+            if entry.name == ".git":
+                continue
+            if not entry.is_dir(follow_symlinks=False):
+                yield prefix + entry.name
+            elif entry.path not in skipped:
+                unread.append((entry.path, f"{prefix}{entry.name}/"))
+
+
+def _entries_of(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
+def refuse_unstorable(names: Iterable[str], where: object) -> None:
+    """Lock files and checkpoints are UTF-8."""
+    for name in names:
+        if not name.isascii() and name.encode(errors="replace").decode() != name:
+            shown = os.fsencode(name).decode(errors="backslashreplace")
+            raise UsageError(f"The name of the file {shown} in {where} is not UTF-8.", "Rename it, or move it away.")
 
 
 def list_folder(folder: Path, skip: Collection[Path] = ()) -> Listing:
@@ -103,6 +135,7 @@ def list_folder(folder: Path, skip: Collection[Path] = ()) -> Listing:
         path = folder / name
         if path.is_symlink() or path.is_file():
             listing[name] = entry_of(path)
+    refuse_unstorable(listing, folder)
     return listing
 
 
@@ -115,6 +148,7 @@ def list_commit(mirror: Path, commit: str) -> Listing:
         description, name = row.split("\t", 1)
         mode, _, blob = description.split()
         listing[name] = Entry(mode, blob, str(mirror))
+    refuse_unstorable(listing, f"the commit {commit[:12]}")
     return listing
 
 
@@ -179,6 +213,8 @@ def write_files(folder: Path, listing: Listing) -> None:
         _make_room(folder / name)
         shutil.copyfile(entry.file, folder / name)
         _set_mode(folder / name, entry.mode)
+        if entry_of(folder / name).blob != entry.blob:
+            raise ChangedMeanwhile(entry.file)
     for name, content in contents(in_memory):
         cancel.check()
         write_file(folder / name, listing[name].mode, content)
@@ -194,10 +230,11 @@ def _set_mode(path: Path, mode: str) -> None:
 
 
 class Tree:
-    """`manifest` records what was written to `folder`. Anything else in it is the build's own."""
+    """`manifest` records what was written to `folder`. Anything else in it is left alone."""
 
     def __init__(self, folder: Path, manifest: Path) -> None:
         self.folder, self.manifest = folder, manifest
+        self._prefix = f"{folder}/"
 
     def written_names(self) -> set[str]:
         return set(self._read())
@@ -207,12 +244,12 @@ class Tree:
         changed = {}
         for name, record in self._read().items():
             found = self._version_on_disk(name, record)
-            if record.version and not _same(found, record.version):
+            if found != record.version and record.version and not _same(found, record.version):
                 changed[name] = found
         return changed
 
-    def copy_out(self, names: Iterable[str], folder: Path) -> None:
-        write_files(folder, {name: entry_of(self.folder / name) for name in names})
+    def on_disk(self, names: Iterable[str]) -> Listing:
+        return {name: entry_of(self.folder / name) for name in names}
 
     def sync(self, listing: Listing, keep: Collection[str] = ()) -> None:
         """Files named in `keep` are left as they are."""
@@ -224,20 +261,12 @@ class Tree:
         # If this is cut short, the next run must know every file that may be there.
         self._write({**dict.fromkeys(listing, _PENDING), **written, **dict.fromkeys(stale, _PENDING)})
         for name in written.keys() - listing.keys() - kept.keys():
-            self._delete(name)
+            self.delete(name)
         write_files(self.folder, stale)
         self._write({name: self._record(name, entry) for name, entry in wanted.items()} | kept)
 
-    def remove_strangers(self) -> None:
-        """Delete all that builds have left in the folder."""
-        known = self._read()
-        if not known:
-            return
-        for name in list(files_in(self.folder)):
-            if name not in known:
-                self._delete(name)
-
-    def _delete(self, name: str) -> None:
+    def delete(self, name: str) -> None:
+        """With the folders that this leaves empty."""
         path = self.folder / name
         if path.is_symlink() or path.is_file():
             path.unlink()
@@ -250,15 +279,15 @@ class Tree:
         return _same(self._version_on_disk(name, record), entry.version)
 
     def _record(self, name: str, entry: Entry) -> _Written:
-        status = os.lstat(f"{self.folder}/{name}")
-        return _Written(entry.version, status.st_size, status.st_mtime_ns)
+        status = os.lstat(self._prefix + name)
+        return _Written(entry.version, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     def _version_on_disk(self, name: str, record: _Written | None) -> str:
         try:
-            status = os.lstat(f"{self.folder}/{name}")
+            status = os.lstat(self._prefix + name)
         except (FileNotFoundError, NotADirectoryError):
             return ""
-        if record and record.version and (record.size, record.changed_ns) == (status.st_size, status.st_mtime_ns):
+        if record and record.describes(status):
             return record.version
         if stat.S_ISDIR(status.st_mode):
             return ""

@@ -13,7 +13,7 @@ from xpubuild.host.facts import host_facts
 from xpubuild.host.pythons import version_of
 from xpubuild.lockfile.replay import Replay
 from xpubuild.provision.packages import Provisioner
-from xpubuild.redact import without_credentials
+from xpubuild.redact import HIDDEN
 from xpubuild.spec.flags import flag_name
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.user_options import UserOptions
@@ -25,6 +25,9 @@ def differences_before(replay: Replay, build: Build) -> Iterator[str]:
     lock, spec = replay.lock, build.spec
     for attribute, value in replay.overridden.values.items():
         yield f"{_as_typed(attribute, value)} overrides it"
+    yield from replay.unmatched_settings(spec)
+    if any(HIDDEN in test for test in spec.options.test):
+        yield "a test held a secret, which no lock file keeps; give the tests again with --test"
     found_source = build.resolved.source.identity
     if lock.source.pin.identity != found_source and "source" not in replay.overridden:
         yield f"the source was {lock.source.pin.identity}, and is {found_source or 'unknown'}"
@@ -41,10 +44,10 @@ def differences_before(replay: Replay, build: Build) -> Iterator[str]:
 
 
 def _as_typed(attribute: str, value: object) -> str:
-    words = UserOptions(**{attribute: value}).as_flags()
+    words = UserOptions(**{attribute: value}).without_secrets().as_flags()
     if not words:
         return f"turning off --{flag_name(attribute)}"
-    return without_credentials(" ".join(words))
+    return " ".join(words)
 
 
 def _system_packages(lock: Lock, build: Build) -> Iterator[str]:

@@ -7,8 +7,11 @@ from xpubuild.buildenv.build import Resolved
 from xpubuild.files import short_digest
 from xpubuild.formats.lock import LockedSource, read_lock
 from xpubuild.formats.pins import Pin
+from xpubuild.lockfile.claims import claims_of
 from xpubuild.lockfile.trust import location_of, refuse_false_names, untrusted_inputs
+from xpubuild.redact import HIDDEN, shown_value
 from xpubuild.spec import recipes
+from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.options import BY_NAME
 from xpubuild.spec.places import OPS_FOLDER, is_url
@@ -27,8 +30,9 @@ class Replay:
         self.overridden = own_choices.without("lock", "bundle", "test")
         refuse_false_names(self.lock, path)
         self.untrusted_inputs = untrusted_inputs(self.lock, self._ops())
+        self.claims = claims_of(self.lock, self._ops())
         # A workdir remembers this, so that its user is asked only once.
-        self.digest = short_digest(self.untrusted_inputs)
+        self.digest = short_digest(self.untrusted_inputs + [str(claim) for claim in self.claims])
 
     def options(self) -> UserOptions:
         lock = self.lock
@@ -38,7 +42,30 @@ class Replay:
             values["toolchain"] = lock.toolchain.method
         if self._has_unusual_python():
             values["python"] = recipes.series_of(lock.python)
-        return checked(values, self.path.parent, lambda flag: f"`{flag.name}` in the lock file")
+        options = checked(values, self.path.parent, lambda flag: f"`{flag.name}` in the lock file")
+        if "set_" not in options:
+            return options
+        return options.changed(set_=tuple(item for item in options.options.set_ if not item.endswith(f"={HIDDEN}")))
+
+    def unmatched_settings(self, spec: BuildSpec) -> list[str]:
+        """Where the author's recipe, secrets or release of xpubuild gave the build something that ours does not."""
+        # Any other choice of the user's is a difference already, and changes variables by itself.
+        if self.overridden.without(*_PLACES, "set_"):
+            return []
+        unmatched = []
+        if self.lock.own_recipe:
+            unmatched.append("its author had a release recipe of their own; give that file to --torch")
+        ours = spec.variables.environment
+        for name in sorted((self.lock.variables | ours).keys() - self.overridden.options.variables.keys()):
+            was, now = self.lock.variables.get(name, "unset"), shown_value(name, ours.get(name, "unset"))
+            if HIDDEN in was:
+                unmatched.append(f"{name} held a secret, which no lock file keeps; give it with --set")
+            elif name not in ours:
+                unmatched.append(f"{name} was {was}, and is unset")
+            # A path in the venv differs from workdir to workdir.
+            elif was != now and spec.layout.venv.as_posix() not in now:
+                unmatched.append(f"{name} was {was}, and is {now}")
+        return unmatched
 
     def _source_options(self) -> Table:
         source, ops = self.lock.source, self._ops()
@@ -72,7 +99,7 @@ class Replay:
                 return LockedSource(location=repository.url, pin=pin)
         return None
 
-    def resolved(self, found: Resolved) -> Resolved:
+    def resolved(self, found: Resolved, spec: BuildSpec) -> Resolved:
         """What was found on this machine, with all that the lock pins besides."""
         lock, ops = self.lock, self._ops()
         own_patches = [patch for patch in found.patches if not patch.shipped]
@@ -85,7 +112,7 @@ class Replay:
         )
         if found.source.identity == lock.source.pin.identity:
             resolved = replace(resolved, source=lock.source.pin)
-            if not self.overridden.without(*_PLACES):
+            if not (self.overridden.without(*_PLACES) or self.unmatched_settings(spec)):
                 resolved = replace(resolved, version=lock.version)
         if ops and found.ops and found.ops.identity == ops.pin.identity:
             resolved = replace(resolved, ops=ops.pin)

@@ -9,6 +9,7 @@ from xpubuild.errors import UsageError
 from xpubuild.files import printable, short_digest
 from xpubuild.formats.lock import Lock, LockedSource, Package
 from xpubuild.host.git import try_git
+from xpubuild.redact import without_credentials
 from xpubuild.sources.patches import SHIPPED, read_patch
 from xpubuild.spec import knowledge, recipes
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
@@ -45,6 +46,10 @@ def refuse_false_names(lock: Lock, path: Path) -> None:
     wrong += [commit for commit in _commits(lock) if not is_commit(commit)]
     if wrong:
         raise UsageError(f"{path} holds {wrong[0]!r} where a name, version or commit belongs.", "Do not trust it.")
+    for source in filter(None, (lock.source, lock.ops)):
+        # The first is shown for trust, and the second would be built.
+        if source.pin.commits and source.pin.identity != source.pin.commits.get(""):
+            raise UsageError(f"{path} names two commits for {printable(source.location)}.", "Do not trust it.")
 
 
 def _toolchain_packages(lock: Lock) -> list[tuple[str, Package]]:
@@ -64,16 +69,21 @@ def _commits(lock: Lock) -> list[str]:
     return commits + [companion["commit"] for companion in lock.companions.values() if companion.get("commit")]
 
 
+def release_of(lock: Lock) -> Release:
+    return recipes.release(recipes.release_name(str(lock.options["torch"])))
+
+
 def untrusted_inputs(lock: Lock, ops: LockedSource | None) -> list[str]:
     """All that is not the recipes' own. `ops` is the torch-xpu-ops that the lock would make us build."""
-    release = recipes.release(recipes.release_name(str(lock.options["torch"])))
+    release = release_of(lock)
     parts = list(_of_source("source", lock.source, release.url, release.commit))
     if ops:
         usual_commit = ""
+        # The lock says that it is the source's own pin, which `claims.py` checks.
         if not lock.ops:
             usual_commit = ops.pin.identity
         parts += _of_source("torch-xpu-ops", ops, release.ops_url, usual_commit)
-    return [*parts, *_patches(lock), *_options(lock), *_python_packages(lock, release)]
+    return [*parts, *_patches(lock), *_options(lock), *_python_packages(lock, release), *_conda_packages(lock)]
 
 
 def _of_source(label: str, source: LockedSource, usual_url: str, usual_commit: str) -> Iterator[str]:
@@ -103,7 +113,7 @@ def _options(lock: Lock) -> Iterator[str]:
             continue
         label = "variable" if flag.by_name else f"--{flag.name}"
         for value in as_list(lock.options[flag.name]):
-            yield printable(f"{label} {value}")
+            yield _readable(f"{label} {value}")
 
 
 def _python_packages(lock: Lock, release: Release) -> list[str]:
@@ -115,8 +125,26 @@ def _python_packages(lock: Lock, release: Release) -> list[str]:
     return [f"Python packages: {', '.join(others)}"]
 
 
+def _conda_packages(lock: Lock) -> list[str]:
+    conda = knowledge.libraries().conda
+    usual = {*conda.packages, *knowledge.trust().conda_packages}
+    for specs in conda.pti_packages.values():
+        usual.update(spec.partition("=")[0] for spec in specs)
+    others = sorted({name for name, _ in _toolchain_packages(lock)} - usual)
+    if not others:
+        return []
+    return [f"conda packages: {', '.join(others)}"]
+
+
+def _readable(code: str) -> str:
+    """All that we print loses what looks like an address's password, and code could hide there."""
+    if without_credentials(code) != code:
+        code = code.replace("://", ":// ")
+    return printable(code)
+
+
 def _excerpt(content: bytes) -> str:
-    lines = printable(content.decode(errors="replace")).splitlines()
+    lines = _readable(content.decode(errors="replace")).splitlines()
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines (digest {short_digest(content)})"]
     return "".join(f"\n    {line}" for line in lines)

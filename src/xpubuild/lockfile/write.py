@@ -9,11 +9,12 @@ from xpubuild.buildenv.build import Build
 from xpubuild.files import update_file
 from xpubuild.formats.lock import Compiler, Lock, LockedRepository, LockedSource, LockedToolchain
 from xpubuild.host.facts import host_facts
-from xpubuild.redact import without_credentials
+from xpubuild.redact import shown_value
 from xpubuild.sources.kinds.base import source_kind
 from xpubuild.sources.ops import own_clone
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.options import BUILD_FLAGS
+from xpubuild.spec.user_options import UserOptions
 from xpubuild.stored import encode_stored
 from xpubuild.workdir.results import Results
 
@@ -31,7 +32,8 @@ def lock_of(build: Build, results: Results) -> Lock:
         version=build.version,
         notices=spec.notices,
         options=_options(spec),
-        variables={name: without_credentials(value) for name, value in spec.variables.environment.items()},
+        variables={name: shown_value(name, value) for name, value in spec.variables.environment.items()},
+        own_recipe=spec.own_recipe,
         source=source_kind(spec.source).locked(resolved.source),
         ops=_ops(build),
         repositories=[LockedRepository(*row) for row in source.repositories],
@@ -52,20 +54,20 @@ def lock_of(build: Build, results: Results) -> Lock:
 
 def _options(spec: BuildSpec) -> dict[str, Any]:
     """Every option that is declared as locked, with what the recipe or the host chose where the user did not."""
-    decided = spec.options.changed(
+    decided = UserOptions(**vars(spec.options)).changed(
         distro=spec.distro.name,
         torch=spec.release.version,
         pti=spec.pti,
         arch=spec.arch_list,
         sandbox=spec.sandboxed and not spec.options.sandbox_root,
     )
-    options = {}
+    public, options = decided.without_secrets().values, {}
     for flag in BUILD_FLAGS:
         if not flag.locked:
             continue
-        value = getattr(decided, flag.attribute)
+        value = public[flag.attribute]
         if isinstance(value, tuple):
-            options[flag.name] = [without_credentials(item) for item in value]
+            options[flag.name] = list(value)
         elif value not in ("", None):
             options[flag.name] = value
     return options

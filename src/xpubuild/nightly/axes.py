@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from xpubuild.redact import without_credentials
+from xpubuild.redact import without_secrets
 from xpubuild.spec import recipes
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
 from xpubuild.spec.settings import as_list, settings_from
@@ -50,7 +50,7 @@ def _read_value(axis: str, value: object, path: Path) -> AxisValue:
         typed = recipes.distro(typed).name
     if axis == "arch":
         typed = re.sub(r"\s*,\s*", ",", typed.lower())
-    return AxisValue(axis, without_credentials(_label(axis, typed)), UserOptions(**{attribute: typed}))
+    return AxisValue(axis, without_secrets(_label(axis, typed)), UserOptions(**{attribute: typed}))
 
 
 def _label(axis: str, value: object) -> str:

@@ -7,7 +7,6 @@ from xpubuild.errors import XpubuildError
 from xpubuild.host.git import try_git
 from xpubuild.nightly.history import Record
 from xpubuild.nightly.matrix import Cell
-from xpubuild.redact import without_credentials
 
 MOST_COMMITS = 50
 
@@ -32,11 +31,11 @@ def _commits_between(build: Build, good: str, bad: str) -> list[tuple[str, str]]
 
 def _bisect_command(record: Record, build: Build, cell: Cell, good: str) -> str:
     words = ["xpubuild", "bisect", "--good", good[:12], "--bad", record.commit[:12]]
-    choices = cell.options.choices().without("ref", "with_")
+    choices = cell.options.choices().without("ref", "with_").without_secrets()
     if record.stage != "verify":
         words += [*choices.without("test").as_flags(), "--broken-build"]
     elif build.options.test:
         words += choices.as_flags()
     else:
         words += [*choices.as_flags(), "--test", f"python -c 'import {build.release.package}'"]
-    return without_credentials(shlex.join(words))
+    return shlex.join(words)

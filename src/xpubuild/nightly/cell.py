@@ -13,7 +13,7 @@ from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.runner import Runner
 from xpubuild.errors import XpubuildError
 from xpubuild.explain.findings import Finding
-from xpubuild.files import MEGABYTE, remove, short_digest, tail_of, write_atomically
+from xpubuild.files import MEGABYTE, PRIVATE, remove, replacing, short_digest, tail_of, write_atomically
 from xpubuild.formats.lock import NAME as LOCK_NAME
 from xpubuild.host import process
 from xpubuild.nightly.axes import NAMING_AXES
@@ -22,7 +22,7 @@ from xpubuild.nightly.history import History, Record
 from xpubuild.nightly.matrix import Cell, slug
 from xpubuild.nightly.publish import add_wheel, copy_atomically
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.redact import without_credentials
+from xpubuild.redact import blot_out, without_secrets
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
 from xpubuild.wheels.publishing import companion_wheels
@@ -69,24 +69,34 @@ class CellRun:
         try:
             build = prepare(self.options.changed(workdir=str(self.workdir)), may_fetch=True).build
         except XpubuildError as error:
-            record.error = without_credentials(f"{error.message} {error.fix}")
+            record.error = without_secrets(f"{error.message} {error.fix}")
             return record
         record.commit = build.resolved.source.commits.get("", "")
         record.inputs = _digest_of_inputs(build)
-        if self.last_pass and self._still_holds(self.last_pass, record):
-            record.state, record.wheels, record.lock = "unchanged", self.last_pass.wheels, self.last_pass.lock
+        if self.last_pass and self._still_holds(self.last_pass, record, build):
+            self._test_again(self.last_pass, record, build)
             return record
-        self._build_and_publish(record, build)
+        report = self._build_and_log(record, build, self.night)
+        if report and report.wheel:
+            self._publish(record, build, Path(report.wheel), report)
         return record
 
-    def _still_holds(self, last_pass: Record, record: Record) -> bool:
+    def _still_holds(self, last_pass: Record, record: Record, build: Build) -> bool:
         has_its_wheels = all((self.history.folder / name).is_file() for name in last_pass.wheels)
-        return last_pass.inputs == record.inputs and has_its_wheels
+        public, _, build_id = build.version.partition("+")
+        version = f"-{public}.dev{last_pass.night[:8]}+{build_id}-"
+        return last_pass.inputs == record.inputs and has_its_wheels and version in "".join(last_pass.wheels[:1])
 
-    def _build_and_publish(self, record: Record, build: Build) -> None:
+    def _test_again(self, last_pass: Record, record: Record, build: Build) -> None:
+        """A test may read anything. Under the last pass's date the workdir has nothing else to do."""
+        if not build.options.test or self._build_and_log(record, build, last_pass.night):
+            record.state, record.wheels, record.lock = "unchanged", last_pass.wheels, last_pass.lock
+
+    def _build_and_log(self, record: Record, build: Build, night: str) -> _BuildReport | None:
+        """None if it failed, and the record then says how."""
         started = time.monotonic()
         try:
-            report = self._build(deadline=started + self.cell.timeout)
+            report = self._build(night, deadline=started + self.cell.timeout)
         except _TimedOut:
             record.state = "timeout"
             error = f"It was stopped after {self.cell.timeout:g} seconds."
@@ -94,18 +104,18 @@ class CellRun:
         record.seconds = round(time.monotonic() - started, 1)
         self._keep_lock_and_log(record, report)
         if report.status == "ok" and report.wheel:
-            self._publish(record, build, Path(report.wheel), report)
-            return
+            return report
         record.stage, record.error, record.findings = report.failed_stage, report.error, report.findings
         if self.last_pass:
             blame(record, build, self.cell, self.last_pass.commit)
+        return None
 
-    def _build(self, deadline: float) -> _BuildReport:
+    def _build(self, night: str, deadline: float) -> _BuildReport:
         def watch(_pid: int) -> None:
             if time.monotonic() > deadline:
                 raise _TimedOut
 
-        argv = [sys.executable, "-m", "xpubuild", "build", "--json", "--settings", str(self._write_settings())]
+        argv = [sys.executable, "-m", "xpubuild", "build", "--json", "--settings", str(self._write_settings(night))]
         # The options are all in the settings file by now.
         env = {name: value for name, value in os.environ.items() if not name.startswith("XPUBUILD_")}
         with open(f"{self.workdir}.json", "w+b") as document, open(f"{self.workdir}.log", "wb") as log:
@@ -116,20 +126,22 @@ class CellRun:
             except msgspec.DecodeError:
                 return _BuildReport(error=f"The build ended with exit code {code}, and no result.")
 
-    def _write_settings(self) -> Path:
+    def _write_settings(self, night: str) -> Path:
         import tomli_w
 
-        options = self.options.changed(workdir=str(self.workdir), dev_date=self.night[:8])
+        options = self.options.changed(workdir=str(self.workdir), dev_date=night[:8])
         file = Path(f"{self.workdir}.toml")
         # It may hold a mirror's password.
-        write_atomically(file, tomli_w.dumps(options.as_settings()), 0o600)
+        write_atomically(file, tomli_w.dumps(options.as_settings()), PRIVATE)
         return file
 
     def _keep_lock_and_log(self, record: Record, report: _BuildReport) -> None:
         folder = self.history.cell_folder(self.night, self.cell.name)
         logs = [f"{self.workdir}.log", *(stage.log for stage in report.stages if stage.log and stage.state == "failed")]
         text = "\n".join(tail_of(Path(log), LOG_LIMIT) for log in logs)
-        write_atomically(folder / "build.log", without_credentials(text))
+        with replacing(folder / "build.log") as partial:
+            partial.write_bytes(without_secrets(text).encode())
+            blot_out(partial, self.options.options.secrets)
         record.log = (folder / "build.log").relative_to(self.history.folder).as_posix()
         if report.lock and os.path.isfile(report.lock):
             copy_atomically(Path(report.lock), folder / LOCK_NAME)
@@ -140,7 +152,7 @@ class CellRun:
         try:
             dependencies = _download_dependencies(build, wheel)
         except XpubuildError as error:
-            record.error = without_credentials(error.message)
+            record.error = without_secrets(error.message)
             return
         for dependency in dependencies:
             add_wheel(self.history, index, dependency)

@@ -25,8 +25,8 @@ from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.source import Origin, ops_origin, source_origin
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stored import read_stored, write_stored
-from xpubuild.workdir import ownership
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir import in_use, ownership
+from xpubuild.workdir.cache_folder import use_cache
 
 # After this long, the next timer has a new night to build, and should not finish an old one.
 RESUME_SECONDS = 20 * 3600
@@ -63,6 +63,7 @@ class Nightly:
         ownership.refuse_foreign(self.top)
         self.history.claim()
         ownership.claim(self.top)
+        in_use.use(self.top)
         self.own.mkdir(parents=True, exist_ok=True)
         with cancel.deferred_signals(), ownership.lock_workdir(self.own):
             night = self._last_night() if only == "reports" else self._open_night()
@@ -120,7 +121,7 @@ class Nightly:
     def _resolve(self, cell: Cell, origin: Origin) -> str:
         options = cell.options.options
         cache = Path(options.cache_dir or host_facts().cache)
-        claim_cache(cache)
+        use_cache(cache)
         try:
             return Mirrors(cache / "git", options.mirrors, options.offline).resolve(origin.location, origin.ref)
         except XpubuildError as error:

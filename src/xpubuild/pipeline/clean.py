@@ -2,17 +2,19 @@
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.files import remove
+from xpubuild.sources.tree_owner import lock_checkout
+from xpubuild.sources.workdir_edits import has_users_work, save_users_work
 from xpubuild.spec.places import Layout
 from xpubuild.stages.base import Deletion
 from xpubuild.stages.sequence import STAGE_NAMES, STAGES
 from xpubuild.wheels.publishing import SIDE_FILES
-from xpubuild.workdir import cache_folder, ownership
+from xpubuild.workdir import cache_folder, in_use, ownership
 from xpubuild.workdir.saved import load_saved
 
 # What belongs to no one stage.
@@ -29,19 +31,30 @@ class Cleaning:
 
     def run(self, dry: bool) -> list[str]:
         """Says what it did, or with `dry` would do."""
-        deletions = self._deletions()
-        if dry:
-            ownership.refuse_held(self.workdir)
-            return [deletion.description for deletion in deletions]
         is_ours = ownership.is_ours(self.workdir)
         with contextlib.ExitStack() as held:
-            if is_ours:
-                held.enter_context(ownership.lock_workdir(self.workdir))
+            self._keep_others_out(held, dry)
+            deletions = self._deletions()
+            if dry:
+                return [deletion.description for deletion in deletions]
             for deletion in deletions:
                 deletion.run()
         if self.everything and is_ours:
             self._give_up_workdir()
         return [deletion.description for deletion in deletions]
+
+    def _keep_others_out(self, held: contextlib.ExitStack, dry: bool) -> None:
+        ownership.refuse_held(self.workdir)
+        ownership.refuse_held(self.workdir / "bisect")
+        if self.caches:
+            held.enter_context(in_use.used_by_nobody(self.cache))
+        if self.everything:
+            held.enter_context(in_use.used_by_nobody(self.workdir))
+            for cell in self.workdir.glob("cells/*"):
+                ownership.refuse_held(cell)
+        if ownership.is_ours(self.workdir) and not dry:
+            held.enter_context(ownership.lock_workdir(self.workdir))
+            held.enter_context(lock_checkout(self._layout()))
 
     def _deletions(self) -> list[Deletion]:
         deletions = []
@@ -54,10 +67,9 @@ class Cleaning:
         if not ownership.is_ours(self.workdir):
             return deletions
         layout = self._layout()
-        deletions += self._forgetting(layout)
-        if self.everything:
-            deletions += _all_that_we_made(layout)
-        return deletions
+        if not self.everything:
+            return deletions + self._forgetting(layout)
+        return [*deletions, *_saving_users_work(layout), *self._forgetting(layout), *_all_that_we_made(layout)]
 
     def _layout(self) -> Layout:
         options = load_saved(self.workdir).effective_choices().options
@@ -85,6 +97,14 @@ class Cleaning:
         for path in left:
             remove(path)
         _remove_if_empty(self.workdir)
+
+
+def _saving_users_work(layout: Layout) -> list[Deletion]:
+    # A workdir that now builds with --develop may still have a source of its own.
+    own = replace(layout, checkout=None)
+    if not has_users_work(own):
+        return []
+    return [Deletion(f"save your own work in {own.source} to {own.displaced}", partial(save_users_work, own))]
 
 
 def _all_that_we_made(layout: Layout) -> list[Deletion]:

@@ -11,7 +11,7 @@ from xpubuild.engine.stage import Step
 from xpubuild.errors import HostNotReady
 from xpubuild.lockfile.differences import differences_before
 from xpubuild.lockfile.replay import Replay
-from xpubuild.pipeline.prepare import Prepared
+from xpubuild.pipeline.prepare import Approve, Prepared
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.workdir.cache_folder import refuse_foreign_cache
 
@@ -21,9 +21,8 @@ Ask = Callable[[str, list[str]], bool | None]
 _STAGE_OF_CHECK = {"ocloc": "env", "disk": "compile"}
 
 
-def lock_approval(given: UserOptions, listener: Listener, ask: Ask) -> Callable[[Replay], None]:
-    def approve(replay: Replay) -> None:
-        inputs = replay.untrusted_inputs
+def lock_approval(given: UserOptions, listener: Listener, ask: Ask) -> Approve:
+    def approve(replay: Replay, inputs: list[str]) -> None:
         if not inputs:
             return
         if given.options.trust_lock:

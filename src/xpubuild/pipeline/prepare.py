@@ -2,14 +2,18 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xpubuild.buildenv.build import Build, Resolved, fetcher_for
 from xpubuild.engine.checkpoints import Checkpoints
+from xpubuild.files import sha256_of
 from xpubuild.formats.bundle import Manifest, read_manifest, unpack_bundle, unpacked_folder
+from xpubuild.formats.pins import Pin
 from xpubuild.host.facts import host_facts
+from xpubuild.lockfile.claims import ClaimChecker
 from xpubuild.lockfile.replay import Replay
+from xpubuild.provision.root import has_root_of_earlier_release
 from xpubuild.sources.kinds.base import source_kind
 from xpubuild.sources.ops import pin_ops
 from xpubuild.sources.patches import read_patches
@@ -21,8 +25,11 @@ from xpubuild.spec.options import Options
 from xpubuild.spec.places import absolute
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGE_NAMES, stage_named
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir.cache_folder import use_cache
 from xpubuild.workdir.saved import SavedBuild, load_saved
+
+# Is shown a lock file, with all in it that needs trust, before any of that is used. It raises to refuse.
+Approve = Callable[[Replay, list[str]], None]
 
 
 @dataclass(frozen=True)
@@ -65,10 +72,10 @@ def prepare(
     *,
     may_fetch: bool = False,
     warn: Callable[[str], None] = lambda _: None,
-    approve: Callable[[Replay], None] = lambda _: None,
+    approve: Approve | None = None,
     store: Path | None = None,
 ) -> Prepared:
-    """Without `may_fetch` this uses no network and writes nothing. `approve` sees a lock file before it is used."""
+    """Without `may_fetch` this uses no network and writes nothing."""
     workdir = workdir_of(given)
     before = load_saved(workdir)
     given = with_remembered_choices(given)
@@ -77,20 +84,22 @@ def prepare(
     replay, facts = None, CheckoutFacts()
     if given.options.lock:
         replay = Replay(Path(given.options.lock), choices)
-        if replay.digest != before.trusted_lock:
-            approve(replay)
-        given = replay.options().changed(**given.values)
+        given = given.over(replay.options())
         facts = replay.lock.source.pin.facts
     spec = make_spec(options_in(workdir, given, before), host_facts(), facts, provisional=True)
 
     bundle, manifest = _open_bundle(spec, may_fetch)
+    fetcher = fetcher_for(spec, bundle, store)
+    if replay and approve and replay.digest != before.trusted_lock:
+        checker = ClaimChecker(replay.lock, fetcher, spec.layout.cache, manifest.companions)
+        approve(replay, replay.untrusted_inputs + [str(claim) for claim in replay.claims if not checker.holds(claim)])
     if manifest.toolchain and given.options.toolchain in ("", "packages"):
         given = given.changed(toolchain=manifest.toolchain)
     # A build that was interrupted goes on with the commit that it had.
     resumes = before.has_choices(choices) and _was_interrupted(workdir)
     pinner = Pinner(
         spec,
-        fetcher_for(spec, bundle, store),
+        fetcher,
         known=before.pins | manifest.pins,
         # A build that the host will refuse must not start to fetch.
         may_fetch=may_fetch and spec.can_run_here,
@@ -101,6 +110,7 @@ def prepare(
 
     spec = make_spec(options_in(workdir, given, before), host_facts(), source.facts)
     resolved = Resolved(source, pin_ops(spec, pinner), read_patches(spec), companions=manifest.companions)
+    resolved = replace(resolved, sandbox_root=_pin_root(spec, pinner), warnings=tuple(pinner.warnings))
     saved = SavedBuild(
         choices=dict(choices.values),
         effective=dict(given.choices().values),
@@ -109,11 +119,18 @@ def prepare(
         pins=pinner.kept,
     )
     if replay:
-        resolved = replay.resolved(resolved)
+        resolved = replay.resolved(resolved, spec)
         saved.trusted_lock = replay.digest
     build = Build(spec, resolved, pinner.fetcher)
     saved.version = build.version
     return Prepared(build, saved, replay)
+
+
+def _pin_root(spec: BuildSpec, pinner: Pinner) -> str:
+    tarball = spec.options.sandbox_root
+    if not os.path.isfile(tarball) or has_root_of_earlier_release(spec):
+        return ""
+    return pinner.of_file(f"root {tarball}", tarball, lambda: Pin(identity=sha256_of(Path(tarball))[:12])).identity
 
 
 def _open_bundle(spec: BuildSpec, may_unpack: bool) -> tuple[Path | None, Manifest]:
@@ -123,7 +140,7 @@ def _open_bundle(spec: BuildSpec, may_unpack: bool) -> tuple[Path | None, Manife
     file, cache = Path(spec.options.bundle), spec.layout.cache
     folder = unpacked_folder(file, cache)
     if may_unpack:
-        claim_cache(cache)
+        use_cache(cache)
         unpack_bundle(file, cache)
     return folder, read_manifest(file, cache)
 

@@ -16,11 +16,12 @@ from xpubuild.lockfile.differences import differences_after
 from xpubuild.lockfile.write import write_lock
 from xpubuild.pipeline.preflight import Ask, before_any_change, lock_approval
 from xpubuild.pipeline.prepare import Prepared, prepare, workdir_of
+from xpubuild.sources.tree_owner import lock_checkout
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGE_NAMES, stages_of
 from xpubuild.wording import counted
 from xpubuild.workdir import ownership
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir.cache_folder import use_cache
 from xpubuild.workdir.clock import follow_clock_back
 from xpubuild.workdir.debris import clear_debris
 from xpubuild.workdir.saved import load_saved, save_build
@@ -79,13 +80,15 @@ def run_build(given: UserOptions, listener: Listener, ask: Ask) -> Result:
     prepared = prepare(given, may_fetch=True, warn=listener.note, approve=lock_approval(given, listener, ask))
     build = prepared.build
     decisions = plan_build(build)
+    for warning in build.resolved.warnings:
+        listener.note(warning)
     if not any(decision.runs for decision in decisions) and _is_saved(prepared):
         return Result(build, decisions)
     before_any_change(prepared, decisions, listener, ask)
 
     ownership.claim(workdir)
-    claim_cache(build.layout.cache)
-    with cancel.deferred_signals(), ownership.lock_workdir(workdir) as ended:
+    use_cache(build.layout.cache)
+    with cancel.deferred_signals(), ownership.lock_workdir(workdir) as ended, lock_checkout(build.layout):
         if ended:
             listener.note(f"Ended {counted(ended, 'process', 'processes')} that a killed build had left.")
         result = _run_stages(prepared, listener)
@@ -111,6 +114,9 @@ def _run_stages(prepared: Prepared, listener: Listener) -> Result:
 
     # Another build may have come and gone since the first plan.
     result = Result(build, plan_build(build))
+    for decision in result.decisions:
+        if decision.is_spoiled:
+            decision.stage.refuse_to_lose_work()
     stale = set(STAGE_NAMES) - {decision.stage.name for decision in result.decisions if not decision.runs}
 
     def add_to_lock(stage: str) -> None:

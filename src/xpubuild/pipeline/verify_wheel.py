@@ -22,6 +22,7 @@ from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.verify import VerifyForeign
 from xpubuild.wheels.archive import check_contents
+from xpubuild.workdir import in_use
 
 # A settings file may have these, which mean nothing for a finished wheel.
 _FOR_BUILDING = ("source", "ref", "xpu_ops", "develop", "sandbox", "sandbox_root")
@@ -54,6 +55,7 @@ def verify_wheel(wheel: Path, given: UserOptions, listener: Listener, dry: bool 
         if dry:
             listener.noted(stage.name, "\n".join(shown_lines(stage.steps())))
             return Verdict(wheel=str(wheel))
+        in_use.use(build.layout.cache)
         try:
             execute_or_raise([Decision(stage, True, wheel.name, {})], build.results.checkpoints, listener)
         except XpubuildError as error:

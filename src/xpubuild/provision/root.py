@@ -1,5 +1,6 @@
 """Makes the sandbox's root file system."""
 
+import os
 from pathlib import Path
 
 from xpubuild.buildenv.build import Build
@@ -9,6 +10,7 @@ from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, short_digest, write_atomically
 from xpubuild.host import locks
+from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.model import Bootstrap
 from xpubuild.spec.places import is_url
 
@@ -21,7 +23,7 @@ def root_steps(runner: Runner) -> list[Step]:
     """None if the workdir has the right root already."""
     build = runner.build
     origin = build.layout.root / _ORIGIN
-    if origin.is_file() and origin.read_text() == build.spec.system_name:
+    if origin.is_file() and origin.read_text() == build.system_name:
         return []
     tarball = build.options.sandbox_root
     if is_url(tarball):
@@ -34,6 +36,14 @@ def root_steps(runner: Runner) -> list[Step]:
     if archive.is_file():
         return [_unpack_step(runner, archive)]
     return [_bootstrap_step(runner, archive), _unpack_step(runner, archive)]
+
+
+def has_root_of_earlier_release(spec: BuildSpec) -> bool:
+    """Those knew a tarball by its path alone. Such a root is still right if the tarball is older than it."""
+    origin, tarball = spec.layout.root / _ORIGIN, spec.options.sandbox_root
+    if not (origin.is_file() and origin.read_text().endswith(f" {tarball}")):
+        return False
+    return os.stat(tarball).st_ctime_ns < origin.stat().st_mtime_ns
 
 
 def archive_path(build: Build) -> Path:
@@ -87,7 +97,7 @@ def _unpack_step(runner: Runner, archive: Path) -> Step:
         if not (partial / "etc").is_dir() or any((partial / name).is_symlink() for name in _WRITTEN_FOLDERS):
             raise XpubuildError(f"{archive} is not a root file system.", "Use `docker export`, not `docker save`.")
         _adapt(partial)
-        write_atomically(partial / _ORIGIN, runner.build.spec.system_name)
+        write_atomically(partial / _ORIGIN, runner.build.system_name)
         (layout.cache / "sandbox-home").mkdir(parents=True, exist_ok=True)
         partial.rename(layout.root)
 

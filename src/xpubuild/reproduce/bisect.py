@@ -24,8 +24,8 @@ from xpubuild.spec.places import is_url
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.verify import BisectTest, TestFailed
 from xpubuild.stored import read_stored, write_stored
-from xpubuild.workdir import ownership
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir import in_use, ownership
+from xpubuild.workdir.cache_folder import use_cache
 
 FORMAT = 1
 SKIP_CODE = 125  # as for `git bisect run`
@@ -72,6 +72,8 @@ class Bisection:
         self.url = _address_of_history(self.build, self.over_ops)
         self.search = Search(question=self._digest())
         self.history = Path()
+        # The verdicts of an earlier run, whose test may have read a file that has changed since.
+        self._inherited: set[str] = set()
 
     def _digest(self) -> str:
         choices = sorted(self.given.choices().values.items())
@@ -81,15 +83,17 @@ class Bisection:
     def run(self) -> Answer:
         ownership.refuse_foreign(self.workdir)
         ownership.refuse_held(self.folder)
-        claim_cache(self.build.layout.cache)
+        use_cache(self.build.layout.cache)
         good, bad = self._fetch_history()
         ownership.claim(self.workdir)
+        in_use.use(self.workdir)
         self.folder.mkdir(exist_ok=True)
         with ownership.lock_workdir(self.folder):
             self._resume()
-            self._check_end(bad, "bad")
-            self._check_end(good, "good")
-            suspects = self._narrow(good, bad)
+            suspects = self._search(good, bad)
+            if not self._is_confirmed(suspects):
+                self._forget_inherited()
+                suspects = self._search(good, bad)
         if len(suspects) > 1:
             return Answer(candidates=suspects, verdicts=self.search.verdicts)
         [first_bad] = suspects
@@ -110,6 +114,31 @@ class Bisection:
         earlier = read_stored(self.folder / "search.json", Search, FORMAT)
         if earlier and earlier.question == self.search.question:
             self.search = earlier
+            self._inherited = set(earlier.verdicts)
+
+    def _search(self, good: str, bad: str) -> list[str]:
+        self._check_end(bad, "bad")
+        self._check_end(good, "good")
+        return self._narrow(good, bad)
+
+    def _is_confirmed(self, suspects: list[str]) -> bool:
+        """Tries again the inherited verdicts that the answer rests on: those of the suspects and their parents."""
+        parents = git("-C", self.history, "rev-parse", *(f"{commit}^@" for commit in suspects)).text.split()
+        for commit in dict.fromkeys(suspects + parents):
+            if commit not in self._inherited:
+                continue
+            self._inherited.remove(commit)
+            earlier = self.search.verdicts.pop(commit)
+            if self._verdict(commit) != earlier:
+                return False
+        return True
+
+    def _forget_inherited(self) -> None:
+        self.listener.noted("bisect", "that was another verdict last time, so the search starts afresh")
+        for commit in self._inherited:
+            del self.search.verdicts[commit]
+        self._inherited.clear()
+        self._store()
 
     def _check_end(self, commit: str, expected: Verdict) -> None:
         found = self._verdict(commit)
@@ -152,7 +181,10 @@ class Bisection:
             verdicts[commit] = self._judge(result, commit)
             write_atomically(self._lock_of(commit), result.build.layout.lock_file.read_bytes())
             self._store()
-        self.listener.noted("bisect", f"{commit[:12]} is {verdicts[commit].replace('skip', 'skipped')}")
+        said = f"{commit[:12]} is {verdicts[commit].replace('skip', 'skipped')}"
+        if commit in self._inherited:
+            said += ", by an earlier run"
+        self.listener.noted("bisect", said)
         return verdicts[commit]
 
     def _build_at(self, commit: str) -> Result:

@@ -28,7 +28,7 @@ from xpubuild.stages.companions import companion_version, fetch_companion, smoke
 from xpubuild.stages.source import Source
 from xpubuild.stages.system import System
 from xpubuild.toolchains.base import toolchain_kind
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir.cache_folder import use_cache
 
 # The glibc of the oldest distro, SLES 15, and all that came before it.
 _LINUX_WHEELS = (
@@ -149,7 +149,7 @@ def _run(prepared: Prepared, stages: list[BuildStage], listener: Listener, ask: 
     decisions = plan(stages, build.results.checkpoints)
     if _packs_a_root(build.options):
         before_any_change(prepared, decisions, listener, ask)
-    claim_cache(build.layout.cache)
+    use_cache(build.layout.cache)
     execute_or_raise(decisions, build.results.checkpoints, listener)
 
 

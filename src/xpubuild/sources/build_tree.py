@@ -15,7 +15,8 @@ from xpubuild.files import remove, short_digest, write_atomically
 from xpubuild.host.tree import Listing
 from xpubuild.sources.hidden_headers import NewHeaders, files_read_by_object, namesakes
 from xpubuild.sources.listing import load_listing
-from xpubuild.sources.workdir_tree import source_tree
+from xpubuild.sources.strangers import clear_by_products, installed_files
+from xpubuild.sources.tree_owner import other_owner
 from xpubuild.spec.places import Layout
 
 TREE_STAMP = "xpubuild-tree.json"
@@ -33,8 +34,8 @@ def _read(stamp: Path) -> dict[str, str]:
 def wipe(layout: Layout) -> None:
     """The build tree, and what builds installed into the source."""
     if layout.checkout is None:
+        clear_by_products(layout)
         remove(layout.build)
-        source_tree(layout).remove_strangers()
     elif (layout.build / TREE_STAMP).exists():
         remove_installed(layout)
         remove(layout.build)
@@ -43,15 +44,13 @@ def wipe(layout: Layout) -> None:
 def remove_installed(layout: Layout) -> None:
     """CMake never uninstalls, so a file that the source no longer has would stay in the wheel."""
     try:
-        installed = (layout.build / "install_manifest.txt").read_text(errors="replace").splitlines()
         source_files = load_listing(layout, "source")
-    except (FileNotFoundError, XpubuildError):
+    except XpubuildError:
         return
-    for path in map(Path, installed):
-        if not path.is_relative_to(layout.source) or path.is_dir():
-            continue
+    for name in installed_files(layout) - source_files.keys():
+        path = layout.source / name
         is_behind_a_link = not path.parent.resolve().is_relative_to(layout.source.resolve())
-        if not is_behind_a_link and path.relative_to(layout.source).as_posix() not in source_files:
+        if not (is_behind_a_link or path.is_dir()):
             remove(path)
 
 
@@ -66,6 +65,9 @@ def prepare_for_configure(build: Build, attempt: Attempt) -> None:
         if not old_basis:
             what = "its record"
         attempt.note(f"Starting the build tree afresh: {what} changed.")
+        wipe(layout)
+    elif owner := other_owner(layout):
+        attempt.note(f"Starting the build tree afresh: it holds the build of {owner}.")
         wipe(layout)
     elif nested != old_nested and build.release.nested_build:
         # Upstream does not rebuild the nested project when its source changes.
@@ -92,7 +94,10 @@ def _basis(build: Build) -> dict[str, str]:
 def _nested_digest(build: Build) -> str:
     release, listing = build.release, load_listing(build.layout, "patch")
     prefixes = (f"{release.nested_source}/", release.nested_recipe or "/")
-    return _digest(listing, (name for name in listing if name.startswith(prefixes)))
+    sources = _digest(listing, (name for name in listing if name.startswith(prefixes)))
+    # CMake reads these only when it first configures a project.
+    flags = [build.options.variables.get(name) for name in ("CFLAGS", "CXXFLAGS")]
+    return short_digest(sources, flags) if any(flags) else sources
 
 
 def prepare_for_compile(runner: Runner, attempt: Attempt) -> bool:
@@ -111,12 +116,25 @@ def prepare_for_compile(runner: Runner, attempt: Attempt) -> bool:
         attempt.note(f"A new {', '.join(hiding[:3])} may hide an older header; its users are compiled afresh.")
         distrust = True
     # torch-xpu-ops loses header dependencies, so ninja cannot be trusted with kernels. The cache can.
-    for pattern in build.release.kernel_objects:
-        for path in list(build.layout.build.glob(pattern)):
-            remove(path)
+    _remove_all(build.layout.build, build.release.kernel_objects)
     record = {"kernels": kernels, "headers": "\n".join(headers), "distrust": "yes" if distrust else ""}
     write_atomically(stamp, json.dumps(record))
     return distrust
+
+
+def forget_untracked_results(build: Build, doubtful: list[str]) -> None:
+    """A new time on these files is not enough where upstream does not track what depends on them."""
+    release = build.release
+    if any(_may_reach_a_kernel(build, name) for name in doubtful):
+        _remove_all(build.layout.build, release.kernel_objects)
+    if release.nested_build and any(name.startswith(f"{release.nested_source}/") for name in doubtful):
+        _remove_all(build.layout.build, [f"{release.nested_build}/src/*-stamp/*-build"])
+
+
+def _remove_all(folder: Path, patterns: Iterable[str]) -> None:
+    for pattern in patterns:
+        for path in list(folder.glob(pattern)):
+            remove(path)
 
 
 def compile_finished(layout: Layout) -> None:
@@ -124,10 +142,14 @@ def compile_finished(layout: Layout) -> None:
     write_atomically(stamp, json.dumps({**_read(stamp), "distrust": ""}))
 
 
+def _may_reach_a_kernel(build: Build, name: str) -> bool:
+    """The package's own Python files, tests and prose do not."""
+    is_python = name.endswith((".py", ".pyi")) and name.startswith((f"{build.release.package}/", "test/"))
+    return not (is_python or name.endswith((".md", ".rst")))
+
+
 def _kernels_digest(build: Build, listing: Listing) -> str:
-    # The package's own Python files, tests and prose reach no kernel.
-    inert = re.compile(rf"({build.release.package}|test)/.*\.pyi?$|.*\.(md|rst)$")
-    sources = _digest(listing, (name for name in listing if not inert.match(name)))
+    sources = _digest(listing, (name for name in listing if _may_reach_a_kernel(build, name)))
     return short_digest(sources, build.results.env().programs["ocloc"].identity, bool(build.spec.targets))
 
 

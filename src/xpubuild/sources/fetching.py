@@ -1,11 +1,11 @@
 """Lists a git source with all its submodules, fetching each into the cache at its pinned commit."""
 
 import posixpath
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from xpubuild.errors import XpubuildError
+from xpubuild.formats.pins import Pin
 from xpubuild.host.checkout import origin_of
 from xpubuild.host.git import Mirrors, joined_url, submodule_urls
 from xpubuild.host.tree import SUBMODULE, Listing, list_commit, moved_to
@@ -21,12 +21,12 @@ class GitRepository(NamedTuple):
 
 
 def fetch_recursively(
-    mirrors: Mirrors, top: GitRepository, commits: Mapping[str, str] | None = None
+    mirrors: Mirrors, top: GitRepository, pin: Pin | None = None
 ) -> tuple[Listing, list[GitRepository]]:
-    """`commits` names the submodules, by path, that are wanted at another commit than their parent records."""
+    """`pin` has what a checkout changed: the repositories that it moved to another commit, added or removed."""
     from concurrent.futures import ThreadPoolExecutor
 
-    walk = _Walk(mirrors, top, commits or {})
+    walk = _Walk(mirrors, top, pin or Pin(identity=top.commit))
     listing: Listing = {}
     repositories = []
     level = [top]
@@ -38,12 +38,14 @@ def fetch_recursively(
             for files, submodules in results:
                 listing |= files
                 level += submodules
+            level = level or walk.added_repositories({repository.path for repository in repositories})
     return listing, repositories
 
 
 class _Walk:
-    def __init__(self, mirrors: Mirrors, top: GitRepository, commits: Mapping[str, str]) -> None:
-        self.mirrors, self.top, self.commits = mirrors, top, commits
+    def __init__(self, mirrors: Mirrors, top: GitRepository, pin: Pin) -> None:
+        self.mirrors, self.top = mirrors, top
+        self.commits, self.edits = pin.commits, pin.edits
 
     def fetch(self, repository: GitRepository) -> tuple[Listing, list[GitRepository]]:
         """Its own files, and its submodules."""
@@ -52,6 +54,19 @@ class _Walk:
         links = {name: entry.blob for name, entry in entries.items() if entry.mode == SUBMODULE}
         files = {name: entry for name, entry in entries.items() if name not in links}
         return moved_to(repository.path, files), self._submodules(repository, mirror, links)
+
+    def added_repositories(self, fetched: set[str]) -> list[GitRepository]:
+        """The outermost of those that the checkout has and no commit records. Only its own folder can supply one."""
+        added = sorted(self.commits.keys() - fetched)
+        if not added:
+            return []
+        repository = GitRepository(added[0], str(Path(self.top.url, added[0])), self.commits[added[0]])
+        if not self._local_clone(repository):
+            raise XpubuildError(
+                f"The source had a repository of its own at {repository.path}, which {self.top.url} lacks.",
+                "Commit it as a submodule, and build that commit.",
+            )
+        return [repository]
 
     def _local_clone(self, repository: GitRepository) -> str:
         """The submodules of a local clone spare us the network."""
@@ -67,12 +82,12 @@ class _Walk:
         base_url = self._base_url(parent)
         submodules = []
         for name, commit in links.items():
-            # As in git, a link that .gitmodules does not name stays empty.
-            if name not in urls:
+            path = posixpath.join(parent.path, name)
+            # As in git, a link that .gitmodules does not name stays empty. An edit has deleted or replaced one.
+            if name not in urls or path in self.edits:
                 continue
             if urls[name].startswith("-"):
                 raise XpubuildError(f"The submodule {name} has the address {urls[name]}.", "Do not trust it.")
-            path = posixpath.join(parent.path, name)
             submodules.append(GitRepository(path, joined_url(base_url, urls[name]), self.commits.get(path, commit)))
         return submodules
 

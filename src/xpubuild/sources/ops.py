@@ -9,9 +9,10 @@ from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.formats.pins import Pin
 from xpubuild.host.builtin import builtin_repository
-from xpubuild.host.git import Mirrors, git, joined_url, try_git
+from xpubuild.host.git import joined_url
 from xpubuild.host.tree import Listing, content_of
 from xpubuild.sources.kinds.base import Listed, source_kind
+from xpubuild.sources.ops_clone import OpsClone
 from xpubuild.sources.pinning import UNKNOWN, Pinner
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, is_url
@@ -30,10 +31,20 @@ def pin_ops(spec: BuildSpec, pinner: Pinner) -> Pin | None:
     work_tree = source_kind(spec.source).work_tree
     if not (spec.toolchain and work_tree and (work_tree / OPS_FOLDER / ".git").exists()):
         return None
-    pin = source_kind(own_clone(spec)).pin(pinner)
-    # A clean clone is what xpu.txt gives anyway, and --develop makes one: that must change no input.
-    if not pin.edits:
+    clone = OpsClone(work_tree)
+    # Its first fetch was cut short.
+    if not clone.head():
         return None
+    pin = source_kind(own_clone(spec)).pin(pinner)
+    if pin.identity == clone.pinned_commit():
+        # A clean clone is what xpu.txt gives anyway, and --develop makes one: that must change no input.
+        return pin if pin.edits else None
+    if not pin.edits and clone.follows_the_pin():
+        return None
+    pinner.warnings.append(
+        f"{OPS_FOLDER} is built as it stands, at {pin.identity[:12]}, and not at the commit in {OPS_PIN}. "
+        f"To go back to that, run `git -C {OPS_FOLDER} checkout {clone.pinned_ref()}`."
+    )
     return pin
 
 
@@ -45,10 +56,9 @@ def list_ops(runner: Runner, attempt: Attempt, source: Listing) -> Listed:
     if OPS_PIN not in source:
         raise XpubuildError(f"The source has no {OPS_PIN}, so it has no XPU support.", "Choose PyTorch 2.4 or later.")
     ref = content_of(source[OPS_PIN]).decode(errors="replace").strip()
-    if spec.options.develop:
-        _update_own_clone(spec, build.fetcher.git(attempt.note), ref)
-    # The user's own clone counts, edits and all, if configure would leave it where it is.
-    if spec.options.develop or pin.identity == ref:
+    if spec.layout.checkout and not pin.identity:
+        OpsClone(spec.layout.checkout).move_to(ref, _usual_address(spec), build.fetcher.git(attempt.note))
+    if spec.options.develop or pin.identity:
         return source_kind(own_clone(spec)).list_files(runner, attempt, pin)
     return source_kind(Origin("git", _usual_address(spec), ref)).list_files(runner, attempt, UNKNOWN)
 
@@ -61,16 +71,3 @@ def _usual_address(spec: BuildSpec) -> str:
     if source_kind(spec.source).has_history and (is_url(beside) or os.path.isdir(beside)):
         return beside
     return str(builtin_repository(spec.layout.cache, "ops"))
-
-
-def _update_own_clone(spec: BuildSpec, mirrors: Mirrors, ref: str) -> None:
-    """What configure would do in the user's tree, but from our mirror."""
-    folder, url = Path(own_clone(spec).location), _usual_address(spec)
-    if not (folder / ".git").exists():
-        git("init", "--quiet", folder)
-        git("-C", folder, "remote", "add", "origin", url)
-    if try_git("-C", folder, "cat-file", "-e", f"{ref}^{{commit}}").code:
-        ref = mirrors.resolve(url, ref)
-        mirror = mirrors.fetch(url, ref)
-        git("-C", folder, "fetch", "--quiet", "--update-shallow", "--", mirror, f"refs/pins/{ref}")
-    git("-C", folder, "checkout", "--quiet", ref, "--")

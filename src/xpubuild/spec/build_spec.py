@@ -59,10 +59,8 @@ class BuildSpec:
         return self.host_fits or self.sandboxed
 
     @property
-    def system_name(self) -> str:
-        if not self.sandboxed:
-            return self.distro.name
-        return f"{self.distro.name} in a sandbox {self.options.sandbox_root}".rstrip()
+    def own_recipe(self) -> str:
+        return recipes.own_part(self.options.torch)
 
     @property
     def arch(self) -> list[str]:

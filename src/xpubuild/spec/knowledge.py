@@ -42,6 +42,7 @@ class Companions(Data, frozen=True):
 
 class Trust(Data, frozen=True):
     python_packages: tuple[str, ...]
+    conda_packages: tuple[str, ...]
 
 
 @functools.cache

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from xpubuild.files import PRIVATE, PUBLIC
+from xpubuild.redact import is_secret, secrets_in
 from xpubuild.spec.flags import Flag, Form, always, choice, flags_of, setting
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.places import is_url
@@ -129,7 +131,12 @@ class Options:
     )
     develop: bool = choice("Build a local checkout in place, as an editable install.", False, per_cell=False)
     test: tuple[str, ...] = choice(
-        "A command that must pass in verify's venv. Repeatable.", (), value="CMD", verbatim=True, multiline=True
+        "A command that must pass in verify's venv. Repeatable.",
+        (),
+        value="CMD",
+        verbatim=True,
+        multiline=True,
+        locked=True,
     )
     portable: bool = choice("Put the SYCL and PTI runtime inside the wheel.", False, **_LOCKED_AND_HARMLESS)
     dev_date: str = choice(
@@ -182,6 +189,23 @@ class Options:
     @property
     def variables(self) -> dict[str, str]:
         return dict(item.split("=", 1) for item in self.set_)
+
+    @property
+    def secrets(self) -> set[str]:
+        """The passwords and tokens in any of the options."""
+        texts = list(self.mirrors.values())
+        for value in vars(self).values():
+            if isinstance(value, tuple):
+                texts += value
+            elif isinstance(value, str):
+                texts.append(value)
+        secret_variables = {value for name, value in self.variables.items() if is_secret(name, value)}
+        return secret_variables | secrets_in("\n".join(texts))
+
+    @property
+    def file_mode(self) -> int:
+        """For a file that must hold the options' values."""
+        return PRIVATE if self.secrets else PUBLIC
 
     def changed(self, **values: Any) -> "Options":
         return dataclasses.replace(self, **values)

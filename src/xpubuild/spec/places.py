@@ -83,6 +83,11 @@ class Layout:
         return self.workdir / "unpacked"
 
     @property
+    def displaced(self) -> Path:
+        """The user's own work that was in the way. Nothing deletes it."""
+        return self.workdir / "displaced"
+
+    @property
     def scratch(self) -> Path:
         return self.workdir / "scratch"
 

@@ -2,16 +2,20 @@
 
 import fnmatch
 import functools
+import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from xpubuild.errors import UsageError, nearest
-from xpubuild.files import DATA
+from xpubuild.files import DATA, short_digest
 from xpubuild.spec.model import Distro, Gpus, Key, Keys, Release, ToolchainRecipe
 from xpubuild.spec.tables import Table, merged, read_table, typed
 
 RECIPES = DATA / "recipes"
 DEFAULT_RELEASE = "2.5.1"
+# The keys of a release that shape the wheel. Source, patches and toolchain are known by their own content.
+_SHAPING_KEYS = ("when", "prepare", "route", "build_tools", "requirements", "mkl")
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -132,6 +136,30 @@ def release_for_checkout(version: str) -> str | None:
 
 def release(name: str, overlay: Table | None = None) -> Release:
     return typed(merged(_table("releases", name), overlay or {}), Release, f"The recipe {name}")
+
+
+def own_part(name: str) -> str:
+    """A digest of what a user's release recipe changes in the shipped one of its version. Empty if that is nothing."""
+    if not is_recipe_file(name):
+        return ""
+    own = _table("releases", name)
+    shipped: Table = {}
+    if own.get("version") in versions():
+        shipped = _table("releases", own["version"])
+    changes: list[tuple[str, str]] = []
+    for key in _SHAPING_KEYS:
+        changes += _changes(key, own.get(key), shipped.get(key))
+    return short_digest(changes) if changes else ""
+
+
+def _changes(key: str, own: object, shipped: object) -> Iterator[tuple[str, str]]:
+    if own == shipped:
+        return
+    if not (isinstance(own, dict) and isinstance(shipped, dict)):
+        yield key, json.dumps(own, sort_keys=True, default=str)
+        return
+    for name in sorted(own | shipped):
+        yield from _changes(f"{key}.{name}", own.get(name), shipped.get(name))
 
 
 def toolchain(name: str) -> ToolchainRecipe:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from xpubuild.redact import shown_assignment, without_secrets
 from xpubuild.spec.flags import flag_name
 from xpubuild.spec.options import BY_NAME, TABLES, Options
 from xpubuild.spec.tables import Table
@@ -53,6 +54,10 @@ class UserOptions:
     def without_choices(self) -> "UserOptions":
         return self.without(*self.choices().values)
 
+    def without_secrets(self) -> "UserOptions":
+        """As they may be shown or published. The tables are left out."""
+        return UserOptions(**{name: _shown(name, value) for name, value in self.without(*TABLES).values.items()})
+
     def over(self, lower: "UserOptions") -> "UserOptions":
         """Ours win. Build variables and tables add up name by name, and any other value is replaced."""
         merged = dict(lower.values)
@@ -94,6 +99,16 @@ class UserOptions:
 
 def _chooses(attribute: str) -> bool:
     return attribute not in TABLES and BY_NAME[flag_name(attribute)].chooses
+
+
+def _shown(attribute: str, value: object) -> object:
+    if isinstance(value, str):
+        return without_secrets(value)
+    if not isinstance(value, tuple):
+        return value
+    if BY_NAME[flag_name(attribute)].by_name:
+        return tuple(map(shown_assignment, value))
+    return tuple(map(without_secrets, value))
 
 
 def _last_of_each_name(assignments: Iterable[str]) -> tuple[str, ...]:

@@ -63,6 +63,11 @@ def fetch_companion(build: Build, mirrors: Mirrors, name: str) -> tuple[str, Lis
     return commit, fetch_recursively(mirrors, GitRepository("", url, commit))[0]
 
 
+def _fits_the_lock(build: Build, name: str, commit: str) -> bool:
+    """A companion that was downloaded has no commit."""
+    return not commit or build.resolved.companions.get(name, "") in ("", commit)
+
+
 class Companions(StageInEnvironment):
     name = "companions"
     result_type = dict[str, CompanionResult]
@@ -81,6 +86,12 @@ class Companions(StageInEnvironment):
 
     def inputs(self) -> dict[str, str]:
         return {name: self.release.companions[name].version or "the checkout's" for name in self.options.with_}
+
+    def spoiled(self) -> str:
+        for name, built in self.build.results.companions().items():
+            if not _fits_the_lock(self.build, name, built.commit):
+                return f"the lock or bundle names another commit of {name}"
+        return ""
 
     def steps(self) -> list[Step]:
         venv = self.layout.companions / "venv"
@@ -144,7 +155,8 @@ class _Addition:
         assert torch_checkpoint is not None, "this stage needs that one"
         done = read_stored(self.folder / "done.json", _Done, FORMAT)
         is_reusable = any(self.output.glob("*.whl")) and self.build.options.redo != Companions.name
-        if done and is_reusable and (done.version, done.torch) == (self.version, torch_checkpoint.run):
+        is_current = done and (done.version, done.torch) == (self.version, torch_checkpoint.run)
+        if done and is_reusable and is_current and _fits_the_lock(self.build, self.name, done.commit):
             attempt.note(f"{self.recipe.package} is up to date.")
             return done.commit
         remove(self.folder)

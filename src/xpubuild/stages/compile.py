@@ -15,7 +15,9 @@ from xpubuild.errors import XpubuildError
 from xpubuild.explain.findings import explain_stream
 from xpubuild.files import remove
 from xpubuild.sources.build_tree import compile_finished, prepare_for_compile
-from xpubuild.stages.base import StageInEnvironment
+from xpubuild.sources.compiled_files import was_built_by_hand
+from xpubuild.sources.guard import guarded
+from xpubuild.stages.base import StageInEnvironment, if_so
 from xpubuild.workdir.results import CompileResult, Hits
 
 _SLOWEST_SHOWN = 3
@@ -30,11 +32,14 @@ class Compile(StageInEnvironment):
     def inputs(self) -> dict[str, str]:
         return {"arch": self.spec.arch_list, "target": self.options.target}
 
+    def spoiled(self) -> str:
+        return if_so(was_built_by_hand(self.layout), "ninja has run in the build tree since")
+
     def steps(self) -> list[Step]:
         prepare = partial(self._prepare, spoiled=self._spoiled_outputs())
         return [
             action("if the source changed, drop the SYCL objects: upstream loses their dependencies", prepare),
-            self._ninja().instead(self._run),
+            guarded(self.build, self._ninja().instead(self._run)),
         ]
 
     def _spoiled_outputs(self) -> list[str]:
@@ -49,7 +54,7 @@ class Compile(StageInEnvironment):
         for name in spoiled:
             remove(self.layout.workdir / name)
         if not (self.layout.build / "build.ninja").exists():
-            run_step(self.runner.command("cmake", self.layout.build), attempt)
+            run_step(guarded(self.build, self.runner.command("cmake", self.layout.build)), attempt)
         self._distrusts_cache = prepare_for_compile(self.runner, attempt)
 
     def _ninja(self, watch: Callable[[int], None] | None = None) -> Step:

@@ -13,10 +13,14 @@ from xpubuild.errors import XpubuildError
 from xpubuild.files import short_digest
 from xpubuild.formats.pins import Pin
 from xpubuild.sources.build_tree import prepare_for_configure, wipe
-from xpubuild.sources.workdir_tree import generating
+from xpubuild.sources.guard import generating, guarded
+from xpubuild.sources.ops_clone import OpsClone
+from xpubuild.sources.strangers import doubtful_by_products
+from xpubuild.sources.tree_owner import other_owner
 from xpubuild.spec.model import Expectation, Preparation
-from xpubuild.spec.places import Layout
-from xpubuild.stages.base import Deletion, StageInEnvironment
+from xpubuild.spec.places import OPS_FOLDER, Layout
+from xpubuild.stages.base import Deletion, StageInEnvironment, if_so, present
+from xpubuild.wording import some_of
 
 # The values that CMake takes for false.
 _OFF = re.compile(r"(?i)(0|off|no|false|n|ignore|.*notfound|)")
@@ -38,18 +42,32 @@ class Configure(StageInEnvironment):
         is_behind_a_link = layout.checkout is None and layout.source.is_symlink()
         if is_behind_a_link or not layout.build.exists():
             return []
-        return [Deletion(f"delete {layout.build}, and what was installed from it", partial(wipe, layout))]
+        description = f"delete {layout.build}, and what was installed from it"
+        if layout.checkout is None and (doubtful := doubtful_by_products(layout)):
+            description += f"; move {some_of(doubtful)}, which came during a build, to {layout.displaced}"
+        return [Deletion(description, partial(wipe, layout))]
 
     def inputs(self) -> dict[str, str]:
-        return {**shaping_settings(self.spec), "the build files": self._build_files()}
+        return {
+            **shaping_settings(self.spec),
+            "the build files": self._build_files(),
+            **present({"your recipe": self.spec.own_recipe}),
+        }
+
+    def spoiled(self) -> str:
+        owner = other_owner(self.layout)
+        return if_so(owner, f"the checkout's build tree now holds the build of {owner}")
 
     def _build_files(self) -> str:
         if not self.options.develop:
             return ""
         source, ops = self.build.resolved.source, self.build.resolved.ops
         edits = self._edits_for_cmake(source)
-        if ops:
-            edits += self._edits_for_cmake(ops)
+        if ops is None:
+            return short_digest(source.identity, source.submodules_digest, edits)
+        edits += self._edits_for_cmake(ops)
+        if ops.identity != OpsClone(self.layout.source).pinned_commit():
+            edits.append((OPS_FOLDER, ops.identity, b""))
         return short_digest(source.identity, source.submodules_digest, edits)
 
     def _edits_for_cmake(self, pin: Pin) -> list[tuple[str, str, bytes]]:
@@ -68,17 +86,21 @@ class Configure(StageInEnvironment):
         return [
             action("keep the build tree, unless the compiler, Python or location changed", keep_or_wipe),
             *(self._preparation_step(preparation) for preparation in self.release.prepare),
-            route_of(self.runner).configure(),
+            guarded(self.build, self._cmake_step()),
             action(f"check that CMake kept on: {', '.join(features) or 'all that was asked for'}", self._check),
         ]
 
     def _preparation_step(self, preparation: Preparation) -> Step:
         command = self.runner.command(*preparation.command, cwd=self.layout.source / preparation.folder)
-        if self.options.develop:
+        return generating(self.build, command)
+
+    def _cmake_step(self) -> Step:
+        command = route_of(self.runner).configure()
+        if not (self.options.develop and self.spec.toolchain):
             return command
 
         def run(attempt: Attempt) -> None:
-            with generating(self.layout):
+            with OpsClone(self.layout.source).staying_where_it_is():
                 command.run(attempt)
 
         return command.instead(run)

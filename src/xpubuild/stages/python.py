@@ -21,7 +21,7 @@ class MakeVenv(BuildStage):
             "python": self.options.python or self.spec.distro.python,
             "requirements": " ".join([*venvs.requirements(self.build), *self.release.mkl]),
             "locked packages": " ".join(venvs.locked_requirements(self.build)),
-            "distro": self.spec.system_name,
+            "distro": self.build.system_name,
             "workdir": str(self.layout.workdir),
         }
 

@@ -6,14 +6,16 @@ from pathlib import Path
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.host.git import DamagedMirror, git, point_at
+from xpubuild.host.git import DamagedMirror, git
 from xpubuild.host.tree import PLAIN, Listing, content_of, moved_to
 from xpubuild.redact import without_credentials
 from xpubuild.sources.fetching import GitRepository
 from xpubuild.sources.kinds.base import Listed, SourceKind, source_kind
 from xpubuild.sources.listing import load_listing, save_listing, stored_entry
 from xpubuild.sources.ops import list_ops
-from xpubuild.sources.workdir_tree import source_tree, write_tree
+from xpubuild.sources.ops_clone import OpsClone
+from xpubuild.sources.strangers import begin_by_products
+from xpubuild.sources.workdir_tree import source_tree, write_repositories, write_tree
 from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, is_url
 from xpubuild.spec.source import Origin
 from xpubuild.stages.base import BuildStage, if_so
@@ -53,6 +55,13 @@ class Source(BuildStage):
             return "the pin"
         return ops.identity or "a moving ref"
 
+    def spoiled(self) -> str:
+        if not (self.options.develop and self.spec.toolchain) or self.build.resolved.ops:
+            return ""
+        # Another workdir may have taken the clone to the pin of another branch.
+        commits = {path: commit for path, _, commit in self.build.results.source().repositories}
+        return if_so(OpsClone(self.layout.source).head() != commits.get(OPS_FOLDER), "torch-xpu-ops has left the pin")
+
     def steps(self) -> list[Step]:
         mirror = self.build.fetcher.mirror
         lines = [f"# {self.kind.describe(self.runner, self.layout.text(self.layout.source))}"]
@@ -89,7 +98,8 @@ class Source(BuildStage):
             clones = self._prefetch_clones(attempt, source.files)
         if not self.options.develop:
             write_tree(self.layout, attempt, source.files, keep=self._still_patched(source.files))
-            self._make_repositories(source.repositories)
+            self._make_repositories(attempt, source.repositories)
+            begin_by_products(self.layout)
         save_listing(self.layout, attempt, source.files)
 
         repositories = [(path, without_credentials(url), commit) for path, url, commit in source.repositories]
@@ -129,15 +139,10 @@ class Source(BuildStage):
         unchanged = {name for name in changed_by_patches if originals.get(name) == files.get(name)}
         return unchanged & source_tree(self.layout).written_names()
 
-    def _make_repositories(self, repositories: list[GitRepository]) -> None:
-        """PyTorch's build asks git about the top folder and about the ops, and about no submodule."""
-        by_path = {repository.path: repository for repository in repositories}
-        if "" not in by_path:
+    def _make_repositories(self, attempt: Attempt, repositories: list[GitRepository]) -> None:
+        write_repositories(self.layout, attempt, self.build.fetcher.git(), repositories)
+        if not any(repository.path == "" for repository in repositories):
             remove(self.layout.source / ".git")
-        for path in ("", OPS_FOLDER):
-            if path in by_path:
-                mirror = self.build.fetcher.git().path(by_path[path].url)
-                point_at(self.layout.source / path, mirror, by_path[path].commit)
 
     def _epoch(self, repositories: list[GitRepository]) -> int:
         if not any(repository.path == "" for repository in repositories):

@@ -21,7 +21,7 @@ class System(BuildStage):
     def inputs(self) -> dict[str, str]:
         stream = self.spec.stream
         return {
-            "distro": self.spec.system_name,
+            "distro": self.build.system_name,
             "packages": " ".join(self._build_tools()),
             "driver": if_so(stream, self.options.driver),
             "ocloc": if_so(stream and self.spec.targets, "needed"),

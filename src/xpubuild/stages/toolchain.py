@@ -20,7 +20,7 @@ class InstallToolchain(BuildStage):
         return {
             "toolchain": self.spec.toolchain_name,
             "pti": if_so(self.spec.pti, "on"),
-            "distro": self.spec.system_name,
+            "distro": self.build.system_name,
             "folder": str(toolchain.root) if toolchain else "",
         }
 

@@ -6,16 +6,18 @@ from functools import partial
 from pathlib import Path
 
 from xpubuild.buildenv.runner import Runner
+from xpubuild.engine.planner import LIST_SEPARATOR
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host import process
 from xpubuild.host.gpus import gpu_that_must_work
 from xpubuild.provision.venvs import interpreter_steps, new_venv
+from xpubuild.redact import without_secrets
 from xpubuild.render.templates import TEMPLATES
 from xpubuild.spec.build_spec import STAND_IN_NOTICE
 from xpubuild.spec.model import Evidence
-from xpubuild.stages.base import StageInEnvironment
+from xpubuild.stages.base import StageInEnvironment, if_so
 from xpubuild.stages.wheel import Wheel
 from xpubuild.wheels.inspection import Inspection
 from xpubuild.wheels.publishing import parts_of, publish
@@ -43,7 +45,10 @@ class Verify(StageInEnvironment):
         self._proved: list[str] = []
 
     def inputs(self) -> dict[str, str]:
-        return {"tests": "; ".join(self.options.test)}
+        return {"tests": LIST_SEPARATOR.join(self.options.test)}
+
+    def spoiled(self) -> str:
+        return if_so(self.options.test, "a test may read anything, so it always runs")
 
     def steps(self) -> list[Step]:
         steps = [*self.install_steps(), *self.check_steps(), *self.test_steps()]
@@ -82,7 +87,7 @@ class Verify(StageInEnvironment):
         ]
 
     def test_steps(self) -> list[Step]:
-        return [Step((test,), partial(self._test, test=test)) for test in self.options.test]
+        return [Step((without_secrets(test),), partial(self._test, test=test)) for test in self.options.test]
 
     def _write_checks(self, _attempt: Attempt) -> None:
         remove(self.run_folder)
@@ -127,7 +132,10 @@ class Verify(StageInEnvironment):
             )
 
     def _test(self, attempt: Attempt, test: str) -> None:
-        env = {**self.runner.in_venv(self.venv), "XPUBUILD_SOURCE_DIR": str(self.layout.source)}
+        env = self.runner.in_venv(self.venv)
+        # A wheel that was built elsewhere comes without one.
+        if self.layout.source.is_dir():
+            env["XPUBUILD_SOURCE_DIR"] = str(self.layout.source)
         if self.spec.windows:
             line = f'"{env.get("COMSPEC", "cmd.exe")}" /d /s /c "{test}"'
             code = process.run(line, env, attempt.log, cwd=self.run_folder)
@@ -135,7 +143,7 @@ class Verify(StageInEnvironment):
             code = self.build.machine.run(["bash", "-c", test], env, attempt.log, cwd=self.run_folder)
         if code:
             where = f"It ran in {self.run_folder}, with the venv {self.venv}."
-            raise TestFailed(f"The test `{test}` failed with exit code {code}.", where, code)
+            raise TestFailed(f"The test `{without_secrets(test)}` failed with exit code {code}.", where, code)
 
     def _promote(self, attempt: Attempt) -> None:
         parts = parts_of(self.build, self.build.results.wheel().bundled)

@@ -1,11 +1,14 @@
 """Packs the wheel, or with --develop installs the checkout as editable."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from xpubuild.buildenv.routes import route_of
-from xpubuild.engine.stage import Attempt, Step, action, remark
+from xpubuild.engine.planner import Change
+from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
+from xpubuild.sources.guard import guarded
 from xpubuild.sources.listing import load_listing
 from xpubuild.sources.workdir_tree import REWRITTEN_BY_PACKING, write_tree
 from xpubuild.stages.base import StageInEnvironment, if_so
@@ -25,15 +28,34 @@ class Wheel(StageInEnvironment):
     def inputs(self) -> dict[str, str]:
         return {"portable": if_so(self.options.portable, "yes"), "dev date": self.options.dev_date}
 
+    def spoiled(self) -> str:
+        # No input, since the checkpoints of earlier releases lack it. There the wheel's name tells.
+        made = self.build.results.wheel()
+        version = made.version or made.name.partition("-")[2].partition("-")[0]
+        if version in ("", self.build.version):
+            return ""
+        return str(Change("version", version, self.build.version))
+
     def steps(self) -> list[Step]:
         route = route_of(self.runner)
         if self.options.develop:
-            return [route.install_editable(), remark("the checkout is now installed as editable")]
-        steps = [action("clear what an earlier packing left", self._clear), route.pack(self.folder)]
+            install = guarded(self.build, route.install_editable())
+            return [install, action("the checkout is now installed as editable", self._record_version)]
+        steps = [guarded(self.build, self._after_clearing(route.pack(self.folder)))]
         if self.options.portable:
             steps.append(action("put the SYCL and PTI runtime into the wheel", self._make_portable))
         dist = self.layout.text(self.layout.dist)
         return [*steps, action(f"publish version {self.build.version} to {dist}", self._publish)]
+
+    def _record_version(self, attempt: Attempt) -> None:
+        attempt.record(WheelResult(version=self.build.version))
+
+    def _after_clearing(self, pack: Step) -> Step:
+        def run(attempt: Attempt) -> None:
+            self._clear(attempt)
+            pack.run(attempt)
+
+        return replace(pack, shown=("# clear what an earlier packing left", *pack.shown), run=run)
 
     def _clear(self, attempt: Attempt) -> None:
         # setuptools would pack whatever it once copied there.
@@ -60,6 +82,6 @@ class Wheel(StageInEnvironment):
         # An earlier wheel of this name gives way only once this one has passed `verify`.
         if not is_intact(self.layout.dist / wheel.name):
             publish(self.build, wheel, parts_of(self.build, bundled))
-        attempt.record(WheelResult(wheel.name, bundled))
+        attempt.record(WheelResult(wheel.name, bundled, self.build.version))
         attempt.produced(wheel, "size")
         attempt.produced(self.layout.dist / wheel.name)

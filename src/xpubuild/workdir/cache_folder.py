@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from xpubuild.errors import UsageError
+from xpubuild.workdir.in_use import use
 from xpubuild.workdir.ownership import MARKER, is_ours
 
 PARTS = ("bundles", "ccache", "downloads", "git", "pythons", "roots", "sample", "sandbox-home", "toolchains")
@@ -25,3 +26,9 @@ def claim_cache(cache: Path) -> None:
     if not is_ours(cache):
         cache.mkdir(parents=True, exist_ok=True)
         (cache / MARKER).touch()
+
+
+def use_cache(cache: Path) -> None:
+    """Claims it, and keeps `clean --caches` out of it until this process ends."""
+    claim_cache(cache)
+    use(cache)

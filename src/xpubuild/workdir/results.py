@@ -64,6 +64,7 @@ class CompileResult(Struct):
 class WheelResult(Struct):
     name: str = ""  # --develop makes no wheel
     bundled: list[str] = []
+    version: str = ""
 
 
 class VerifyResult(Struct):

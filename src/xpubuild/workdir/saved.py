@@ -56,4 +56,4 @@ def load_saved(workdir: Path) -> SavedBuild:
 
 
 def save_build(workdir: Path, saved: SavedBuild) -> None:
-    update_file(_file(workdir), encode_stored(saved).decode())
+    update_file(_file(workdir), encode_stored(saved).decode(), saved.effective_choices().options.file_mode)

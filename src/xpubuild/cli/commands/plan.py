@@ -30,7 +30,7 @@ def show_plan(given: UserOptions) -> None:
     build = prepare(given).build
     refuse_wrong_compiler(build)
     stages = [_planned(decision) for decision in plan_build(build)]
-    for warning in (*build.spec.warnings, *build.spec.notices):
+    for warning in (*build.warnings, *build.spec.notices):
         output.note(warning)
     if output.wants_json():
         output.document(_document(build, stages))
@@ -59,7 +59,7 @@ def _document(build: Build, stages: list[PlannedStage]) -> dict[str, object]:
         "arch": spec.arch,
         "pti": spec.pti,
         "version": build.version,
-        "warnings": spec.warnings,
+        "warnings": build.warnings,
         "notices": spec.notices,
         "stages": stages,
     }

@@ -10,7 +10,9 @@ from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command, shared
 from xpubuild.errors import UsageError
 from xpubuild.pipeline.reopen import reopen_build
+from xpubuild.sources.tree_owner import other_owner
 from xpubuild.spec.flags import Flag
+from xpubuild.workdir import in_use
 
 
 @command(
@@ -27,6 +29,10 @@ def shell(arguments: Arguments) -> int:
     if arguments.dry:
         output.say(f"Would run {line or 'a shell'} in {layout.source}, after {script_file(layout, 'build')}.")
         return 0
+    in_use.use(layout.workdir)
+    in_use.use(layout.cache)
+    if owner := other_owner(layout):
+        output.note(f"{layout.build} now holds the build of {owner}. Run `xpubuild build` to make it this workdir's.")
     env = capture_build(build, choose_jobs(build))
     # Ctrl-C is for the shell; a handler, unlike ignoring, is not inherited.
     signal.signal(signal.SIGINT, lambda *_: None)

@@ -1,14 +1,14 @@
 """A tarball, local or at an address."""
 
-import os
 from pathlib import Path
 
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt
 from xpubuild.files import sha256_of
 from xpubuild.formats.pins import Pin
+from xpubuild.host import cancel
 from xpubuild.host.archive import unpack_tree
-from xpubuild.host.tree import list_folder
+from xpubuild.host.tree import ChangedMeanwhile, list_folder
 from xpubuild.sources.kinds.base import Listed, SourceKind
 from xpubuild.sources.pinning import UNKNOWN, Pinner
 from xpubuild.sources.recognising import facts_of_archive
@@ -19,9 +19,7 @@ class Kind(SourceKind):
     def pin(self, pinner: Pinner) -> Pin:
         key = self.origin.key
         if not is_url(self.origin.location):
-            # Reading a gigabyte before every build would be slow. Unlike the other time, nobody can set st_ctime.
-            status = os.stat(self.origin.location)
-            key += f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+            return pinner.of_file(key, self.origin.location, lambda: self._read(pinner))
         return pinner.keep(key, pinner.known.get(key) or self._read(pinner))
 
     def _read(self, pinner: Pinner) -> Pin:
@@ -44,4 +42,7 @@ class Kind(SourceKind):
         file = Path(location)
         if is_url(location):
             [file] = fetcher.fetch(attempt, [fetcher.download_of(location, pin.identity)])
-        return Listed(list_folder(unpack_tree(file, runner.build.layout.unpacked)))
+        folder = unpack_tree(file, runner.build.layout.unpacked)
+        if not is_url(location) and sha256_of(file, cancel.check) != pin.identity:
+            raise ChangedMeanwhile(file)
+        return Listed(list_folder(folder))

@@ -24,8 +24,10 @@ class Kind(git_kind.Kind):
         return Path(self.origin.location)
 
     def pin(self, pinner: Pinner) -> Pin:
-        commits, edits = read_checkout(self.work_tree)
-        return Pin(identity=commits[""], commits=commits, edits=edits, facts=facts_of_folder(self.work_tree))
+        checkout = read_checkout(self.work_tree)
+        pinner.warnings.extend(checkout.warnings)
+        facts = facts_of_folder(self.work_tree)
+        return Pin(identity=checkout.commits[""], commits=checkout.commits, edits=checkout.edits, facts=facts)
 
     def describe(self, runner: Runner, folder: str) -> str:
         if runner.build.options.develop:
@@ -53,8 +55,7 @@ class Kind(git_kind.Kind):
 
     def _list_in_place(self) -> Listed:
         listed = Listed({})
-        commits, _ = read_checkout(self.work_tree, everything=True)
-        for path, commit in commits.items():
+        for path, commit in read_checkout(self.work_tree, everything=True).commits.items():
             folder = self.work_tree / path
             listed.files |= tree.moved_to(path, tree.list_commit(folder / ".git", commit))
             listed.repositories.append(GitRepository(path, origin_of(folder), commit))

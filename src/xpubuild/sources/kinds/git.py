@@ -87,7 +87,7 @@ class Kind(SourceKind):
     def list_files(self, runner: Runner, attempt: Attempt, pin: Pin) -> Listed:
         url, mirrors = self.origin.location, runner.build.fetcher.git(attempt.note)
         top = GitRepository("", url, pin.commits.get("") or mirrors.resolve(url, self.origin.ref))
-        files, repositories = fetch_recursively(mirrors, top, pin.commits)
+        files, repositories = fetch_recursively(mirrors, top, pin)
         return Listed(with_edits(runner.build.layout, files, pin), repositories)
 
     def locked(self, pin: Pin) -> LockedSource:

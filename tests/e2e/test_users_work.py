@@ -1,0 +1,151 @@
+"""No command loses or hides a commit, an edit or a file of the user's."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from harness import commit, edit, git, ran, script
+from tiny_source import OPS, append_mark, during_compile, marked, marks_in
+
+
+@pytest.fixture
+def xpu(tiny, toolchain):
+    tiny.flags = ("--source", tiny.checkout, "--until", "wheel")
+    return tiny
+
+
+def said(done):
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def move_the_pin(tool):
+    append_mark(tool.sample / "ops/src/op.cpp", "newer_pin")
+    (tool.checkout / "third_party/xpu.txt").write_text(f"{commit(tool.sample / 'ops')}\n")
+
+
+@pytest.mark.parametrize("branch", ["", "pr"])
+def test_a_commit_in_the_ops_is_built_and_stays_checked_out(xpu, branch):
+    ops = xpu.checkout / OPS
+    xpu.build("--develop")
+    if branch:
+        git(ops, "switch", "--create", branch)
+    append_mark(ops / "src/op.cpp", "mine")
+    mine = commit(ops)
+    assert "is built as it stands" in said(xpu.run("build", *xpu.flags, "--develop"))
+    assert "mine" in marks_in(xpu.checkout / "minitorch")
+
+    move_the_pin(xpu)
+    xpu.build("--develop")
+    assert (git(ops, "rev-parse", "HEAD"), git(ops, "branch", "--show-current")) == (mine, branch)
+    assert "mine" in marks_in(xpu.checkout / "minitorch") and ran(xpu.build("--develop")) == []
+
+
+def test_ops_that_the_user_left_alone_follow_the_pin(xpu):
+    xpu.flags = ("--source", xpu.checkout, "--develop", "--until", "source")
+    xpu.build()
+    move_the_pin(xpu)
+    assert "as it stands" not in said(xpu.run("build", *xpu.flags))
+    assert "newer_pin" in marks_in(xpu.checkout / OPS / "src")
+
+
+def test_ops_that_pytorchs_own_build_left_at_an_older_pin_follow_it_too(xpu):
+    git(xpu.checkout, "clone", xpu.sample / "ops", OPS)
+    git(xpu.checkout / OPS, "switch", "--detach")
+    move_the_pin(xpu)
+    xpu.build("--until", "source")
+    assert "newer_pin" in marks_in(xpu.work / "pytorch" / OPS / "src")
+
+
+def test_a_copy_has_the_commits_and_edits_of_the_checkouts_ops(xpu):
+    ops = xpu.checkout / OPS
+    git(xpu.checkout, "clone", xpu.sample / "ops", OPS)
+    append_mark(ops / "src/op.cpp", "committed")
+    commit(ops)
+    append_mark(ops / "src/op.cpp", "edited")
+    assert {"committed", "edited"} <= marks_in(Path(xpu.build()["wheel"]))
+
+
+def test_ops_that_an_unknown_configure_moves_are_put_back(xpu):
+    caffe2, ops = xpu.checkout / "caffe2/CMakeLists.txt", xpu.checkout / OPS
+    edit(caffe2, "ops_commit", "renamed")
+    xpu.build("--develop", "--until", "source")
+    append_mark(ops / "src/op.cpp", "mine")
+    mine = commit(ops)
+    assert "was moved back" in xpu.build("--develop", code=1)["error"]
+    assert git(ops, "rev-parse", "HEAD") == mine
+
+
+def test_an_edit_in_the_workdir_is_refused_with_a_command_that_builds_it(tiny):
+    pristine = tiny.build()
+    good_wheel = Path(pristine["wheel"]).read_bytes()
+    append_mark(tiny.work / "pytorch/c10/sum.cpp", "edited")
+    append_mark(tiny.work / "pytorch/c10/parts/new.cpp", "added")
+    tiny.build("--redo", "compile", code=2)
+    refusal = tiny.build(code=2)
+    assert "c10/parts/new.cpp, c10/sum.cpp" in refusal["error"]
+
+    _, *words = shlex.split(re.search("`(.*)`", refusal["fix"])[1])
+    patched = tiny.json(*words, "--until", "wheel")
+    assert patched["version"] != pristine["version"] and {"edited", "added"} <= marks_in(Path(patched["wheel"]))
+    assert Path(pristine["wheel"]).read_bytes() == good_wheel
+    assert [path.name for path in (tiny.work / "displaced").iterdir()] == ["edits.patch"]
+
+
+def test_the_fix_of_a_compile_error_in_the_workdir_becomes_a_patch(tiny):
+    edit(tiny.checkout / "c10/sum.cpp", "return ideep", "return idep")
+    tiny.build(code=1)
+    edit(tiny.work / "pytorch/c10/sum.cpp", "return idep", "return ideep")
+    assert "--patch" in tiny.build(code=2)["fix"]
+    tiny.build("--patch", tiny.work / "displaced/edits.patch")
+
+
+def test_redo_patch_sets_edits_and_commits_aside(tiny):
+    good_wheel = Path(tiny.build()["wheel"]).read_bytes()
+    tree = tiny.work / "pytorch"
+    append_mark(tree / "c10/sum.cpp", "edited")
+    git(tree, "commit", "--message", "Mine", "c10/sum.cpp")
+    append_mark(tree / "minitorch/new.py", "added")
+    assert Path(tiny.build("--redo", "patch")["wheel"]).read_bytes() == good_wheel
+    assert {"edited", "added"} <= marks_in(tiny.work / "displaced")
+    [repository] = tiny.work.glob("displaced/*/.git")
+    assert git(repository, "log", "-1", "--format=%s") == "Mine"
+
+
+def test_an_edit_in_the_workdir_during_a_build_stays_out_of_the_wheel(tiny):
+    good_wheel = Path(tiny.build()["wheel"]).read_bytes()
+    file = tiny.work / "pytorch/c10/sum.cpp"
+    during_compile(tiny.sample, "before", f"echo '{marked(file, 'edited')}' >> {file}")
+    tiny.build("--redo", "compile")
+    assert next(tiny.work.glob("wheel/*.whl")).read_bytes() == good_wheel
+    assert "edited" in marks_in(tiny.work / "displaced")
+
+
+def test_a_file_that_the_build_itself_rewrites_is_no_edit(tiny):
+    with (tiny.checkout / "CMakeLists.txt").open("a") as file:
+        file.write('file(WRITE "${PROJECT_SOURCE_DIR}/SAMPLE.md" rewritten)\n')
+    tiny.build()
+    assert ran(tiny.build()) == []
+
+
+def test_clean_leaves_the_users_files_and_clean_all_saves_them(tiny):
+    tree = tiny.work / "pytorch"
+    during_compile(tiny.sample, "before", f"echo MARK:meanwhile > {tree}/notes.txt")
+    tiny.build()
+    append_mark(tree / "my_repro.py", "repro")
+    assert ran(tiny.build()) == []
+    append_mark(tree / "c10/sum.cpp", "edited")
+
+    tiny.run("clean")
+    assert {"repro", "edited"} <= marks_in(tree) and marks_in(tiny.work / "displaced") == {"meanwhile"}
+    assert not any((tree / name).exists() for name in ("build", "minitorch/lib", "minitorch/version.py"))
+    tiny.run("clean", "--all")
+    assert not tree.exists() and marks_in(tiny.work / "displaced") == {"meanwhile", "repro", "edited"}
+
+
+def test_a_file_of_the_users_where_the_source_gets_one_is_saved(tiny):
+    tiny.build("--until", "patch")
+    append_mark(tiny.work / "pytorch/tool.py", "mine")
+    script(tiny.checkout / "tool.py", "theirs")
+    tiny.build("--until", "patch")
+    assert marks_in(tiny.work / "displaced") == {"mine"}
