@@ -25,10 +25,10 @@ add_dependencies(torch_xpu_ops before)
 install(TARGETS minitorch_xpu LIBRARY DESTINATION lib)
 """
 _FLAG_MARK = """
-#ifdef V
+#ifdef TINY
 #define TEXT(value) #value
 #define OF(value) TEXT(value)
-[[gnu::used]] static const char* flag = "MARK" ":flag" OF(V);
+[[gnu::used]] static const char* flag = "MARK" ":flag" OF(TINY);
 #endif
 """
 

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from harness import Tool, commit, git, on_a_copy, processes_in, ran, script, until_it_starts, wait_for
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import HealthCheck, Phase, assume, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from tiny_source import OPS, append_mark, during_compile, make_tiny, marked, marks_in
@@ -27,7 +27,7 @@ SUBMODULE = "third_party/ideep"
 # A switch, or an option with fixed choices, needs no entry here. Any other new option fails the test below.
 SAMPLE_VALUES = {
     "torch": ["2.5.0", "2.5.1", "../own.toml"],
-    "set": ["CXXFLAGS=-DV=1", "CXXFLAGS=-DV=2", "BUILD_TEST=0", "UNUSED="],
+    "set": ["CXXFLAGS=-DTINY=1", "CXXFLAGS=-DTINY=2", "BUILD_TEST=0", "UNUSED="],
     "patch": ["../add.patch"],
     "arch": ["none"],
     "dev-date": ["20250101", "20250102"],
@@ -68,13 +68,14 @@ class World:
         self.checkout = make_tiny(self.sample)
         self.tools = [Tool(self.folder / name, cache) for name in ("first", "second")]
         self.judge = Tool(self.folder / "judge", cache)
-        script(self.folder / "own.toml", 'format = 1\nextends = "2.5.1"\nwhen.always.flags.CXXFLAGS = "-DV=9"\n')
+        script(self.folder / "own.toml", 'format = 1\nextends = "2.5.1"\nwhen.always.flags.CXXFLAGS = "-DTINY=9"\n')
         hunk = f"@@ -0,0 +1 @@\n+{marked('patched.cpp', 'patched')}"
         script(self.folder / "add.patch", f"--- /dev/null\n+++ b/c10/parts/patched.cpp\n{hunk}")
         for tool in (*self.tools, self.judge):
             tool.build("--source", self.checkout, "--device", "cpu", "--until", "python")
         self.clean_results = {}
         self.wheels = {}
+        self.actions = collections.Counter()
         self.counts = collections.Counter()
 
     def clean_build(self, flags):
@@ -99,13 +100,13 @@ def action(**arguments):
 
     def decorate(function):
         def run(self, builds, **values):
-            self.world.counts["actions"] += 1
+            self.world.actions[function.__name__] += 1
             function(self, **values)
             if builds:
                 self.build_and_check()
 
         run.__name__ = function.__name__
-        return rule(builds=st.sampled_from([False, True, False, False]), **arguments)(run)
+        return rule(builds=st.sampled_from([False, True, False]), **arguments)(run)
 
     return decorate
 
@@ -132,8 +133,10 @@ class History(RuleBasedStateMachine):
         self.marks_in_workdirs = collections.defaultdict(set)
         self.write_test()
 
-    @initialize(develop=st.booleans(), device=st.sampled_from(["cpu", "xpu", "cpu"]))
-    def first_build(self, develop, device):
+    @initialize(develop=st.booleans(), device=st.sampled_from(["cpu", "xpu", "cpu"]), number=st.integers())
+    def first_build(self, develop, device, number):
+        # Hypothesis first tries the history of all zeros, which repeats one action and never builds.
+        assume(number)
         self.options = {"device": device, "develop": develop}
         self.build_and_check()
 
@@ -256,7 +259,7 @@ class History(RuleBasedStateMachine):
 
     @rule(stage=st.sampled_from(["compile", "source", "patch", "configure", "wheel"]))
     def redo(self, stage):
-        self.world.counts["actions"] += 1
+        self.world.actions["redo"] += 1
         self.build_and_check("--redo", stage)
 
     @action(stage=st.sampled_from(["compile", "source", "configure", "wheel"]), tenths=st.integers(0, 4))
@@ -271,7 +274,7 @@ class History(RuleBasedStateMachine):
 
     @rule(which=ANY, undone=st.sampled_from(["afterwards", "during", "never"]))
     def edit_during_a_build(self, which, undone):
-        self.world.counts["actions"] += 1
+        self.world.actions["edit_during_a_build"] += 1
         file = self.pick(which)
         text, line, path = file.read_text(), marked(file.name, self.new_mark()), shlex.quote(str(file))
         during_compile(self.world.sample, "before", f"printf %s {shlex.quote(line)} >> {path}")
@@ -290,12 +293,16 @@ class History(RuleBasedStateMachine):
         before = self.users_state()
         result = self.build(*more)
         self.check_nothing_is_lost(before)
-        if self.options.get("target"):
+        # It stops before there is a result, so it lasts for one build.
+        if self.options.pop("target", None):
+            self.build_and_check()
             return
         if self.runs_tests():
             assert (result["status"] == "ok") == self.test_passes
         if result["status"] != "ok":
-            return
+            self.test_passes = True
+            self.write_test()
+            result = self.tool.build(*self.flags())
         self.world.counts["checked builds"] += 1
         self.check_the_result(result)
         again = self.tool.build(*self.flags())
@@ -400,8 +407,8 @@ def test_any_history_of_actions(toolchain, cache, copy_sample, tmp_path, request
     History.world = world = World(tmp_path, cache, copy_sample)
     # A failure's history is printed as it was: shrinking it would take hours.
     limits = settings(
-        max_examples=2,
-        stateful_step_count=min(wanted, 60),
+        max_examples=1,
+        stateful_step_count=40,
         deadline=None,
         database=None,
         phases=[Phase.generate],
@@ -409,7 +416,8 @@ def test_any_history_of_actions(toolchain, cache, copy_sample, tmp_path, request
     )
     for number in itertools.count(int(os.environ.get("TESTS_SEED", 0))):
         run_state_machine_as_test(seed(number)(History), settings=limits)
-        print(f"seed {number}: {dict(world.counts)}")
-        if world.counts["actions"] >= wanted:
+        print(f"seed {number}: {world.actions.total()} actions, {dict(world.counts)}")
+        if world.actions.total() >= wanted:
             break
+    print(dict(world.actions))
     assert world.counts["checked builds"] >= wanted / 10

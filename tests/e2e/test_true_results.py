@@ -40,11 +40,34 @@ def test_another_release_gives_a_wheel_of_that_version(tiny):
 
 
 def test_a_cmake_file_that_a_variable_names_is_an_input(tiny):
-    file = script(tiny.folder / "mine.cmake", "add_compile_definitions(V=1)\n")
+    file = script(tiny.folder / "mine.cmake", "add_compile_definitions(TINY=1)\n")
     first = tiny.build("--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={file}")
-    file.write_text("add_compile_definitions(V=2)\n")
+    file.write_text("add_compile_definitions(TINY=2)\n")
     second = tiny.build("--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={file}")
     assert first["version"] != second["version"] and "flag2" in marks_in(Path(second["wheel"]))
+
+
+def test_a_header_that_the_flags_name_is_an_input(tiny):
+    header = script(tiny.folder / "mine.h", "#define TINY 1\n")
+    tiny.build("--set", f"CXXFLAGS=-include {header}")
+    header.write_text("#define TINY 2\n")
+    assert "flag2" in marks_in(Path(tiny.build("--set", f"CXXFLAGS=-include {header}")["wheel"]))
+
+
+def test_an_empty_variable_is_not_an_unset_one(tiny):
+    tiny.build("--until", "env")
+    assert tiny.reruns("--set", "A=")["env"] == "A changed from nothing to an empty text"
+
+
+def test_the_bill_of_materials_names_edits_and_a_source_without_commits(tiny):
+    def parts():
+        document = json.loads(Path(f"{tiny.build()['wheel']}.spdx.json").read_text())
+        return {package["name"] for package in document["packages"]}
+
+    append_mark(tiny.checkout / "c10/sum.cpp", "edited")
+    assert "uncommitted edits to minitorch" in parts()
+    shutil.rmtree(tiny.checkout / ".git")
+    assert "minitorch source" in parts()
 
 
 def test_two_tests_are_not_one_and_a_changed_script_is_run(tester):
@@ -94,8 +117,8 @@ def test_what_was_compiled_by_hand_and_undone_is_compiled_again(developer):
 
 def test_two_workdirs_take_turns_in_one_checkout(tiny):
     tiny.flags += ("--develop",)
-    other = Tool(tiny.folder / "other", tiny.cache, (*tiny.flags, "--set", "CXXFLAGS=-DV=1"))
-    tiny.build("--set", "CXXFLAGS=-DV=2")
+    other = Tool(tiny.folder / "other", tiny.cache, (*tiny.flags, "--set", "CXXFLAGS=-DTINY=1"))
+    tiny.build("--set", "CXXFLAGS=-DTINY=2")
     other.build()
     told = tiny.run("shell", "--command", "true")
     during_compile(tiny.sample, "before", f"cd {tiny.folder}; touch waiting; until [ -f go ]; do sleep 0.1; done")

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from harness import commit, edit, git, ran, script
+from harness import commit, edit, git, ran, script, wait_for
 from tiny_source import OPS, append_mark, during_compile, marked, marks_in
 
 
@@ -45,6 +45,7 @@ def test_ops_that_the_user_left_alone_follow_the_pin(xpu):
     xpu.flags = ("--source", xpu.checkout, "--develop", "--until", "source")
     xpu.build()
     move_the_pin(xpu)
+    (xpu.checkout / OPS / "left-by-a-build").touch()
     assert "as it stands" not in said(xpu.run("build", *xpu.flags))
     assert "newer_pin" in marks_in(xpu.checkout / OPS / "src")
 
@@ -112,18 +113,32 @@ def test_redo_patch_sets_edits_and_commits_aside(tiny):
     assert git(repository, "log", "-1", "--format=%s") == "Mine"
 
 
-def test_an_edit_in_the_workdir_during_a_build_stays_out_of_the_wheel(tiny):
+@pytest.mark.parametrize("name", ["c10/sum.cpp", "minitorch/new.py"])
+def test_an_edit_in_the_workdir_during_a_build_stays_out_of_the_wheel(tiny, name):
     good_wheel = Path(tiny.build()["wheel"]).read_bytes()
-    file = tiny.work / "pytorch/c10/sum.cpp"
+    file = tiny.work / "pytorch" / name
     during_compile(tiny.sample, "before", f"echo '{marked(file, 'edited')}' >> {file}")
     tiny.build("--redo", "compile")
     assert next(tiny.work.glob("wheel/*.whl")).read_bytes() == good_wheel
     assert "edited" in marks_in(tiny.work / "displaced")
 
 
+def test_a_file_that_is_added_after_a_kill_stays_out_of_the_wheel(tiny):
+    good_wheel = Path(tiny.build()["wheel"]).read_bytes()
+    during_compile(tiny.sample, "before", f"touch {tiny.folder}/waiting; sleep 600")
+    with tiny.start("build", *tiny.flags, "--redo", "compile") as build:
+        wait_for((tiny.folder / "waiting").exists)
+        build.kill()
+    append_mark(tiny.work / "pytorch/minitorch/new.py", "added")
+    tiny.build()
+    assert next(tiny.work.glob("wheel/*.whl")).read_bytes() == good_wheel
+    assert "added" in marks_in(tiny.work / "displaced")
+
+
 def test_a_file_that_the_build_itself_rewrites_is_no_edit(tiny):
     with (tiny.checkout / "CMakeLists.txt").open("a") as file:
         file.write('file(WRITE "${PROJECT_SOURCE_DIR}/SAMPLE.md" rewritten)\n')
+        file.write('file(WRITE "${PROJECT_SOURCE_DIR}/c10/generated.h" "")\n')
     tiny.build()
     assert ran(tiny.build()) == []
 

@@ -1,5 +1,7 @@
 """Inputs that are huge, nested, oddly encoded or easily taken for something else."""
 
+import hashlib
+import json
 import os
 import shutil
 
@@ -66,3 +68,10 @@ def test_distcc_that_is_not_installed_adds_no_jobs(tool, can_build):
 def test_a_users_test_that_says_sudo_is_no_installation(tool, can_build):
     checks = tool.json("doctor", *SAMPLE, "--offline", "--test", "sudo true")["checks"]
     assert checks and not [check for check in checks if check["name"] == "sudo" and check["status"] != "ok"]
+
+
+def test_a_package_without_files_has_no_checksum(tool, can_build):
+    tool.build(*SAMPLE, "--until", "system")
+    packages = json.loads((tool.work / "xpubuild.lock.json").read_text())["system_packages"]
+    checksums = {package.get("sha256") for package in packages.values()}
+    assert packages["git"]["sha256"] and hashlib.sha256(b"").hexdigest() not in checksums

@@ -70,6 +70,7 @@ def test_amounts_have_units_and_paths_start_at_the_file(read, tmp_path):
     [
         ('torch = ["2.5.1", "2.6.0"]', "torch", {"2.5.1": "2.5.1", "2.6.0": "2.6.0"}),
         ('device = ["xpu", "CPU"]', "device", {"xpu": "xpu", "cpu": "cpu"}),
+        ('[matrix]\nxpu-ops = ["sample"]', "xpu_ops", {"sample": "sample"}),
         ("pti = [true, false]", "pti", {"pti": True, "no-pti": False}),
         (
             '[matrix]\nwith = ["none", "vision,audio"]',
@@ -77,7 +78,7 @@ def test_amounts_have_units_and_paths_start_at_the_file(read, tmp_path):
             {"none": (), "audio+vision": ("audio", "vision")},
         ),
     ],
-    ids=["text", "choice", "switch", "list"],
+    ids=["text", "choice", "ops", "switch", "list"],
 )
 def test_any_option_that_chooses_what_is_built_can_be_an_axis(read, tmp_path, text, attribute, expected):
     cells = read(text).cells
@@ -131,6 +132,12 @@ def test_build_variables_add_up_over_the_layers(read):
     text = 'set = ["A=file", "B=file", "C=file"]\n[[override]]\nset = ["C=override"]'
     [cell] = read(text, set_=("B=flag",)).cells
     assert cell.options.options.variables == {"A": "file", "B": "flag", "C": "override"}
+
+
+def test_mirrors_add_up_over_the_layers(read):
+    text = '[mirrors]\n"https://a.invalid/" = "/file"\n"https://b.invalid/" = "/file"'
+    [cell] = read(text, mirrors={"https://b.invalid/": "/settings"}).cells
+    assert cell.options.options.mirrors == {"https://a.invalid/": "/file", "https://b.invalid/": "/settings"}
 
 
 def test_shards_take_the_cells_in_turn(read):

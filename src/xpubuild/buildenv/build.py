@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from xpubuild.buildenv.fetcher import Fetcher
-from xpubuild.buildenv.shaping import named_cmake_files
+from xpubuild.buildenv.shaping import named_files
 from xpubuild.files import short_digest
 from xpubuild.formats.lock import LockedToolchain, Package
 from xpubuild.formats.pins import Patch, Pin
@@ -140,5 +140,5 @@ def _build_id(spec: BuildSpec, resolved: Resolved) -> str:
         toolchain = (spec.toolchain.name, spec.toolchain.version)
     choices = (spec.distro.name, spec.arch, spec.pti, options.profile, sorted(options.set_), options.portable)
     # Only where there are any, so that the other builds keep the ids that earlier releases gave them.
-    own_files = [digest for digest in (spec.own_recipe, *named_cmake_files(spec).values()) if digest]
+    own_files = [digest for digest in (spec.own_recipe, *named_files(spec).values()) if digest]
     return short_digest(pins, patches, toolchain, choices, *own_files)[:8]

@@ -1,10 +1,14 @@
 """The settings that shape the compiled code, as inputs for the stages that read the environment."""
 
 import os
+import re
 from pathlib import Path
 
-from xpubuild.files import sha256_of
+from xpubuild.files import sha256_of, short_digest
 from xpubuild.spec.build_spec import BuildSpec
+
+# Not programs, which the env stage knows by their own identity.
+_READ_BY_BUILDS = (".cmake", ".h", ".hpp", ".ld", ".txt", ".yaml")
 
 
 def shaping_settings(spec: BuildSpec) -> dict[str, str]:
@@ -22,13 +26,16 @@ def shaping_settings(spec: BuildSpec) -> dict[str, str]:
             value = "an empty text"
         label = f"the variable {name}" if name in settings else name
         settings[label] = value.replace(spec.layout.venv.as_posix(), "<venv>")
-    return settings | named_cmake_files(spec)
+    return settings | named_files(spec)
 
 
-def named_cmake_files(spec: BuildSpec) -> dict[str, str]:
-    """The digests of the CMake files that variables name, such as CMAKE_TOOLCHAIN_FILE."""
+def named_files(spec: BuildSpec) -> dict[str, str]:
+    """The digests of the files that variables name, as CMAKE_TOOLCHAIN_FILE and `-include` in CXXFLAGS do."""
     digests = {}
     for name, value in spec.variables.environment.items():
-        if value.endswith(".cmake") and os.path.isabs(value) and os.path.isfile(value):
-            digests[f"the file in {name}"] = sha256_of(Path(value))[:12]
+        words = dict.fromkeys([value, *re.split(r"[\s,;='\"]+", value)])
+        files = [Path(word) for word in words if word.endswith(_READ_BY_BUILDS) and os.path.isabs(word)]
+        contents = [sha256_of(file) for file in files if file.is_file()]
+        if contents:
+            digests[f"the file in {name}"] = short_digest(contents)
     return digests

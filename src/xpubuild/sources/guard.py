@@ -12,7 +12,7 @@ from xpubuild.host.checkout import read_checkout
 from xpubuild.sources.build_tree import forget_untracked_results
 from xpubuild.sources.compiled_files import CompiledFiles
 from xpubuild.sources.listing import load_listing
-from xpubuild.sources.strangers import recording_by_products
+from xpubuild.sources.strangers import record_as_by_products, recording_by_products, users_new_code
 from xpubuild.sources.workdir_edits import undo_changes
 from xpubuild.sources.workdir_tree import record_as_generated, source_tree, users_edits
 from xpubuild.spec.places import OPS_FOLDER
@@ -40,6 +40,7 @@ def generating(build: Build, step: Step) -> Step:
                 step.run(attempt)
             finally:
                 record_as_generated(build.layout, source_tree(build.layout).changed_files())
+                record_as_by_products(build.layout, users_new_code(build.layout))
 
     return step.instead(run)
 
@@ -83,24 +84,25 @@ def _run_in_workdir(build: Build, run: Run, attempt: Attempt) -> None:
     """Both the user and PyTorch's build may write to the source's files. Only the build does the same twice."""
     layout = build.layout
     files = _run_on_true_source(build, run, attempt)
-    written = files.written_since()
+    written = [*files.written_since(), *users_new_code(layout)]
     if not written:
         files.settle()
         return
-    first_changes = users_edits(layout)
+    first_edits = users_edits(layout)
     attempt.write(f"# {some_of(written)} changed during this step, so it runs once more")
     files = _run_on_true_source(build, run, attempt)
-    changes = users_edits(layout)
-    unexplained = {name for name, _ in changes.items() - first_changes.items()}
-    unexplained |= set(files.written_since()) - set(written)
+    edits, new_code = users_edits(layout), users_new_code(layout)
+    unexplained = {name for name, _ in edits.items() - first_edits.items()}
+    unexplained |= {*files.written_since(), *new_code} - set(written)
     if unexplained:
         raise XpubuildError(
             f"{some_of(unexplained)} in {layout.source} changed during the build.",
             "Run the same command again. To edit while it builds, use your own checkout with --develop.",
         )
-    if changes:
-        attempt.note(f"The build itself rewrites {some_of(changes)}, which is not taken for an edit.")
-    record_as_generated(layout, changes)
+    if edits or new_code:
+        attempt.note(f"The build itself writes {some_of([*edits, *new_code])}, which is not taken for an edit.")
+    record_as_generated(layout, edits)
+    record_as_by_products(layout, new_code)
     files.settle()
 
 

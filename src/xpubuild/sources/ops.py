@@ -39,7 +39,9 @@ def pin_ops(spec: BuildSpec, pinner: Pinner) -> Pin | None:
     if pin.identity == clone.pinned_commit():
         # A clean clone is what xpu.txt gives anyway, and --develop makes one: that must change no input.
         return pin if pin.edits else None
-    if not pin.edits and clone.follows_the_pin():
+    # A build in the checkout may leave new files in the clone, and those stay where they are when it moves.
+    has_only_new_files = spec.options.develop and all(edit.added for edit in pin.edits.values())
+    if (not pin.edits or has_only_new_files) and clone.follows_the_pin():
         return None
     pinner.warnings.append(
         f"{OPS_FOLDER} is built as it stands, at {pin.identity[:12]}, and not at the commit in {OPS_PIN}. "

@@ -36,15 +36,21 @@ def is_build_unfinished(layout: Layout) -> bool:
 
 @contextmanager
 def recording_by_products(layout: Layout) -> Iterator[None]:
-    """The files that appear during the block are taken for the build's."""
+    """The files that appear during the block are taken for the build's, unless they look like the user's code."""
     strangers = _strangers(layout)
-    users = strangers - _by_products_among(layout, strangers)
-    write_atomically(_unfinished_mark(layout), json.dumps(sorted(users)))
+    by_products = _by_products_among(layout, strangers)
+    _write_by_products(layout, by_products)
+    write_atomically(_unfinished_mark(layout), json.dumps(sorted(strangers - by_products)))
     try:
         yield
     finally:
-        _write_by_products(layout, _strangers(layout) - users)
+        _write_by_products(layout, _by_products(layout))
         remove(_unfinished_mark(layout))
+
+
+def record_as_by_products(layout: Layout, names: Collection[str]) -> None:
+    if names:
+        _write_by_products(layout, _by_products(layout) | set(names))
 
 
 def begin_by_products(layout: Layout) -> None:
@@ -56,11 +62,23 @@ def begin_by_products(layout: Layout) -> None:
 def users_new_code(layout: Layout) -> list[str]:
     """The user's new files that a build may pick up. A script at the top, or in test/, is not among them."""
     strangers = _strangers(layout)
-    code = set(filter(_may_be_built, strangers - _by_products_among(layout, strangers)))
-    if code:
-        # The user may have run the build's commands by hand.
-        code -= installed_files(layout) | _ignored(layout, code)
-    return sorted(code)
+    return sorted(_code_among(layout, strangers - _by_products_among(layout, strangers)))
+
+
+def _code_among(layout: Layout, names: set[str]) -> set[str]:
+    code = set(filter(_may_be_built, names))
+    if not code:
+        return code
+    # The user may have run the build's commands by hand.
+    return code - installed_files(layout) - _ignored(layout, code)
+
+
+def _unlike_by_products(layout: Layout, names: set[str]) -> set[str]:
+    """PyTorch's .gitignore names all that its build writes, outside its submodules. Debian's tree has none."""
+    if not (layout.source / ".gitignore").is_file():
+        return set()
+    own = {name for name in names if not name.startswith("third_party/") or name.startswith(f"{OPS_FOLDER}/")}
+    return _code_among(layout, own)
 
 
 def _may_be_built(name: str) -> bool:
@@ -96,13 +114,12 @@ def _by_products(layout: Layout) -> set[str]:
 
 
 def _by_products_among(layout: Layout, strangers: set[str]) -> set[str]:
-    users = _read_names(_unfinished_mark(layout))
-    if users is not None:
-        return strangers - users
-    recorded = _read_by_products(layout)
+    recorded, users = _read_by_products(layout), _read_names(_unfinished_mark(layout))
     if recorded is None:
         return strangers
-    return strangers & recorded
+    if users is None:
+        return strangers & recorded
+    return strangers - users - _unlike_by_products(layout, strangers - users - recorded)
 
 
 def _unlisted(layout: Layout) -> set[str]:

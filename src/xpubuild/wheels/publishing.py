@@ -52,6 +52,11 @@ def _sources(build: Build) -> list[Part]:
         parts.append(Part(f"{name} source package", package.version, "ANCESTOR_OF"))
     for path, url, commit in source.repositories:
         parts.append(Part(path or f"{build.release.package} source", commit, "ANCESTOR_OF", url))
+    if not (source.packages or any(path == "" for path, _, _ in source.repositories)):
+        parts.append(Part(f"{build.release.package} source", build.resolved.source.identity, "ANCESTOR_OF"))
+    for name, pin in ((build.release.package, build.resolved.source), ("torch-xpu-ops", build.resolved.ops)):
+        if pin and pin.edits:
+            parts.append(Part(f"uncommitted edits to {name}", pin.edits_digest, "PATCH_APPLIED"))
     for patch in build.resolved.patches:
         if patch.name in applied:
             parts.append(Part(patch.name, short_digest(patch.content), "PATCH_APPLIED"))
