@@ -390,10 +390,9 @@ def test_a_secret_is_left_out_and_asked_for_again(build_with, replay_of):
     assert b"hunter22" not in encode_stored(lock)
     replay = replay_of(lock)
     assert replay.options().options.set_ == ("A=1",)
-    [difference] = replay.unmatched_settings(build_with(set_=("A=1",)).spec)
-    assert difference.startswith("MY_TOKEN held a secret")
-    given = replay_of(lock, set_=("MY_TOKEN=other",))
-    assert given.unmatched_settings(build_with(set_=("A=1", "MY_TOKEN=other")).spec) == []
+    assert replay.missing_secrets() == ["MY_TOKEN"]
+    assert replay.unmatched_settings(build_with(set_=("A=1",)).spec) == []
+    assert replay_of(lock, set_=("MY_TOKEN=other",)).missing_secrets() == []
 
 
 def test_a_test_is_shown_whole_even_if_it_poses_as_a_password(lock, replay_of):

@@ -137,7 +137,7 @@ def test_build_variables_add_up_over_the_layers(read):
 def test_mirrors_add_up_over_the_layers(read):
     text = '[mirrors]\n"https://a.invalid/" = "/file"\n"https://b.invalid/" = "/file"'
     [cell] = read(text, mirrors={"https://b.invalid/": "/settings"}).cells
-    assert cell.options.options.mirrors == {"https://a.invalid/": "/file", "https://b.invalid/": "/settings"}
+    assert cell.options.options.mirrors == {"https://a.invalid/": "/file/", "https://b.invalid/": "/settings"}
 
 
 def test_shards_take_the_cells_in_turn(read):

@@ -26,6 +26,8 @@ def differences_before(replay: Replay, build: Build) -> Iterator[str]:
     for attribute, value in replay.overridden.values.items():
         yield f"{_as_typed(attribute, value)} overrides it"
     yield from replay.unmatched_settings(spec)
+    for name in replay.missing_secrets():
+        yield f"{name} held a secret, which no lock file keeps; give it with --set"
     if any(HIDDEN in test for test in spec.options.test):
         yield "a test held a secret, which no lock file keeps; give the tests again with --test"
     found_source = build.resolved.source.identity

@@ -47,8 +47,13 @@ class Replay:
             return options
         return options.changed(set_=tuple(item for item in options.options.set_ if not item.endswith(f"={HIDDEN}")))
 
+    def missing_secrets(self) -> list[str]:
+        """The variables whose values the lock left out, and that the user has not given again."""
+        hidden = {name for name, value in self.lock.variables.items() if HIDDEN in value}
+        return sorted(hidden - self.overridden.options.variables.keys())
+
     def unmatched_settings(self, spec: BuildSpec) -> list[str]:
-        """Where the author's recipe, secrets or release of xpubuild gave the build something that ours does not."""
+        """Where the author's recipe, or their release of xpubuild gave the build something that ours does not."""
         # Any other choice of the user's is a difference already, and changes variables by itself.
         if self.overridden.without(*_PLACES, "set_"):
             return []
@@ -56,11 +61,10 @@ class Replay:
         if self.lock.own_recipe:
             unmatched.append("its author had a release recipe of their own; give that file to --torch")
         ours = spec.variables.environment
-        for name in sorted((self.lock.variables | ours).keys() - self.overridden.options.variables.keys()):
+        told_apart = {*self.overridden.options.variables, *self.missing_secrets()}
+        for name in sorted((self.lock.variables | ours).keys() - told_apart):
             was, now = self.lock.variables.get(name, "unset"), shown_value(name, ours.get(name, "unset"))
-            if HIDDEN in was:
-                unmatched.append(f"{name} held a secret, which no lock file keeps; give it with --set")
-            elif name not in ours:
+            if name not in ours:
                 unmatched.append(f"{name} was {was}, and is unset")
             # A path in the venv differs from workdir to workdir.
             elif was != now and spec.layout.venv.as_posix() not in now:
