@@ -307,6 +307,8 @@ class History(RuleBasedStateMachine):
         self.check_the_result(result)
         again = self.tool.build(*self.flags())
         assert ran(again) == (["verify"] if self.runs_tests() else [])
+        # Tests take longer than builds, so they come back only with the next change of their script.
+        self.options.pop("test", None)
 
     def build(self, *more):
         done = self.tool.run("build", "--yes", "--json", *self.flags(), *more, code=None)
