@@ -105,18 +105,29 @@ def update_file(target: Path, content: str, mode: int = PUBLIC) -> None:
 
 def remove(path: Path) -> None:
     """Delete a file, link or folder if it is there. Never follows a link."""
+    try:
+        _delete(path)
+    except PermissionError:
+        # git's objects and packs on Windows, and folders of a root file system, are read-only.
+        if path.is_symlink():
+            raise
+        _make_writable(path)
+        _delete(path)
+
+
+def _delete(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
-        return
-    try:
+    else:
         shutil.rmtree(path)
-    except PermissionError:
-        # git's objects on Windows, and folders of a root file system, are read-only.
-        for folder, folders, names in os.walk(path):
-            for entry in (Path(folder, name) for name in folders + names):
-                if not entry.is_symlink():
-                    entry.chmod(stat.S_IRWXU)
-        shutil.rmtree(path)
+
+
+def _make_writable(top: Path) -> None:
+    top.chmod(top.stat().st_mode | stat.S_IWUSR)
+    for folder, folders, names in os.walk(top):
+        for entry in (Path(folder, name) for name in folders + names):
+            if not entry.is_symlink():
+                entry.chmod(stat.S_IRWXU)
 
 
 def chunks_of(path: Path, between: Callable[[], None] = lambda: None) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.jobs import Jobs
-from xpubuild.buildenv.scripts import describe_build, unwritten_variables
+from xpubuild.buildenv.scripts import describe_build, unwritten_folders, unwritten_variables
 from xpubuild.errors import XpubuildError
 from xpubuild.host import process
 from xpubuild.host.machine import Machine
@@ -17,7 +17,9 @@ _SHELLS_OWN = ("", "PWD", "OLDPWD", "SHLVL", "_")
 
 def capture_build(build: Build, jobs: Jobs) -> dict[str, str]:
     script = describe_build(build, build.results.env().targets, jobs)
-    return capture(build.machine, script) | unwritten_variables(build)
+    variables = capture(build.machine, script) | unwritten_variables(build)
+    variables["PATH"] = build.layout.path_separator.join([variables["PATH"], *unwritten_folders(build)])
+    return variables
 
 
 def capture(machine: Machine, script: Script) -> dict[str, str]:

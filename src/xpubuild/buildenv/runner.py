@@ -70,7 +70,7 @@ class Runner:
         if where == "build":
             return capture_build(self.build, self.jobs)
         if where == "runtime":
-            return capture(self.build.machine, describe_runtime(self.build.spec))
+            return capture(self.build.machine, describe_runtime(self.build))
         return self._machine(where).environment()
 
     def _machine(self, where: Where) -> Machine:

@@ -33,8 +33,9 @@ def script_file(layout: Layout, purpose: Purpose, shell: str = "") -> Path:
     return layout.env / f"{stem}.{SHELLS[shell or native_shell(layout)]}"
 
 
-def describe_runtime(spec: BuildSpec) -> Script:
-    script = _with_toolchain(spec, "runtime")
+def describe_runtime(build: Build) -> Script:
+    spec = build.spec
+    script = _with_toolchain(build, "runtime")
     if spec.toolchain and spec.toolchain.run_libraries:
         _put_first(script, "LD_LIBRARY_PATH", [spec.layout.text(spec.toolchain.run_libraries)])
     return script
@@ -43,13 +44,14 @@ def describe_runtime(spec: BuildSpec) -> Script:
 def describe_build(build: Build, targets: list[str], jobs: Jobs) -> Script:
     """`targets` are the AOT targets under the names that ocloc knows, if the env stage has found them."""
     spec, layout = build.spec, build.layout
-    script = _with_toolchain(spec, "build")
+    script = _with_toolchain(build, "build")
     if spec.toolchain and spec.toolchain.build_libraries:
         libraries = [layout.text(spec.toolchain.build_libraries)]
         _put_first(script, "LD_LIBRARY_PATH", libraries)
         # As Intel's scripts do. The nested oneDNN looks for OpenCL there.
         _put_first(script, "LIBRARY_PATH", libraries)
-    _put_first(script, "PATH", [layout.text(layout.programs(layout.venv)), *_helper_folders(build)])
+    helpers = [folder for folder in _helper_folders(build) if _fits_in_script(build, folder)]
+    _put_first(script, "PATH", [layout.text(layout.programs(layout.venv)), *helpers])
     # Last, and added rather than set: PTI's script has put its own folder there.
     script.last["CMAKE_PREFIX_PATH"] = [layout.text(layout.venv)]
     if spec.pti_prefix:
@@ -71,13 +73,34 @@ def unwritten_variables(build: Build) -> dict[str, str]:
     return wrappers.secret_variables(build.spec) | _git_variables(git_settings)
 
 
-def _with_toolchain(spec: BuildSpec, purpose: Purpose) -> Script:
+def unwritten_folders(build: Build) -> list[str]:
+    """For PATH: those that the script cannot hold."""
+    return [folder for folder in _helper_folders(build) if not _fits_in_script(build, folder)]
+
+
+def _fits_in_script(build: Build, text: str) -> bool:
+    """A batch file holds only ASCII, and a user's profile, with their git and cache, may have any name."""
+    return not build.spec.windows or text.isascii()
+
+
+def toolchain_scripts(build: Build) -> list[str]:
+    return [_in_own_toolkit(build, path) for path in build.spec.toolchain_scripts]
+
+
+def _in_own_toolkit(build: Build, path: Path) -> str:
+    assert build.spec.toolchain is not None, "the path is one of its own"
+    choices = build.spec.toolchain.choices(path)
+    return build.layout.text(next(filter(build.exists, choices), choices[0]))
+
+
+def _with_toolchain(build: Build, purpose: Purpose) -> Script:
+    spec = build.spec
     text, toolchain = spec.layout.text, spec.toolchain
     studio_folder, toolset = _visual_studio(spec)
     script = Script(
         title=f"The {purpose} environment of PyTorch {re.sub(r'[^a-z0-9.]', '', spec.release.version)}",
         windows=spec.windows,
-        toolchain_scripts=[text(path) for path in spec.toolchain_scripts],
+        toolchain_scripts=toolchain_scripts(build),
         # Intel's script on Windows refuses to run without it.
         needs_msvc=spec.windows,
         visual_studio=studio_folder,
@@ -85,11 +108,23 @@ def _with_toolchain(spec: BuildSpec, purpose: Purpose) -> Script:
     )
     if toolchain:
         script.variables.update({name: text(path) for name, path in toolchain.variables.items()})
+    if toolchain and toolchain.scripts:
+        _add_components(script, build, toolchain.root)
     if toolchain and toolchain.programs:
         script.last["PATH"] = [text(toolchain.programs)]
     if spec.pti_prefix:
         script.last["LD_LIBRARY_PATH"] = [text(spec.pti_prefix / "lib")]
     return script
+
+
+def _add_components(script: Script, build: Build, root: Path) -> None:
+    """Those parts of Intel's toolkit that have no script, or none that upstream sources."""
+    platform = build.release.platforms[build.spec.distro.platform]
+    for name, folder in platform.roots.items():
+        script.variables[name] = _in_own_toolkit(build, root / folder)
+    search_path = "PATH" if build.spec.windows else "LD_LIBRARY_PATH"
+    for folder in platform.libraries:
+        _put_first(script, search_path, [_in_own_toolkit(build, root / folder)])
 
 
 def _visual_studio(spec: BuildSpec) -> tuple[str, str]:
@@ -149,7 +184,7 @@ def _build_variables(build: Build, targets: list[str], jobs: Jobs) -> dict[str, 
     epoch = build.results.source().epoch
     if epoch:
         variables.setdefault("SOURCE_DATE_EPOCH", str(epoch))
-    variables |= _git_variables(_git_settings(build))
+    variables |= _git_variables([(key, value) for key, value in _git_settings(build) if _fits_in_script(build, key)])
     return variables | wrappers.cache_variables(spec, find_ccache(build), find_distcc(build))
 
 

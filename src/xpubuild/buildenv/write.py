@@ -21,7 +21,7 @@ OUTCOME_FILE = "xpubuild-outcome.txt"
 
 
 def write_environment(build: Build, tools: EnvResult, jobs: Jobs) -> None:
-    _write_script(build, "runtime", describe_runtime(build.spec))
+    _write_script(build, "runtime", describe_runtime(build))
     _write_script(build, "build", describe_build(build, tools.targets, jobs))
     _write_cmake_include(build)
     wrappers.install_wrappers(build.spec, build.machine, tools.programs, find_ccache(build))

@@ -31,8 +31,7 @@ def sycl_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Progr
 def host_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
     """gcc or MSVC. Any other compiler gets no version here, since torch-xpu-ops refuses it."""
     if path.stem.lower() == "cl":
-        banner = _first_line(machine, path, env)
-        return _identified(machine, path, banner, _version_in(banner, r"\b19\.\d+\.\d+"), [])
+        return _msvc(machine, path, env)
     return _gcc(machine, path, env)
 
 
@@ -46,6 +45,14 @@ def offline_compiler(machine: Machine, path: Path, env: Mapping[str, str], self_
         for pattern in _GRAPHICS_LIBRARIES:
             libraries += [folder / found.name for found in sorted(machine.path(folder).glob(pattern))]
     return _identified(machine, path, "", "", libraries)
+
+
+def _msvc(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
+    # The banner is on standard error and in the user's language, so only the number can be looked for.
+    answer = machine.capture([str(path)], env).everything
+    version = _version_in(answer, r"\b19\.\d+\.\d+")
+    banner = next((line for line in answer.splitlines() if version in line), "")
+    return _identified(machine, path, banner, version, [])
 
 
 def _gcc(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:

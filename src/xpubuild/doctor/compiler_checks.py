@@ -90,7 +90,11 @@ def msvc_checks(spec: BuildSpec) -> Iterator[Check]:
     yield _visual_studio_check(spec)
     has_long_paths = windows.has_long_paths()
     fix = r"reg add HKLM\SYSTEM\CurrentControlSet\Control\FileSystem /v LongPathsEnabled /t REG_DWORD /d 1 /f"
-    yield verdict("long-paths", has_long_paths, f"LongPathsEnabled is {int(has_long_paths)}", fix, "warn")
+    detail = f"LongPathsEnabled is {int(has_long_paths)}"
+    if spec.release.needs_long_paths and not has_long_paths:
+        yield Check("long-paths", "fail", f"{detail}, and this source has paths of over 259 characters", fix)
+    else:
+        yield verdict("long-paths", has_long_paths, detail, fix, "warn")
     if spec.toolchain and spec.release.needs_symlinks:
         yield _symlink_check()
     has_separate_ops = spec.options.variables.get("BUILD_SEPARATE_OPS", "0").lower() not in FALSE

@@ -48,12 +48,16 @@ def _compiler_checks(build: Build) -> Iterator[Check]:
     if spec.windows:
         yield from compiler_checks.msvc_checks(spec)
         return
-    if not build.can_inspect_system or (spec.sandboxed and not find_program("bwrap")):
+    if not build.can_inspect_system or (spec.sandboxed and not _can_enter_sandbox(build)):
         return
     yield from compiler_checks.gcc_checks(spec, host, machine, host_compilers(build)["g++"], machine.root)
     if spec.options.distcc and not find_distcc(build):
         detail = "not installed, so host C++ is compiled here, with this machine's jobs alone"
         yield Check("distcc", "warn", detail, host_checks.install_command(host, "distcc"))
+
+
+def _can_enter_sandbox(build: Build) -> bool:
+    return bool(find_program("bwrap")) and build.machine.capture(["true"]).code == 0
 
 
 def _privilege_checks(build: Build) -> Iterator[Check]:

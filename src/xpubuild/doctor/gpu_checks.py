@@ -24,6 +24,7 @@ def gpu_checks(spec: BuildSpec, host: HostFacts, root: Path = Path("/")) -> Iter
     if spec.windows:
         fix = f"Install Intel's driver from {spec.distro.host_driver}"
         yield presence("driver", windows_loader(), windows_loader().exists(), fix, "warn")
+        yield from _two_gpus_checks(spec, host)
         return
     yield from _driver_checks(spec, host, root)
     if host.wsl:
@@ -48,6 +49,13 @@ def _gpu_check(spec: BuildSpec, host: HostFacts) -> Check:
     if names:
         detail += f" ({', '.join(names)})"
     return Check("gpu", "warn", detail, "Try the wheel where there is one: xpubuild verify --wheel FILE")
+
+
+def _two_gpus_checks(spec: BuildSpec, host: HostFacts) -> Iterator[Check]:
+    kinds = {gpu.integrated for gpu in map(gpu_by_id, host.gpu_ids()) if gpu}
+    if spec.release.mixes_up_windows_gpus and kinds == {True, False}:
+        detail = f"beside an integrated GPU, PyTorch {spec.release.version} cannot multiply matrices on a card"
+        yield Check("two-gpus", "warn", detail, "Disable the integrated GPU in the Device Manager, or use --torch 2.7.")
 
 
 def _driver_checks(spec: BuildSpec, host: HostFacts, root: Path) -> Iterator[Check]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from xpubuild.doctor.check import Check, presence, verdict
 from xpubuild.host import facts
 from xpubuild.host.inherited import find_program
+from xpubuild.host.machine import Machine
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.facts import HostFacts
@@ -63,7 +64,7 @@ def helper_checks(spec: BuildSpec, host: HostFacts) -> Iterator[Check]:
     """Programs that the build cannot install for itself."""
     makes_a_root = spec.sandboxed and not spec.options.sandbox_root and not spec.layout.root.is_dir()
     if spec.sandboxed:
-        yield _program_check("bwrap", install_command(host, "bubblewrap"))
+        yield _bubblewrap_check(host)
     if makes_a_root:
         yield _program_check("mmdebstrap", install_command(host, "mmdebstrap uidmap"))
     if spec.windows:
@@ -73,6 +74,20 @@ def helper_checks(spec: BuildSpec, host: HostFacts) -> Iterator[Check]:
     if makes_a_root and spec.distro.sandbox:
         keyring = Path(spec.distro.sandbox.keyring)
         yield presence("keyring", keyring, keyring.exists(), install_command(host, keyring.stem))
+
+
+def _bubblewrap_check(host: HostFacts) -> Check:
+    program = find_program("bwrap")
+    if program is None:
+        return _program_check("bwrap", install_command(host, "bubblewrap"))
+    trial = Machine().capture([str(program), "--ro-bind", "/", "/", "true"])
+    if trial.code == 0:
+        return Check("bwrap", "ok", str(program))
+    fix = (
+        f"It needs user namespaces. On Ubuntu 24.04, give {program} an AppArmor profile with the rule `userns,`. "
+        "In a container, use --privileged."
+    )
+    return Check("bwrap", "fail", f"{program} cannot start: {trial.errors.strip()}", fix)
 
 
 def _program_check(name: str, fix: str) -> Check:

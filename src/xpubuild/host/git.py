@@ -21,7 +21,8 @@ _NETWORK_FIX = "Check the address and your proxy, or map it with [mirrors] in xp
 _PERMANENT = re.compile(
     r"not our ref|not found|does not appear to be|Authentication failed|could not read User|shallow"
 )
-_NO_SINGLE_COMMITS = re.compile("unadvertised object|not our ref|does not support shallow")
+_NO_SINGLE_COMMITS = re.compile("unadvertised object|does not support shallow")
+_NO_SUCH_COMMIT = re.compile("not our ref")
 # Variables that would point git at the repository that the user, or a hook, is in.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
 _SETTINGS = ("core.longpaths=true", "gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false")
@@ -138,7 +139,7 @@ class Mirrors:
             if not self.offline:
                 # A filter needs a named remote. Its address is given anew each time, and never stored.
                 remote = ("-c", f"remote.origin.url={location}")
-                fetch = ("--git-dir", mirror, "fetch", "--quiet", "--filter=tree:0", "origin")
+                fetch = ("--git-dir", mirror, "fetch", "--quiet", "--prune", "--filter=tree:0", "origin")
                 fetched = try_git(*remote, *fetch, *_BRANCHES_AND_TAGS, *commits)
                 process.must(fetched, f"Cannot fetch the history of {url}", _NETWORK_FIX)
         return mirror
@@ -203,6 +204,8 @@ class Mirrors:
     def _fetch_commit(self, url: str, commit: str) -> None:
         mirror = self.path(url)
         fetched = self._remote(url, *_fetch_into(mirror), "--depth=1", then=(_pin(commit),))
+        if _NO_SUCH_COMMIT.search(fetched.errors):
+            raise _no_commit(url, commit)
         if _NO_SINGLE_COMMITS.search(fetched.errors):
             self._fetch_all_branches(url, commit)
             return
@@ -213,13 +216,14 @@ class Mirrors:
     def _fetch_all_branches(self, url: str, commit: str) -> None:
         """For an old or plain-HTTP server, which hands out only whole branches."""
         mirror = self.path(url)
-        arguments = _fetch_into(mirror)
+        # Without pruning, a branch `topic` that upstream has replaced with `topic/x` would be in its way.
+        arguments = [*_fetch_into(mirror), "--prune"]
         if (mirror / "shallow").exists():
             arguments.append("--unshallow")
         self._remote(url, *arguments, then=_BRANCHES_AND_TAGS)
         pinned = try_git("--git-dir", mirror, "update-ref", f"refs/pins/{commit}", commit)
         if pinned.code:
-            raise XpubuildError(f"{url} has no commit {commit}.", "Check --source, --ref and --xpu-ops.")
+            raise _no_commit(url, commit)
 
     def _remote(self, url: str, *arguments: object, then: tuple[str, ...] = ()) -> process.Captured:
         """Runs `git ARGUMENTS -- ADDRESS THEN`, and tries again after a failure of the network."""
@@ -239,6 +243,10 @@ class Mirrors:
             self.note(f"git could not reach {url}; trying again in {wait} s.")
             cancel.sleep(wait)
         return try_git(*command)
+
+
+def _no_commit(url: str, commit: str) -> XpubuildError:
+    return XpubuildError(f"{url} has no commit {commit}.", "Check --source, --ref and --xpu-ops.")
 
 
 def _fetch_into(mirror: Path) -> list[object]:

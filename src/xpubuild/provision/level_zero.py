@@ -1,4 +1,4 @@
-"""Installs Level Zero's headers where PTI's own header includes one. Without them, Kineto does not compile."""
+"""Installs Level Zero's headers where the source includes one: by itself, or through PTI's header."""
 
 from pathlib import Path
 
@@ -11,9 +11,11 @@ from xpubuild.provision.repositories import prepared_for
 _HEADER = Path("/usr/include/level_zero/layers/zel_tracing_api.h")
 
 
-def lacks_headers_for_pti(build: Build) -> bool:
+def lacks_headers(build: Build) -> bool:
     spec = build.spec
-    if not (spec.pti and spec.distro.manager and spec.toolchain and spec.toolchain.recipe.pti_includes_level_zero):
+    if not (spec.distro.manager and spec.toolchain):
+        return False
+    if not (spec.release.includes_level_zero or (spec.pti and spec.toolchain.recipe.pti_includes_level_zero)):
         return False
     if spec.stream and not (build.can_inspect_system and has_driver(build.machine.root)):
         return False  # The system stage installs them with the driver.
@@ -22,7 +24,7 @@ def lacks_headers_for_pti(build: Build) -> bool:
 
 def header_steps(build: Build) -> list[Step]:
     """If these leave the headers missing, the probe says so."""
-    if not lacks_headers_for_pti(build):
+    if not lacks_headers(build):
         return []
     provisioner, distro, stream = Provisioner(build), build.spec.distro, build.spec.stream
     if distro.level_zero_headers:

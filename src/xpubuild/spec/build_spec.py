@@ -141,6 +141,8 @@ def make_spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provis
         options = options.changed(device="cpu", pti=None, portable=False, with_=(), set_=())
     warnings: list[str] = []
     distro = _choose_distro(options, host)
+    if recipes.fits(distro, host.identity, host.wsl) and not (options.sandbox or options.sandbox_root):
+        distro = recipes.with_variant(distro, host.identity.partition(" ")[2])
     release = choose_release(options, distro, checkout, warnings)
     source = source_of_release(options, release)
     refuse_wrong_combinations(options, distro, release, source)
@@ -199,6 +201,9 @@ def _base_version(release: Release, checkout: CheckoutFacts) -> str:
 def _with_xpu(spec: BuildSpec, host: HostFacts, warnings: list[str]) -> BuildSpec:
     options, distro, release = spec.options, spec.distro, spec.release
     toolchain = ToolchainChooser(distro, release, host, spec.layout.cache).choose(options.toolchain, spec.on_host)
+    gcc_crashes = toolchain.scripts and toolchain.recipe.crashing_gcc == distro.gcc and not release.overlay
+    if gcc_crashes and "CXX" not in options.variables:
+        distro = recipes.with_variant(distro, f"without-gcc-{distro.gcc}")
 
     installed_stream = None
     if spec.on_host and distro.streams:
@@ -218,7 +223,7 @@ def _with_xpu(spec: BuildSpec, host: HostFacts, warnings: list[str]) -> BuildSpe
 
     refuse_clashing_mkl(toolchain, [*release.mkl, *options.set_])
     ops = ops_origin(options.xpu_ops, release.stand_in_ops)
-    return replace(spec, toolchain=toolchain, ops=ops, stream=stream, pti=pti, targets=targets)
+    return replace(spec, distro=distro, toolchain=toolchain, ops=ops, stream=stream, pti=pti, targets=targets)
 
 
 def _choose_stream(driver: str, distro: Distro, installed: str, warnings: list[str]) -> str:
@@ -249,7 +254,8 @@ def _choose_pti(options: Options, distro: Distro, toolchain: Toolchain, stream: 
     if not stream_fits and options.driver != "none":
         raise UsageError(
             f"PTI needs the {allowed[0]} driver stream, and this build has {stream}.",
-            f"Use --driver {allowed[0]}; or --driver none --pti on a build server; or --no-pti.",
+            f"Use --driver {allowed[0]}; or --no-pti. "
+            "A build server that has Level Zero's loader and headers can use --driver none --pti.",
         )
     if not (toolchain.pti_script or toolchain.pti_prefix):
         raise UsageError(

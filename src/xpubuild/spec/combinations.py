@@ -28,8 +28,20 @@ def refuse_wrong_combinations(options: Options, distro: Distro, release: Release
     workdir = options.workdir or os.path.abspath(distro.workdir)
     if source.kind in ("checkout", "folder") and Path(source.location).is_relative_to(workdir):
         raise UsageError("The source lies inside the workdir, which xpubuild overwrites.", "Choose another --workdir.")
+    if release.forwards_variables_late or release.route == "scikit-build-core":
+        _refuse_open_brackets(options, release)
     for name in options.with_:
         _check_companion(name, release)
+
+
+def _refuse_open_brackets(options: Options, release: Release) -> None:
+    """These releases read the environment as a CMake list, in which `[` hides the separators until its `]`."""
+    for name, value in options.variables.items():
+        if value.count("[") != value.count("]"):
+            raise UsageError(
+                f"{name} has an unmatched square bracket, after which PyTorch {release.version} drops every variable.",
+                "Choose a value without it.",
+            )
 
 
 def _check_develop(options: Options, source: Origin) -> None:

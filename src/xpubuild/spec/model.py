@@ -101,6 +101,7 @@ class Distro(Data, frozen=True):
     ocloc: ForeignPackages | None = None
     sandbox: Bootstrap | None = None
     source_package: SourcePackage | None = None
+    variants: dict[str, dict[str, Any]] = {}
 
 
 class Installer(Data, frozen=True):
@@ -127,6 +128,8 @@ class ToolchainRecipe(Data, frozen=True):
     conda: str = ""
     conda_pti: str = ""
     pti_includes_level_zero: bool = False
+    components: dict[str, tuple[str, ...]] = {}
+    crashing_gcc: str = ""
 
 
 class Expectation(Data, frozen=True):
@@ -157,6 +160,8 @@ class ReleasePlatform(Data, frozen=True):
     arch: tuple[str, ...]
     scripts: tuple[str, ...]
     pti_script: str = ""
+    roots: dict[str, str] = {}
+    libraries: tuple[str, ...] = ()
 
 
 class Preparation(Data, frozen=True):
@@ -219,6 +224,10 @@ class Release(Data, frozen=True):
     nested_build: str = ""
     knows_arch_none: bool = False
     needs_symlinks: bool = False
+    needs_long_paths: bool = False
+    mixes_up_windows_gpus: bool = False
+    includes_level_zero: bool = False
+    forwards_variables_late: bool = False
     windows_only_gpus: tuple[str, ...] = ()
     checks_gpu_matrix: bool = False
     archives: dict[str, str] = {}

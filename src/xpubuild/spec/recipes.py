@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
 from xpubuild.errors import UsageError, nearest
 from xpubuild.files import DATA, short_digest
 from xpubuild.spec.model import Distro, Gpus, Key, Keys, Release, ToolchainRecipe
@@ -80,6 +82,14 @@ def distro(name: str) -> Distro:
     if recipe.stream and recipe.stream not in recipe.streams:
         raise UsageError(f"The recipe {name} has no stream `{recipe.stream}`.", nearest(recipe.stream, recipe.streams))
     return recipe
+
+
+def with_variant(recipe: Distro, name: str) -> Distro:
+    """The recipe with that table of its `variants` merged into it, if it has one."""
+    if name not in recipe.variants:
+        return recipe
+    table = merged(msgspec.to_builtins(recipe), recipe.variants[name])
+    return typed(table, Distro, f"The variant {name} of the recipe {recipe.name}")
 
 
 def _distro_by_alias(name: str) -> Distro:

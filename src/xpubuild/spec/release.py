@@ -19,7 +19,13 @@ def choose_release(options: Options, distro: Distro, checkout: CheckoutFacts, wa
         return _distros_release(name, distro)
     if checkout.version and not overlay:
         return recipes.release(_name_for_checkout(name, options.ref, checkout.version, warnings))
-    return recipes.release(name or _release_tag(options.ref) or recipes.DEFAULT_RELEASE, overlay)
+    name = name or _release_tag(options.ref)
+    if options.ref and not (name or overlay):
+        warnings.append(
+            f"Until {options.ref} is fetched, its release is unknown, so this shows the recipe for "
+            f"{recipes.DEFAULT_RELEASE}. --torch chooses another."
+        )
+    return recipes.release(name or recipes.DEFAULT_RELEASE, overlay)
 
 
 def _distros_release(name: str, distro: Distro) -> Release:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from xpubuild.errors import UsageError, nearest
 from xpubuild.spec import recipes
 from xpubuild.spec.facts import HostFacts
@@ -34,8 +36,16 @@ class Toolchain:
     def proof(self) -> Path:
         """A file that shows that the compiler is installed."""
         if self.scripts:
-            return self.scripts[0]
+            return self.choices(self.scripts[0])[0]
         return self.root / "bin" / "icpx"
+
+    def choices(self, path: Path) -> list[Path]:
+        """Toolkits share a root, where `latest` may be another one's. So this one's own versions come first."""
+        component, *rest = path.relative_to(self.root).parts
+        if rest[:1] != ["latest"]:
+            return [path]
+        versions = self.recipe.components.get(component, ())
+        return [*(self.root.joinpath(component, version, *rest[1:]) for version in versions), path]
 
     @property
     def is_system_wide(self) -> bool:
@@ -138,6 +148,9 @@ class ToolchainChooser:
         # The oneAPI root, or the product's own folder inside it.
         for root in (folder, folder.parent):
             found = self._with_scripts(FOLDER, root)
+            if not exists(found.proof):
+                # Another version may fit the release too. The compiler itself is asked later.
+                found = replace(found, recipe=structs.replace(self.recipe, components={}))
             if not (found.proof.is_relative_to(folder) and exists(found.proof)):
                 continue
             if found.pti_script and exists(found.pti_script):

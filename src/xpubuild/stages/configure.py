@@ -86,7 +86,7 @@ class Configure(StageInEnvironment):
         return [
             action("keep the build tree, unless the compiler, Python or location changed", keep_or_wipe),
             *(self._preparation_step(preparation) for preparation in self.release.prepare),
-            guarded(self.build, self._cmake_step()),
+            *(guarded(self.build, self._sparing_the_ops(command)) for command in self._cmake_commands()),
             action(f"check that CMake kept on: {', '.join(features) or 'all that was asked for'}", self._check),
         ]
 
@@ -94,8 +94,14 @@ class Configure(StageInEnvironment):
         command = self.runner.command(*preparation.command, cwd=self.layout.source / preparation.folder)
         return generating(self.build, command)
 
-    def _cmake_step(self) -> Step:
-        command = route_of(self.runner).configure()
+    def _cmake_commands(self) -> list[Step]:
+        first = route_of(self.runner).configure()
+        if not self.release.forwards_variables_late:
+            return [first]
+        # Our include has only now reached the cache, too late for the top project's targets.
+        return [first, self.runner.command("cmake", self.layout.build, doing="running CMake again")]
+
+    def _sparing_the_ops(self, command: Step) -> Step:
         if not (self.options.develop and self.spec.toolchain):
             return command
 

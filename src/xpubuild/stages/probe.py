@@ -112,22 +112,23 @@ class Probe(StageInEnvironment):
         return toolchain.root
 
     def _library_steps(self) -> list[Step]:
-        """What the nested oneDNN and Kineto will look for, hours into the build."""
+        """What the nested oneDNN, Kineto and ATen will look for, hours into the build."""
+        wanted = [f"-DWITH_PTI={int(self.spec.pti)}"]
+        fix = "If a header in level_zero/ is missing, install libze-dev or level-zero-devel."
+        if self.release.includes_level_zero:
+            wanted.append("-DWITH_LEVEL_ZERO=1")
+        else:
+            fix += " Or use --no-pti."
         configure = self.runner.command(
-            *("cmake", "-S", ".", "-B", "libraries", f"-DWITH_PTI={int(self.spec.pti)}"),
+            *("cmake", "-S", ".", "-B", "libraries", *wanted),
             cwd=self.folder,
             doing="looking for OpenCL and PTI",
             fix="The toolchain is not whole: run again with --redo toolchain. If only PTI is missing, use --no-pti.",
         )
-        if not self.spec.pti:
+        if not (self.spec.pti or self.release.includes_level_zero):
             return [configure]
-        compile_pti = self.runner.command(
-            *("cmake", "--build", "libraries"),
-            cwd=self.folder,
-            doing="compiling against PTI",
-            fix="If a header in level_zero/ is missing, install libze-dev or level-zero-devel. Or use --no-pti.",
-        )
-        return [configure, compile_pti]
+        argv = ("cmake", "--build", "libraries")
+        return [configure, self.runner.command(*argv, cwd=self.folder, doing="compiling against them", fix=fix)]
 
     def _link_or_blame(self, attempt: Attempt) -> None:
         targets = self._targets

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from xpubuild.buildenv.scripts import toolchain_scripts
 from xpubuild.engine.stage import Attempt, Step, action, remark
 from xpubuild.provision.level_zero import header_steps
 from xpubuild.stages.base import BuildStage, if_so
@@ -33,7 +34,7 @@ class InstallToolchain(BuildStage):
             licence = f"accept Intel's licence for {toolchain.name} {toolchain.version}"
             steps[0] = replace(steps[0], consent=(licence, *steps[0].consent))
         steps += header_steps(self.build)
-        used = ", ".join(self.layout.text(path) for path in self.spec.toolchain_scripts or [toolchain.proof])
+        used = ", ".join(toolchain_scripts(self.build) or [self.layout.text(toolchain.proof)])
         return [*steps, action(f"use {used}", lambda attempt: self._check(attempt, kind))]
 
     def _check(self, attempt: Attempt, kind: ToolchainKind) -> None:
