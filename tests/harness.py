@@ -26,6 +26,7 @@ STAGES = ["system", "source", "patch", "toolchain", "python", "env", "probe", "c
 # No test may reach these: each is mapped to a folder that does not exist, unless the test maps it itself.
 FAR_SERVERS = [
     "https://github.com/",
+    "https://gitlab.com/",
     "https://repositories.intel.com/",
     "https://apt.repos.intel.com/",
     "https://yum.repos.intel.com/",

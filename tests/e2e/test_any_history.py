@@ -41,7 +41,7 @@ LEFT_OUT = {
     "it names another source": ["ref", "xpu-ops", "lock", "bundle"],
     "it needs another system": ["distro", "sandbox", "sandbox-root", "toolchain", "python", "driver", "pti"],
     "it needs a server": ["with", "remote-cache", "distcc", "offline"],
-    "the tiny source has no SYCL code": ["portable"],
+    "the tiny source has no SYCL code": ["portable", "pip-runtime"],
 }
 
 

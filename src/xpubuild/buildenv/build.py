@@ -75,6 +75,13 @@ class Build:
         return self.spec.warnings + self.resolved.warnings
 
     @property
+    def is_the_release(self) -> bool:
+        """Whether the source is the release's own, of which the recipe knows what it can build."""
+        source = self.resolved.source
+        is_changed = source.edits or self.resolved.ops or self.options.patch
+        return source.identity == self.release.commit and not is_changed
+
+    @property
     def system_name(self) -> str:
         spec = self.spec
         if not spec.sandboxed:
@@ -141,4 +148,4 @@ def _build_id(spec: BuildSpec, resolved: Resolved) -> str:
     choices = (spec.distro.name, spec.arch, spec.pti, options.profile, sorted(options.set_), options.portable)
     # Only where there are any, so that the other builds keep the ids that earlier releases gave them.
     own_files = [digest for digest in (spec.own_recipe, *named_files(spec).values()) if digest]
-    return short_digest(pins, patches, toolchain, choices, *own_files)[:8]
+    return short_digest(pins, patches, toolchain, choices, *own_files, *spec.pip_runtime)[:8]

@@ -78,9 +78,9 @@ class Runner:
             return Machine()
         return self.build.machine
 
-    def in_venv(self, venv: Path) -> dict[str, str]:
+    def in_venv(self, venv: Path, where: Where = "runtime") -> dict[str, str]:
         """The toolchain's runtime and the venv, and nothing of the build."""
-        env, layout = self.environment("runtime"), self.build.layout
+        env, layout = self.environment(where), self.build.layout
         path = layout.path_separator.join([str(layout.programs(venv)), env["PATH"]])
         return {**env, "PATH": path, "VIRTUAL_ENV": str(venv)}
 

@@ -50,12 +50,14 @@ def _write_cmake_include(build: Build) -> None:
     wrapper = wrappers.sycl_wrapper(spec)
     if wrapper:
         cache["SYCL_EXECUTABLE"] = wrapper.as_posix()
+    recorded = {item.variable for item in spec.variables.expect}
+    recorded |= {feature.recipe.variable for feature in spec.built_features}
     text = render(
         "include.cmake",
         cache=cache,
         linux=not spec.windows,
         map_paths=spec.is_stripped and not spec.windows,
-        recorded=sorted({item.variable for item in spec.variables.expect}),
+        recorded=sorted(recorded - {""}),
         outcome_file=OUTCOME_FILE,
         ops_commit_variable=spec.release.ops_commit_variable if layout.checkout else "",
     )

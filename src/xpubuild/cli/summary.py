@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from typing import Any
 
+from xpubuild.buildenv.features import as_json, features_of
 from xpubuild.buildenv.runner import shown
 from xpubuild.buildenv.scripts import script_file
 from xpubuild.cache.wrappers import KINDS
 from xpubuild.cli import output
-from xpubuild.engine.planner import Decision
+from xpubuild.engine.planner import Decision, skips
 from xpubuild.explain.findings import Finding, describe
 from xpubuild.files import GIGABYTE, chunks_of
 from xpubuild.pipeline.run import Failure, Result
+from xpubuild.spec.features import Feature
+from xpubuild.spec.options import LIBTORCH
+from xpubuild.wheels.libtorch import libtorch_zip
 from xpubuild.wheels.publishing import companion_wheels
 from xpubuild.wording import counted, duration
 from xpubuild.workdir.results import CompileResult
@@ -43,6 +47,7 @@ def build_document(result: Result) -> dict[str, Any]:
         "findings": result.findings,
         "version": build.version,
         "notices": build.spec.notices,
+        "features": as_json(_features(result)),
     }
     for key in ("cache", "jobs", "peak_memory", "slowest"):
         document[key] = getattr(compiled, key, None)
@@ -50,6 +55,11 @@ def build_document(result: Result) -> dict[str, Any]:
         stage, error = result.failure
         document |= {"failed_stage": stage, "error": error.message, "fix": error.fix}
     return document
+
+
+def _features(result: Result) -> list[Feature]:
+    is_configured = "configure" in result.outcomes or skips(result.decisions, "configure")
+    return features_of(result.build, is_configured)
 
 
 def _stage_document(result: Result, decision: Decision) -> dict[str, Any]:
@@ -128,6 +138,10 @@ def _figures(result: Result) -> dict[str, str]:
         figures["Stopped"] = f"after {result.decisions[-1].stage.name}, as asked"
         if build.options.target:
             figures["Stopped"] += f"; the output is in {build.layout.build}"
+    if build.spec.toolchain:
+        figures["Lacks"] = ", ".join(
+            item.recipe.title for item in _features(result) if item.official and not item.built
+        )
     figures["Note"] = " ".join(build.spec.notices)
     return figures
 
@@ -156,9 +170,11 @@ def _how_to_use(result: Result) -> dict[str, str]:
     if result.reaches("companions"):
         wheels += companion_wheels(build)
     lines = {"Wheel": str(result.wheel), "Install": shown(layout, ["pip", "install", *wheels])}
-    if build.spec.toolchain and not build.options.portable:
+    if build.spec.toolchain and not build.options.brings_its_runtime:
         verb = "call" if layout.windows else "source"
         lines["Before use"] = shown(layout, [verb, script_file(layout, "runtime")])
+    if result.reaches("companions") and LIBTORCH in build.options.with_:
+        lines["For C++"] = str(libtorch_zip(build))
     if build.spec.sandboxed:
         lines["Made for"] = f"{build.spec.distro.title}. To enter the sandbox: {shell}"
     return lines

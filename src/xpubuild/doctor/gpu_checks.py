@@ -89,7 +89,7 @@ def _render_node_checks(spec: BuildSpec, root: Path, has_gpu: bool) -> Iterator[
 
 def ocloc_check(build: Build) -> Check:
     spec = build.spec
-    if not spec.targets:
+    if not spec.ocloc_targets:
         return Check("ocloc", "ok", "not needed without AOT targets")
     if spec.windows:
         return Check("ocloc", "ok", "comes with the toolchain")
@@ -111,15 +111,17 @@ def _missing_ocloc(spec: BuildSpec) -> Check:
     install = "Install Intel's compute runtime"
     if spec.distro.streams:
         install = "xpubuild build --driver auto --no-pti --until system"
-    fix = f"{install}; or build without AOT: xpubuild build --arch none"
-    return Check("ocloc", "fail", f"not installed, and AOT for {spec.arch_list} needs it", fix)
+    fix = f"{install}; or build without AOT: xpubuild build {spec.without_aot}"
+    names = ",".join(target.name for target in spec.ocloc_targets)
+    return Check("ocloc", "fail", f"not installed, and AOT for {names} needs it", fix)
 
 
 def _targets_check(spec: BuildSpec, machine: Machine, ocloc: Path) -> Check:
     known = known_targets(machine, ocloc, machine.environment())
-    unknown = [target.name for target in spec.targets if known.isdisjoint([target.name, *target.aliases])]
+    targets = spec.ocloc_targets
+    unknown = [target.name for target in targets if known.isdisjoint([target.name, *target.aliases])]
     if not unknown:
-        return Check("ocloc", "ok", f"{ocloc} knows {', '.join(spec.arch)}")
+        return Check("ocloc", "ok", f"{ocloc} knows {', '.join(target.name for target in targets)}")
     # Only a warning: ocloc takes some names that its help leaves out, and `probe` will know for sure.
     fix = "Install a newer driver, or choose others: xpubuild build --arch pvc"
     return Check("ocloc", "warn", f"{ocloc} does not list {', '.join(unknown)}", fix)

@@ -99,3 +99,8 @@ def _some_of(reasons: list[str]) -> str:
     if len(reasons) > _MOST_REASONS:
         reasons = [*reasons[:_MOST_REASONS], f"and {len(reasons) - _MOST_REASONS} more"]
     return "; ".join(reasons)
+
+
+def skips(decisions: Sequence[Decision], name: str) -> bool:
+    """Whether that stage is among them, and up to date."""
+    return any(decision.stage.name == name and not decision.runs for decision in decisions)

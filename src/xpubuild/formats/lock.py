@@ -63,6 +63,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
     source: LockedSource
     ops: LockedSource | None = None
     repositories: list[LockedRepository] = []
+    clones: dict[str, str] = {}  # what the build would clone by itself: the commit, by address
     source_packages: dict[str, Package] = {}
     source_date_epoch: int | None = None
     patches: list[Patch] = []

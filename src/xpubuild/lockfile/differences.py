@@ -87,6 +87,9 @@ def differences_after(old: Lock, new: Lock) -> Iterator[str]:
     yield from _changed("the compiler", old.compilers, new.compilers)
     yield from _changed("the Python package", old.python_packages, new.python_packages)
     yield from _changed("the source package", old.source_packages, new.source_packages)
+    for url in sorted(old.clones.keys() & new.clones.keys()):
+        if old.clones[url] != new.clones[url]:
+            yield f"{url} was at {old.clones[url][:12]}, and its tag now names {new.clones[url][:12]}"
     if old.toolchain and new.toolchain:
         yield from _changed("the toolchain package", old.toolchain.packages, new.toolchain.packages)
         yield from _changed("PTI's package", old.toolchain.pti_packages, new.toolchain.pti_packages)

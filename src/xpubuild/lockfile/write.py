@@ -37,6 +37,7 @@ def lock_of(build: Build, results: Results) -> Lock:
         source=source_kind(spec.source).locked(resolved.source),
         ops=_ops(build),
         repositories=[LockedRepository(*row) for row in source.repositories],
+        clones=source.clones,
         source_packages=source.packages,
         source_date_epoch=source.epoch or None,
         patches=list(resolved.patches),

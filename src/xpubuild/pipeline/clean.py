@@ -122,8 +122,8 @@ def _published_files(dist: Path) -> list[Path]:
     if dist.is_symlink():
         return []
     files = []
-    # Each wheel of ours has a checksum beside it.
-    for checksum in dist.glob("*.whl.sha256"):
+    # Each wheel or zip of ours has a checksum beside it.
+    for checksum in (*dist.glob("*.whl.sha256"), *dist.glob("libtorch-*.zip.sha256")):
         wheel = checksum.with_suffix("")
         files += [wheel, *(Path(f"{wheel}{suffix}") for suffix in SIDE_FILES)]
     return files

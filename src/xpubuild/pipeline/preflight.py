@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.features import features_of, gaps_in_words
 from xpubuild.doctor.check import Check
 from xpubuild.doctor.gather import build_checks, refuse_wrong_compiler
 from xpubuild.engine.events import Listener
-from xpubuild.engine.planner import Decision
+from xpubuild.engine.planner import Decision, skips
 from xpubuild.engine.stage import Step
 from xpubuild.errors import HostNotReady
 from xpubuild.lockfile.differences import differences_before
@@ -44,7 +45,8 @@ def before_any_change(prepared: Prepared, decisions: list[Decision], listener: L
     steps = _installing_steps(decisions)
     checks = _relevant_checks(build, steps, decisions)
     _refuse_failed(checks)
-    for warning in (*build.spec.warnings, *build.spec.notices):
+    gaps = gaps_in_words(build, features_of(build, is_configured=skips(decisions, "configure")))
+    for warning in (*build.spec.warnings, *build.spec.notices, *gaps):
         listener.note(warning)
     for check in checks:
         if check.status == "warn" and not check.build_mends:

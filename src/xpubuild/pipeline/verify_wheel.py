@@ -98,7 +98,7 @@ def _read_name(wheel: Path) -> _WheelName:
 
 def _refuse_missing_runtime(build: Build) -> None:
     toolchain = build.spec.toolchain
-    if toolchain is None or build.options.portable or build.exists(toolchain.proof):
+    if toolchain is None or build.options.brings_its_runtime or build.exists(toolchain.proof):
         return
     raise HostNotReady(
         f"The wheel needs the runtime of {toolchain.title}, which is not installed.",

@@ -42,7 +42,7 @@ class FetchedOcloc:
     def for_bundle(cls, build: Build) -> "FetchedOcloc | None":
         """The machine that gets the bundle may lack the ocloc that this one has."""
         distro = build.spec.distro
-        if not (build.spec.targets and distro.ocloc and distro.sandbox):
+        if not (build.spec.ocloc_targets and distro.ocloc and distro.sandbox):
             return None
         return cls(build, distro.ocloc, distro.sandbox)
 

@@ -17,7 +17,7 @@ def requirements(build: Build) -> list[str]:
     names = [*release.build_tools, *release.requirements, *release.runtime_pins]
     if build.spec.route == "scikit-build-core":
         names.append("scikit-build-core")
-    if build.options.portable:
+    if build.options.brings_its_runtime:
         names.append("patchelf")
     return names
 

@@ -58,7 +58,7 @@ class Gather(BuildStage):
 
     def steps(self) -> list[Step]:
         steps = [*self._toolchain_steps(), *self._python_steps()]
-        if self.options.with_:
+        if self.options.companions:
             steps.append(action("fetch the companions", self._fetch_companions))
         if _packs_a_root(self.options):
             steps += header_steps(self.build)
@@ -81,7 +81,7 @@ class Gather(BuildStage):
         if interpreter:
             steps.append(conda.bundle_step(self.build, interpreter))
         packages = [venvs.RECENT_PIP, *venvs.requirements_without_mkl(self.build)]
-        packages += smoke_test_requirements(self.options)
+        packages += smoke_test_requirements(self.options) + self.spec.pip_runtime
         if numbers(self.build.python.version) < (3, 11):
             packages += _BEFORE_PYTHON_311
         steps.append(self._pip_download(packages, self.build.fetcher.registry(PIP)))
@@ -101,7 +101,7 @@ class Gather(BuildStage):
 
     def _fetch_companions(self, attempt: Attempt) -> None:
         fetcher = self.build.fetcher
-        for name in self.options.with_:
+        for name in self.options.companions:
             companion = self.release.companions[name]
             if companion.index:
                 requirement = f"{companion.package}=={companion_version(self.build, name)}"

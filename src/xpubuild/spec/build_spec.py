@@ -1,13 +1,16 @@
 """Options, recipes and facts, decided into one frozen description of a build."""
 
+import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from xpubuild.errors import HostNotReady, UsageError
 from xpubuild.spec import recipes
 from xpubuild.spec.arch import Target, choose_targets
-from xpubuild.spec.combinations import refuse_clashing_mkl, refuse_wrong_combinations
+from xpubuild.spec.combinations import refuse_clashing_mkl, refuse_unfit_pip_runtime, refuse_wrong_combinations
 from xpubuild.spec.facts import CheckoutFacts, HostFacts
+from xpubuild.spec.features import Circumstances, Feature, choose_features
 from xpubuild.spec.model import Distro, Release, Route, SourcePackage, Stream
 from xpubuild.spec.options import Options
 from xpubuild.spec.places import Layout, absolute
@@ -17,6 +20,8 @@ from xpubuild.spec.source import Origin, ops_origin, source_of_release
 from xpubuild.spec.toolchain import Toolchain, ToolchainChooser
 from xpubuild.spec.variables import Variables, choose_variables
 
+# In a recipe's `pip_runtime`: the packages that every build needs, whatever its features.
+SYCL_RUNTIME = "sycl"
 STAND_IN_NOTICE = (
     "This build has a stand-in's operators in place of torch-xpu-ops: only a few operators run on the GPU."
 )
@@ -40,6 +45,7 @@ class BuildSpec:
     stream: Stream | None = None
     pti: bool = False
     targets: tuple[Target, ...] = ()
+    features: tuple[Feature, ...] = ()
 
     @property
     def windows(self) -> bool:
@@ -69,6 +75,34 @@ class BuildSpec:
     @property
     def arch_list(self) -> str:
         return ",".join(self.arch) or "none"
+
+    @property
+    def built_features(self) -> list[Feature]:
+        return [feature for feature in self.features if feature.built]
+
+    @property
+    def ocloc_targets(self) -> list[Target]:
+        """All that ocloc must compile for: a feature may have targets of its own."""
+        targets = {target.name: target for target in self.targets}
+        for feature in self.built_features:
+            for name in feature.recipe.targets:
+                targets.setdefault(name, Target(name))
+        return list(targets.values())
+
+    @property
+    def without_aot(self) -> str:
+        """The flags with which this build would need no ocloc."""
+        ways_out = [feature.recipe.way_out for feature in self.built_features if feature.recipe.targets]
+        return " ".join(["--arch none", *ways_out])
+
+    @property
+    def pip_runtime(self) -> list[str]:
+        """The packages of Intel's that the wheel is to require."""
+        if not self.options.pip_runtime:
+            return []
+        parts = {SYCL_RUNTIME, *(feature.name for feature in self.built_features)}
+        groups = [packages for part, packages in self.release.pip_runtime.items() if part in parts]
+        return sorted({package for packages in groups for package in packages})
 
     @property
     def strips_aot(self) -> bool:
@@ -117,9 +151,13 @@ class BuildSpec:
     @property
     def notices(self) -> list[str]:
         """What whoever gets the wheel must know about it."""
-        if self.ops and self.ops.kind == "builtin" and not self.release.overlay:
+        if self.has_stand_in_ops:
             return [STAND_IN_NOTICE]
         return []
+
+    @property
+    def has_stand_in_ops(self) -> bool:
+        return self.ops is not None and self.ops.kind == "builtin" and not self.release.overlay
 
     @property
     def conditions(self) -> set[str]:
@@ -130,6 +168,7 @@ class BuildSpec:
             "mkl": bool(self.release.mkl),
             "stripped": self.is_stripped,
             "distro-source": self.source_package is not None,
+            "stand-in-ops": self.has_stand_in_ops,
         }
         names = {name for name, holds in holding.items() if holds}
         return names | {"always", self.distro.platform, self.options.device, self.options.profile}
@@ -138,7 +177,7 @@ class BuildSpec:
 def make_spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provisional: bool = False) -> BuildSpec:
     """A `provisional` spec only locates the source: nothing is refused that depends on its release."""
     if provisional:
-        options = options.changed(device="cpu", pti=None, portable=False, with_=(), set_=())
+        options = options.changed(device="cpu", pti=None, portable=False, pip_runtime=False, with_=(), set_=())
     warnings: list[str] = []
     distro = _choose_distro(options, host)
     if recipes.fits(distro, host.identity, host.wsl) and not (options.sandbox or options.sandbox_root):
@@ -159,7 +198,44 @@ def make_spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provis
     if options.device == "xpu":
         spec = _with_xpu(spec, host, warnings)
     variables = choose_variables(release, spec.conditions, options.variables, spec.layout)
-    return replace(spec, variables=variables, warnings=tuple(warnings))
+    return _with_features(replace(spec, variables=variables, warnings=tuple(warnings)), host)
+
+
+def _with_features(spec: BuildSpec, host: HostFacts) -> BuildSpec:
+    circumstances = Circumstances(
+        platform=spec.distro.platform,
+        conditions=spec.conditions,
+        variables=spec.variables.environment,
+        users_variables=spec.options.variables,
+        gcc=_gcc_version(spec, host),
+        has_component=partial(_has_component, spec, host),
+    )
+    features = choose_features(spec.release, circumstances)
+    environment = dict(spec.variables.environment)
+    for feature in features:
+        environment |= feature.variables
+    return replace(spec, features=features, variables=replace(spec.variables, environment=environment))
+
+
+def _gcc_version(spec: BuildSpec, host: HostFacts) -> str:
+    """As far as names tell it, since the compiler may not be installed yet."""
+    named = spec.options.variables.get("CXX", "g++")
+    if named not in ("g++", "/usr/bin/g++"):
+        return "".join(re.findall(r"g\+\+-(\d+)$", named))
+    for suffix in spec.distro.gcc_suffixes:
+        if suffix and spec.on_host and host.exists(Path(f"/usr/bin/g++{suffix}")):
+            return suffix.removeprefix("-")
+    return spec.distro.gcc
+
+
+def _has_component(spec: BuildSpec, host: HostFacts, name: str) -> bool:
+    toolchain = spec.toolchain
+    if toolchain is None or not toolchain.scripts:
+        return False
+    # What we install is whole. What the user installed may be the compiler alone.
+    if not (spec.on_host and host.exists(toolchain.proof)):
+        return True
+    return any(map(host.exists, toolchain.choices(toolchain.root / name / "latest")))
 
 
 def _choose_distro(options: Options, host: HostFacts) -> Distro:
@@ -222,6 +298,8 @@ def _with_xpu(spec: BuildSpec, host: HostFacts, warnings: list[str]) -> BuildSpe
     warnings += arch_warnings
 
     refuse_clashing_mkl(toolchain, [*release.mkl, *options.set_])
+    if options.pip_runtime:
+        refuse_unfit_pip_runtime(release, toolchain)
     ops = ops_origin(options.xpu_ops, release.stand_in_ops)
     return replace(spec, distro=distro, toolchain=toolchain, ops=ops, stream=stream, pti=pti, targets=targets)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from xpubuild.errors import UsageError
 from xpubuild.spec.model import Distro, Release
 from xpubuild.spec.options import Options
+from xpubuild.spec.recipes import series_of
 from xpubuild.spec.source import Origin
 from xpubuild.spec.toolchain import Toolchain
 
@@ -30,7 +31,7 @@ def refuse_wrong_combinations(options: Options, distro: Distro, release: Release
         raise UsageError("The source lies inside the workdir, which xpubuild overwrites.", "Choose another --workdir.")
     if release.forwards_variables_late or release.route == "scikit-build-core":
         _refuse_open_brackets(options, release)
-    for name in options.with_:
+    for name in options.companions:
         _check_companion(name, release)
 
 
@@ -52,14 +53,18 @@ def _check_develop(options: Options, source: Origin) -> None:
             "--develop changes none of your files, so it takes no --patch or --xpu-ops.",
             "Make the change in the checkout itself.",
         )
-    if options.portable or options.with_:
-        raise UsageError("--develop makes no wheel for --portable or --with.", "Drop one of them.")
+    if options.portable or options.pip_runtime or options.with_:
+        raise UsageError("--develop makes no wheel for --portable, --pip-runtime or --with.", "Drop one of them.")
 
 
 def _check_device(options: Options, distro: Distro) -> None:
     for_cpu = options.device == "cpu"
     if options.portable and (for_cpu or distro.platform == "windows"):
         raise UsageError("--portable is for XPU builds on Linux.", "Drop --portable.")
+    if options.pip_runtime and (for_cpu or distro.platform == "windows"):
+        raise UsageError("--pip-runtime is for XPU builds on Linux.", "Drop --pip-runtime.")
+    if options.pip_runtime and options.portable:
+        raise UsageError("--pip-runtime requires the runtime, and --portable brings its own.", "Drop one of them.")
     if for_cpu and options.pti:
         raise UsageError("PTI profiles GPUs, and --device cpu has none.", "Drop --pti.")
 
@@ -76,10 +81,24 @@ def _check_sandbox(options: Options, distro: Distro) -> None:
 
 def _check_companion(name: str, release: Release) -> None:
     companion = release.companions.get(name)
-    if companion is None or not (companion.version or companion.version_files):
+    if companion is None or not (companion.version or companion.version_files or companion.pin_file):
         raise UsageError(
             f"The recipe for PyTorch {release.version} knows no matching version of {name}.",
             f"Drop it from --with, or set companions.{name}.version in a recipe of your own.",
+        )
+
+
+def refuse_unfit_pip_runtime(release: Release, toolchain: Toolchain) -> None:
+    if not release.pip_runtime:
+        raise UsageError(
+            f"Intel has no pip packages of the runtime for PyTorch {release.version}.",
+            "Use --portable, which puts the runtime inside the wheel, as that release's official one has it.",
+        )
+    if series_of(toolchain.version) not in ("", series_of(toolchain.recipe.version)):
+        raise UsageError(
+            f"The pip packages for PyTorch {release.version} are the runtime of {toolchain.recipe.version}, "
+            f"and this build has {toolchain.title}.",
+            "Use --toolchain installer, or --portable.",
         )
 
 

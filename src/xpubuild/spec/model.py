@@ -148,6 +148,41 @@ class Evidence(Data, frozen=True):
     unless_off: str = ""  # the variable that turns the feature off
 
 
+class Gap(Data, frozen=True):
+    """A case in which a build lacks a feature. All the keys that are given must hold."""
+
+    reason: str  # with the way to get the feature
+    when: str = "always"
+    turned_off: str = ""  # a variable
+    given: str = ""  # a variable that the user set
+    without: str = ""  # a component of the toolchain
+    gcc_before: str = ""
+    unless_set: tuple[str, ...] = ()
+    variables: dict[str, str] = {}  # without which the build would fail for the lack
+
+
+class FeatureRecipe(Data, frozen=True):
+    title: str
+    official: tuple[Platform, ...] = ()
+    opt_in: str = ""  # the variable that turns it on where the official wheel lacks it
+    gaps: dict[str, Gap] = {}
+    # How it shows in the result:
+    variable: str = ""  # CMake leaves this on
+    needs: str = ""  # on Linux, some library needs one whose name starts with this
+    library: str = ""  # the name of a library starts with this
+    targets: tuple[str, ...] = ()  # it is compiled for these, whatever --arch says
+    way_out: str = ""  # how to build without it
+
+
+class Clone(Data, frozen=True):
+    """A repository that the build would clone by itself."""
+
+    file: str  # has GIT_REPOSITORY and GIT_TAG; or, with `url`, only the tag
+    url: str = ""
+    folder: str = ""  # the build clones nothing if it finds the files here
+    feature: str = ""  # only a build with this feature needs it
+
+
 class Settings(Data, frozen=True):
     variables: dict[str, str] = {}
     flags: dict[str, str] = {}
@@ -175,6 +210,7 @@ class Companion(Data, frozen=True):
     url: str = ""
     index: str = ""
     version_files: tuple[str, ...] = ()
+    pin_file: str = ""
 
 
 class StepCosts(Data, frozen=True):
@@ -232,6 +268,10 @@ class Release(Data, frozen=True):
     checks_gpu_matrix: bool = False
     archives: dict[str, str] = {}
     companions: dict[str, Companion] = {}
+    features: dict[str, FeatureRecipe] = {}
+    clones: dict[str, Clone] = {}
+    unwanted_clones: tuple[str, ...] = ()
+    pip_runtime: dict[str, tuple[str, ...]] = {}
     when: dict[str, Settings] = {}
 
 

@@ -18,6 +18,8 @@ from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.places import is_url
 from xpubuild.spec.recipes import is_recipe_file
 
+LIBTORCH = "libtorch"
+
 _ASSIGNMENT = Form(r"[A-Za-z_][A-Za-z0-9_]*=.*", "NAME=VALUE")
 _CACHE_ADDRESS = Form(r"(redis|redis\+unix|http|file):\S+", "a redis://, http:// or file: address")
 _CMAKE_TARGET = Form(r"[^-].*", "a CMake target")
@@ -123,10 +125,10 @@ class Options:
         locked=True,
     )
     with_: tuple[str, ...] = choice(
-        "Companions to add: any of triton,vision,audio.",
+        "Companions to add: any of triton,vision,audio,libtorch.",
         (),
         value="LIST",
-        choices=("triton", "vision", "audio"),
+        choices=("triton", "vision", "audio", LIBTORCH),
         **_LOCKED_AND_HARMLESS,
     )
     develop: bool = choice("Build a local checkout in place, as an editable install.", False, per_cell=False)
@@ -139,6 +141,9 @@ class Options:
         locked=True,
     )
     portable: bool = choice("Put the SYCL and PTI runtime inside the wheel.", False, **_LOCKED_AND_HARMLESS)
+    pip_runtime: bool = choice(
+        "Let the wheel require Intel's runtime packages, as the official one does.", False, **_LOCKED_AND_HARMLESS
+    )
     dev_date: str = choice(
         "Version the wheel as a nightly: YYYYMMDD gives .devYYYYMMDD.",
         value="DATE",
@@ -189,6 +194,16 @@ class Options:
     @property
     def variables(self) -> dict[str, str]:
         return dict(item.split("=", 1) for item in self.set_)
+
+    @property
+    def companions(self) -> list[str]:
+        """Those of --with that are Python packages."""
+        return [name for name in self.with_ if name != LIBTORCH]
+
+    @property
+    def brings_its_runtime(self) -> bool:
+        """Whether the wheel works without the toolchain's script."""
+        return self.portable or self.pip_runtime
 
     @property
     def secrets(self) -> set[str]:

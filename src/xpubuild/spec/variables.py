@@ -9,7 +9,7 @@ from xpubuild.spec.places import Layout
 from xpubuild.spec.values import FALSE, TRUE
 
 CONDITIONS = (
-    *("always", "linux", "windows", "xpu", "cpu", "pti", "no-pti", "mkl", "distro-source"),
+    *("always", "linux", "windows", "xpu", "cpu", "pti", "no-pti", "mkl", "distro-source", "stand-in-ops"),
     *("release", "debug", "profile", "quick", "stripped"),
 )
 
@@ -61,12 +61,12 @@ def settings_under(release: Release, conditions: Collection[str]) -> Settings:
     """The sum of the `when` tables that apply, in their order."""
     total = Settings()
     for name, settings in release.when.items():
-        if _applies(name, conditions):
+        if applies(name, conditions):
             total = _added(total, settings)
     return total
 
 
-def _applies(table_name: str, conditions: Collection[str]) -> bool:
+def applies(table_name: str, conditions: Collection[str]) -> bool:
     needed = table_name.split("+")
     for condition in needed:
         if condition not in CONDITIONS:

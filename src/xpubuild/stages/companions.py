@@ -1,4 +1,4 @@
-"""Triton, torchvision and torchaudio, at the versions that match the release."""
+"""Triton, torchvision and torchaudio, at the versions that match the source; and the zip for C++ users."""
 
 import re
 from functools import partial
@@ -8,7 +8,7 @@ import msgspec
 
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.runner import Runner, shown
-from xpubuild.engine.stage import Attempt, Step, run_step
+from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host.git import Mirrors
@@ -17,10 +17,11 @@ from xpubuild.provision.venvs import new_venv
 from xpubuild.sources.distro_source import SourcePackageFiles
 from xpubuild.sources.fetching import GitRepository, fetch_recursively
 from xpubuild.spec import knowledge
-from xpubuild.spec.options import Options
+from xpubuild.spec.options import LIBTORCH, Options
 from xpubuild.spec.places import Layout
-from xpubuild.stages.base import Deletion, StageInEnvironment
+from xpubuild.stages.base import Deletion, StageInEnvironment, if_so, present
 from xpubuild.stored import read_stored, write_stored
+from xpubuild.wheels.libtorch import libtorch_zip, publish_libtorch
 from xpubuild.wheels.publishing import publish, recorded_sha256
 from xpubuild.wheels.sbom import Part
 from xpubuild.workdir.results import CompanionResult
@@ -38,12 +39,25 @@ class _Done(msgspec.Struct, kw_only=True):
     commit: str
 
 
-def companion_version(build: Build, name: str) -> str:
-    """Empty if the source, which names it, is not there yet."""
+def _follows_the_pin(build: Build, name: str) -> bool:
+    """Whether no release of the companion is known to fit, so that the commit which PyTorch's CI tries is built."""
     companion = build.release.companions[name]
-    if companion.version:
+    is_of_another_series = build.spec.base_version != build.release.version
+    return bool(companion.pin_file) and (is_of_another_series or not companion.version)
+
+
+def _recipes_version(build: Build, name: str) -> str:
+    if _follows_the_pin(build, name):
+        return ""
+    return build.release.companions[name].version
+
+
+def companion_version(build: Build, name: str) -> str:
+    """Its version, or the ref that the source pins. Empty if the source, which names it, is not there yet."""
+    companion = build.release.companions[name]
+    if _recipes_version(build, name):
         return companion.version
-    for file in companion.version_files:
+    for file in (companion.pin_file, *companion.version_files):
         if (build.layout.source / file).is_file():
             return (build.layout.source / file).read_text().strip()
     return ""
@@ -51,7 +65,7 @@ def companion_version(build: Build, name: str) -> str:
 
 def smoke_test_requirements(options: Options) -> list[str]:
     requirements: list[str] = []
-    for name in options.with_:
+    for name in options.companions:
         requirements += knowledge.companions().smoke_tests[name].requirements
     return requirements
 
@@ -59,7 +73,10 @@ def smoke_test_requirements(options: Options) -> list[str]:
 def fetch_companion(build: Build, mirrors: Mirrors, name: str) -> tuple[str, Listing]:
     """Its commit, and its files."""
     url = build.release.companions[name].url
-    commit = build.resolved.companions.get(name) or mirrors.resolve(url, f"v{companion_version(build, name)}")
+    ref = companion_version(build, name)
+    if not _follows_the_pin(build, name):
+        ref = f"v{ref}"
+    commit = build.resolved.companions.get(name) or mirrors.resolve(url, ref)
     return commit, fetch_recursively(mirrors, GitRepository("", url, commit))[0]
 
 
@@ -85,7 +102,8 @@ class Companions(StageInEnvironment):
         return [Deletion(f"delete {layout.companions}", partial(remove, layout.companions))]
 
     def inputs(self) -> dict[str, str]:
-        return {name: self.release.companions[name].version or "the checkout's" for name in self.options.with_}
+        versions = {name: _recipes_version(self.build, name) or "the checkout's" for name in self.options.companions}
+        return versions | present({LIBTORCH: if_so(LIBTORCH in self.options.with_, "yes")})
 
     def spoiled(self) -> str:
         for name, built in self.build.results.companions().items():
@@ -94,14 +112,26 @@ class Companions(StageInEnvironment):
         return ""
 
     def steps(self) -> list[Step]:
-        venv = self.layout.companions / "venv"
         wheel = self.layout.dist / (self.build.results.wheel().name or f"{self.release.package}-TAGS.whl")
+        steps = []
+        if LIBTORCH in self.options.with_:
+            target = self.layout.text(libtorch_zip(self.build))
+            steps.append(action(f"cut {target} out of the wheel", partial(self._cut_libtorch, wheel=wheel)))
+        if self.options.companions:
+            steps += self._package_steps(wheel)
+        return steps
+
+    def _cut_libtorch(self, attempt: Attempt, wheel: Path) -> None:
+        attempt.produced(publish_libtorch(self.build, wheel), "size")
+
+    def _package_steps(self, wheel: Path) -> list[Step]:
+        venv = self.layout.companions / "venv"
         packages = [wheel, *self.release.build_tools, *smoke_test_requirements(self.options)]
         results: dict[str, CompanionResult] = {}
         return [
             new_venv(self.runner, venv),
             self.runner.pip(venv, "install", "--no-compile", *packages, doing="installing our wheel"),
-            *(_Addition(self.runner, name, venv, results).step() for name in self.options.with_),
+            *(_Addition(self.runner, name, venv, results).step() for name in self.options.companions),
         ]
 
 
@@ -146,7 +176,7 @@ class _Addition:
             parts.append(Part(f"{package} source", commit, "ANCESTOR_OF", self.recipe.url))
         published = publish(self.build, wheel, parts)
         attempt.produced(published, "size")
-        self.results[self.name] = CompanionResult(self.version, commit, wheel.name, recorded_sha256(published))
+        self.results[self.name] = CompanionResult(self._own_version(), commit, wheel.name, recorded_sha256(published))
         attempt.record(self.results)
 
     def _obtain(self, attempt: Attempt) -> str:
@@ -168,6 +198,12 @@ class _Addition:
             self._compile(attempt)
         write_stored(self.folder / "done.json", _Done(version=self.version, torch=torch_checkpoint.run, commit=commit))
         return commit
+
+    def _own_version(self) -> str:
+        """Only once its source is there."""
+        if not _follows_the_pin(self.build, self.name):
+            return self.version
+        return (self.source / "version.txt").read_text().strip()
 
     def _download(self, attempt: Attempt) -> None:
         options: list[object] = ["--quiet", "--no-deps", "--dest", self.output]
@@ -206,7 +242,7 @@ class _Addition:
             **recipe.variables,
             # torch's extension builder takes its C++ flags from here.
             "CFLAGS": f"{torchs.get('CFLAGS', '')} {last_flags}".strip(),
-            "BUILD_VERSION": f"{self.version}+{self.build.version.partition('+')[2]}",
+            "BUILD_VERSION": f"{self._own_version()}+{self.build.version.partition('+')[2]}",
             # This becomes the wheel's requirement, so that pip never swaps our torch for another.
             "PYTORCH_VERSION": self.build.version,
         }

@@ -17,10 +17,12 @@ from xpubuild.sources.guard import generating, guarded
 from xpubuild.sources.ops_clone import OpsClone
 from xpubuild.sources.strangers import doubtful_by_products
 from xpubuild.sources.tree_owner import other_owner
-from xpubuild.spec.model import Expectation, Preparation
+from xpubuild.spec.model import Expectation, FeatureRecipe, Preparation
 from xpubuild.spec.places import OPS_FOLDER, Layout
 from xpubuild.stages.base import Deletion, StageInEnvironment, if_so, present
+from xpubuild.wheels.contents import holds_any
 from xpubuild.wording import some_of
+from xpubuild.workdir.results import ConfigureResult
 
 # The values that CMake takes for false.
 _OFF = re.compile(r"(?i)(0|off|no|false|n|ignore|.*notfound|)")
@@ -29,6 +31,7 @@ _BUILD_FILE = re.compile(r"(CMakeLists\.txt|\.cmake|\.in|\.bzl|\.yaml|setup\.py|
 
 class Configure(StageInEnvironment):
     name = "configure"
+    result_type = ConfigureResult
     needs: tuple[str, ...] = ("patch", "env")
 
     def __init__(self, runner: Runner) -> None:
@@ -82,6 +85,7 @@ class Configure(StageInEnvironment):
 
     def steps(self) -> list[Step]:
         features = dict.fromkeys(item.feature for item in self.spec.variables.expect)
+        features |= dict.fromkeys(feature.recipe.title for feature in self.spec.built_features)
         keep_or_wipe = partial(prepare_for_configure, self.build)
         return [
             action("keep the build tree, unless the compiler, Python or location changed", keep_or_wipe),
@@ -131,7 +135,26 @@ class Configure(StageInEnvironment):
                 "CMake's warnings in the log say why. To do without it: "
                 "--no-pti, --set USE_NUMPY=0 or --set BLAS=Eigen.",
             )
+        self._check_features(attempt, outcome)
         self._refuse_clashing_mkl()
+
+    def _check_features(self, attempt: Attempt, outcome: dict[str, str]) -> None:
+        lacking = [feature for feature in self.spec.built_features if not self._has(feature.recipe, outcome)]
+        attempt.record(ConfigureResult([feature.name for feature in lacking]))
+        if not lacking:
+            return
+        message = f"CMake ended well, but left out {', '.join(feature.recipe.title for feature in lacking)}."
+        # Another commit may be from before the feature, and a bisection must get past it.
+        if not self.build.is_the_release:
+            attempt.note(message)
+            return
+        ways_out = " ".join(feature.recipe.way_out for feature in lacking)
+        raise XpubuildError(message, f"CMake's warnings in the log say why. To do without it: {ways_out}.")
+
+    def _has(self, feature: FeatureRecipe, outcome: dict[str, str]) -> bool:
+        if feature.variable and _OFF.fullmatch(outcome.get(feature.variable, "")):
+            return False
+        return not feature.library or holds_any(self.layout.build / "build.ninja", (feature.library,))
 
     def _refuse_clashing_mkl(self) -> None:
         toolchain = self.spec.toolchain

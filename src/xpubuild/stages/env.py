@@ -31,7 +31,7 @@ class WriteEnvironment(BuildStage):
 
     def inputs(self) -> dict[str, str]:
         # Not the system's own ocloc, which the system stage may be about to install; that one is an output.
-        own_ocloc = self.spec.targets and self.spec.on_host and find_own_ocloc(self.build)
+        own_ocloc = self.spec.ocloc_targets and self.spec.on_host and find_own_ocloc(self.build)
         locked = sorted((name, package.sha256) for name, package in self.build.resolved.ocloc_packages.items())
         return {
             **shaping_settings(self.spec),
@@ -72,7 +72,7 @@ class WriteEnvironment(BuildStage):
         tools.programs["host"] = self._host_compiler(env)
         if self.spec.toolchain:
             tools.programs["sycl"] = self._sycl_compiler(self.spec.toolchain, env)
-        if self.spec.targets:
+        if self.spec.ocloc_targets:
             ocloc = self._ocloc(env)
             tools.programs["ocloc"] = identity.offline_compiler(self.build.machine, ocloc, env, bool(fetched))
             known = known_targets(self.build.machine, ocloc, env)
@@ -111,7 +111,7 @@ class WriteEnvironment(BuildStage):
         if ocloc is None:
             raise XpubuildError(
                 "ocloc is not installed, and AOT compilation needs it.",
-                "Install the GPU driver's ocloc (`xpubuild doctor` says how), or build with --arch none.",
+                f"Install the GPU driver's ocloc (`xpubuild doctor` says how), or build with {self.spec.without_aot}.",
             )
         if ocloc.parent == self.layout.env / "bin":
             return ocloc.readlink()

@@ -50,7 +50,8 @@ class Probe(StageInEnvironment):
 
     @property
     def _targets(self) -> list[str]:
-        return target_names(self.spec, self.build.results.env().targets)
+        chosen = target_names(self.spec, self.build.results.env().targets)
+        return chosen + [target.name for target in self.spec.ocloc_targets if target not in self.spec.targets]
 
     @property
     def _uses_preview_abi(self) -> bool:
@@ -60,7 +61,7 @@ class Probe(StageInEnvironment):
         return version.startswith("2024") and not self.spec.windows
 
     def _sycl_flags(self) -> list[str]:
-        targets = "spir64_gen,spir64" if self.spec.targets else "spir64"
+        targets = "spir64_gen,spir64" if self.spec.ocloc_targets else "spir64"
         flags = ["-fsycl", f"-fsycl-targets={targets}", "-fno-sycl-unnamed-lambda"]
         if self._uses_preview_abi:
             flags.append("-fpreview-breaking-changes")
@@ -139,10 +140,12 @@ class Probe(StageInEnvironment):
                 raise
             failing = self._failing_alone(attempt, targets) or targets
             ocloc = self.build.results.env().programs["ocloc"].path
+            working = ",".join(target for target in targets if target not in failing)
+            others = f"keep the others with --arch {working}" if working else "choose other targets with --arch"
             raise XpubuildError(
                 f"ocloc ({ocloc}) cannot compile this toolchain's kernels for {', '.join(failing)}.",
-                "Install a newer ocloc (--driver rolling), choose other targets with --arch, "
-                "or use --arch none to compile kernels at run time.",
+                f"Install a newer ocloc (--driver rolling), {others}, "
+                f"or use {self.spec.without_aot} to compile kernels at run time.",
             ) from None
 
     def _failing_alone(self, attempt: Attempt, targets: list[str]) -> list[str]:

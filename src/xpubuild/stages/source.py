@@ -1,14 +1,14 @@
 """Gets PyTorch and torch-xpu-ops, so that no later stage needs the network for them."""
 
-import re
 from pathlib import Path
 
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host.git import DamagedMirror, git
-from xpubuild.host.tree import PLAIN, Listing, content_of, moved_to
+from xpubuild.host.tree import PLAIN, Listing, moved_to
 from xpubuild.redact import without_credentials
+from xpubuild.sources.clones import add_clones
 from xpubuild.sources.fetching import GitRepository
 from xpubuild.sources.kinds.base import Listed, SourceKind, source_kind
 from xpubuild.sources.listing import load_listing, save_listing, stored_entry
@@ -92,10 +92,9 @@ class Source(BuildStage):
         source = self.kind.list_files(self.runner, attempt, self.build.resolved.source)
         if "CMakeLists.txt" not in source.files or not {"setup.py", "pyproject.toml"} & source.files.keys():
             raise XpubuildError("The source has no CMakeLists.txt and setup.py at its top.", "Check --source.")
-        clones = {}
         if self.spec.toolchain:
             self._add_ops(attempt, source)
-            clones = self._prefetch_clones(attempt, source.files)
+        clones = add_clones(self.build, self.build.fetcher.git(attempt.note), source.files)
         if not self.options.develop:
             write_tree(self.layout, attempt, source.files, keep=self._still_patched(source.files))
             self._make_repositories(attempt, source.repositories)
@@ -119,15 +118,6 @@ class Source(BuildStage):
         if not self.options.develop:
             # Configure checks out what this file names, which would undo any other choice.
             source.files[OPS_PIN] = stored_entry(self.layout, PLAIN, f"{repository.commit}\n".encode())
-
-    def _prefetch_clones(self, attempt: Attempt, files: Listing) -> dict[str, str]:
-        """What the compile would clone by itself: its commit, by address."""
-        if self.release.nested_recipe not in files:
-            return {}
-        recipe = content_of(files[self.release.nested_recipe]).decode(errors="replace")
-        clones = re.findall(r"GIT_REPOSITORY\s+(https://[\w./-]+)\s+GIT_TAG\s+(\w[\w./-]*)\s", recipe)
-        mirrors = self.build.fetcher.git(attempt.note)
-        return {url: mirrors.offer_tag(url, tag) for url, tag in clones}
 
     def _still_patched(self, files: Listing) -> set[str]:
         """Patched files whose original is unchanged. Left alone, they will need no recompiling."""

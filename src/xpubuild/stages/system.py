@@ -24,7 +24,7 @@ class System(BuildStage):
             "distro": self.build.system_name,
             "packages": " ".join(self._build_tools()),
             "driver": if_so(stream, self.options.driver),
-            "ocloc": if_so(stream and self.spec.targets, "needed"),
+            "ocloc": if_so(stream and self.spec.ocloc_targets, "needed"),
             "Level Zero headers": if_so(stream and "triton" in self.options.with_, "needed"),
             "source package": "",
             **source_kind(self.spec.source).system_inputs(self.spec),
@@ -90,7 +90,7 @@ class System(BuildStage):
         if provisioner.is_bare or not has_driver(machine.root):
             return [*stream.runtime, *stream.headers, *stream.ocloc]
         packages: list[str] = []
-        if self.spec.targets and not machine.which("ocloc"):
+        if self.spec.ocloc_targets and not machine.which("ocloc"):
             packages += stream.ocloc
         if "triton" in self.options.with_:
             packages += stream.headers

@@ -5,7 +5,8 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from xpubuild.buildenv.runner import Runner
+from xpubuild.buildenv.features import features_of
+from xpubuild.buildenv.runner import Runner, Where
 from xpubuild.engine.planner import LIST_SEPARATOR
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
@@ -15,7 +16,7 @@ from xpubuild.host.gpus import gpu_that_must_work
 from xpubuild.provision.venvs import interpreter_steps, new_venv
 from xpubuild.redact import without_secrets
 from xpubuild.render.templates import TEMPLATES
-from xpubuild.spec.build_spec import STAND_IN_NOTICE
+from xpubuild.spec.features import Feature
 from xpubuild.spec.model import Evidence
 from xpubuild.stages.base import StageInEnvironment, if_so
 from xpubuild.stages.wheel import Wheel
@@ -42,6 +43,8 @@ class Verify(StageInEnvironment):
         super().__init__(runner)
         self.venv = self.layout.venv if self.options.develop else self.folder / "venv"
         self.run_folder = self.folder / "run"
+        # With the toolchain's script, its libraries would mix with pip's, and hide what those lack.
+        self.where: Where = "clean" if self.options.pip_runtime else "runtime"
         self._proved: list[str] = []
 
     def inputs(self) -> dict[str, str]:
@@ -63,6 +66,9 @@ class Verify(StageInEnvironment):
     def evidence(self) -> list[Evidence]:
         return list(self.spec.variables.evidence)
 
+    def features(self) -> list[Feature]:
+        return features_of(self.build, is_configured=True)
+
     def install_steps(self) -> list[Step]:
         steps = [action(f"write the checks to {self.layout.text(self.run_folder)}", self._write_checks)]
         if self.options.develop:
@@ -78,11 +84,11 @@ class Verify(StageInEnvironment):
             argv.append("xpu")
         if self.spec.pti and not self.spec.windows:
             argv.append("pti")
-        if STAND_IN_NOTICE in self.spec.notices:
+        if self.spec.has_stand_in_ops:
             argv.append("stand-in")
         return [
             action("look inside the libraries: what they need, their stacks, features and AOT images", self._inspect),
-            self.runner.command(*argv, where="runtime", cwd=self.run_folder, doing="importing and trying it"),
+            self.runner.command(*argv, where=self.where, cwd=self.run_folder, doing="importing and trying it"),
             action("say what ran", self._report),
         ]
 
@@ -106,6 +112,7 @@ class Verify(StageInEnvironment):
         inspection = Inspection(self.runner, self._package_folders())
         self._proved = inspection.check_loading(attempt)
         self._proved += inspection.check_features(self.evidence())
+        self._proved += inspection.check_official_features(self.features())
         self._proved += inspection.check_aot_images()
 
     def _report(self, attempt: Attempt) -> None:
@@ -132,7 +139,7 @@ class Verify(StageInEnvironment):
             )
 
     def _test(self, attempt: Attempt, test: str) -> None:
-        env = self.runner.in_venv(self.venv)
+        env = self.runner.in_venv(self.venv, self.where)
         # A wheel that was built elsewhere comes without one.
         if self.layout.source.is_dir():
             env["XPUBUILD_SOURCE_DIR"] = str(self.layout.source)
@@ -170,6 +177,9 @@ class VerifyForeign(Verify):
         if not self.options.pti:
             return []
         return [item for item in super().evidence() if item.needs]
+
+    def features(self) -> list[Feature]:
+        return []
 
     def steps(self) -> list[Step]:
         return [*interpreter_steps(self.build), *self.install_steps(), *self.check_steps(), *self.test_steps()]

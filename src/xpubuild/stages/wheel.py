@@ -11,8 +11,9 @@ from xpubuild.files import remove
 from xpubuild.sources.guard import guarded
 from xpubuild.sources.listing import load_listing
 from xpubuild.sources.workdir_tree import REWRITTEN_BY_PACKING, write_tree
-from xpubuild.stages.base import StageInEnvironment, if_so
+from xpubuild.stages.base import StageInEnvironment, if_so, present
 from xpubuild.wheels.archive import check_checksums, check_contents
+from xpubuild.wheels.pip_runtime import require_runtime
 from xpubuild.wheels.portable import make_portable
 from xpubuild.wheels.publishing import is_intact, parts_of, publish
 from xpubuild.workdir.results import WheelResult
@@ -26,7 +27,11 @@ class Wheel(StageInEnvironment):
     _bundled: tuple[str, ...] = ()
 
     def inputs(self) -> dict[str, str]:
-        return {"portable": if_so(self.options.portable, "yes"), "dev date": self.options.dev_date}
+        return {
+            "portable": if_so(self.options.portable, "yes"),
+            "dev date": self.options.dev_date,
+            **present({"pip runtime": " ".join(self.spec.pip_runtime)}),
+        }
 
     def spoiled(self) -> str:
         # No input, since the checkpoints of earlier releases lack it. There the wheel's name tells.
@@ -44,6 +49,8 @@ class Wheel(StageInEnvironment):
         steps = [guarded(self.build, self._after_clearing(route.pack(self.folder)))]
         if self.options.portable:
             steps.append(action("put the SYCL and PTI runtime into the wheel", self._make_portable))
+        if self.options.pip_runtime:
+            steps.append(action(f"let the wheel require {' '.join(self.spec.pip_runtime)}", self._require_runtime))
         dist = self.layout.text(self.layout.dist)
         return [*steps, action(f"publish version {self.build.version} to {dist}", self._publish)]
 
@@ -75,6 +82,9 @@ class Wheel(StageInEnvironment):
 
     def _make_portable(self, attempt: Attempt) -> None:
         self._bundled = tuple(make_portable(self.runner, attempt, self._packed()))
+
+    def _require_runtime(self, attempt: Attempt) -> None:
+        require_runtime(self.runner, attempt, self._packed())
 
     def _publish(self, attempt: Attempt) -> None:
         wheel, bundled = self._packed(), list(self._bundled)

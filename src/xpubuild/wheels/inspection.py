@@ -7,6 +7,7 @@ from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.host.ocloc import ip_versions
 from xpubuild.spec import knowledge
+from xpubuild.spec.features import Feature
 from xpubuild.spec.model import Evidence
 from xpubuild.wheels import contents
 from xpubuild.wheels.archive import is_library_named
@@ -41,7 +42,7 @@ class Inspection:
         # A plugin for a driver that this host lacks is simply not loaded.
         optional = knowledge.libraries().need_a_driver
         libraries = [path for path in self.libraries if not matches_any(path.name, optional)]
-        env = self.runner.environment("clean" if self.spec.options.portable else "runtime")
+        env = self.runner.environment("clean" if self.spec.options.brings_its_runtime else "runtime")
         missing = [name for name, path in needs(self.build.machine, libraries, env).items() if path is None]
         if not missing:
             return
@@ -59,6 +60,20 @@ class Inspection:
                     f"The configure stage's log may say why. To do without it: --set {evidence.unless_off}=0.",
                 )
         return [evidence.feature for evidence in wanted]
+
+    def check_official_features(self, features: list[Feature]) -> list[str]:
+        """Those that show in the names of Linux libraries."""
+        visible = [item.recipe for item in features if item.built and (item.recipe.needs or item.recipe.library)]
+        if self.spec.windows:
+            return []
+        for recipe in visible:
+            has_library = any(path.name.startswith(recipe.library) for path in self.libraries)
+            if not (has_library and self._shows(Evidence(feature=recipe.title, needs=recipe.needs))):
+                raise XpubuildError(
+                    f"The wheel was to have {recipe.title}, but no library of it does.",
+                    f"The configure stage's log may say why. To do without it: {recipe.way_out or 'drop its --set'}.",
+                )
+        return [recipe.title for recipe in visible]
 
     def _shows(self, evidence: Evidence) -> bool:
         if evidence.needs and not any(self._needs(library, evidence.needs) for library in self.libraries):

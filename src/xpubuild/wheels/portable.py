@@ -5,24 +5,16 @@ import shutil
 from pathlib import Path
 
 from xpubuild.buildenv.runner import Runner
-from xpubuild.engine.stage import Attempt, run_step
-from xpubuild.files import remove
-from xpubuild.host import process
+from xpubuild.engine.stage import Attempt
 from xpubuild.spec import knowledge
 from xpubuild.wheels.libraries import matches_any, needs, shared_libraries
+from xpubuild.wheels.repacking import look_first_in, relative_rpath, unpacked
 
 
 def make_portable(runner: Runner, attempt: Attempt, wheel: Path) -> list[str]:
     """Rewrites the wheel, and names what it added."""
-    scratch = runner.build.layout.scratch / "portable"
-    remove(scratch)
-    run_step(runner.command("python", "-m", "wheel", "unpack", "--dest", scratch, wheel), attempt)
-    top = next(scratch.iterdir())
-    added = _Bundler(runner, top).add_runtime()
-    remove(wheel)
-    run_step(runner.command("python", "-m", "wheel", "pack", "--dest-dir", wheel.parent, top), attempt)
-    remove(scratch)
-    return added
+    with unpacked(runner, attempt, wheel) as top:
+        return _Bundler(runner, top).add_runtime()
 
 
 class _Bundler:
@@ -45,10 +37,10 @@ class _Bundler:
             shutil.copyfile(self.machine.path(path), self.target / name)
 
         for library in self.own_libraries:
-            self._look_in_the_wheel(library)
+            look_first_in(self.runner, library, self.target)
         for name in runtime:
             if self._needs_our_rpath(self.target / name):
-                self._look_in_the_wheel(self.target / name)
+                look_first_in(self.runner, self.target / name, self.target)
         return sorted(runtime)
 
     def _from_toolchain(self, libraries: list[Path]) -> dict[str, Path]:
@@ -70,18 +62,5 @@ class _Bundler:
 
     def _needs_our_rpath(self, library: Path) -> bool:
         """Intel's own libraries mostly look beside themselves already, and not all survive patchelf."""
-        looks_beside_itself = any(folder.rstrip("/.") == "$ORIGIN" for folder in self._relative_rpath(library))
+        looks_beside_itself = any(folder.rstrip("/.") == "$ORIGIN" for folder in relative_rpath(self.runner, library))
         return not looks_beside_itself and bool(self._from_toolchain([library]))
-
-    def _look_in_the_wheel(self, library: Path) -> None:
-        first = f"$ORIGIN/{os.path.relpath(self.target, library.parent)}".removesuffix("/.")
-        folders = dict.fromkeys([first, *self._relative_rpath(library)])
-        # RPATH, unlike RUNPATH, wins over another oneAPI on the user's LD_LIBRARY_PATH.
-        process.must(self._patchelf("--force-rpath", "--set-rpath", ":".join(folders), library), "patchelf failed")
-
-    def _relative_rpath(self, library: Path) -> list[str]:
-        folders = self._patchelf("--print-rpath", library).text.split(":")
-        return [folder for folder in folders if folder.startswith("$ORIGIN")]
-
-    def _patchelf(self, *arguments: object) -> process.Captured:
-        return self.machine.capture(["patchelf", *map(str, arguments)], self.runner.environment("build"))

@@ -28,8 +28,12 @@ def publish(build: Build, wheel: Path, parts: list[Part]) -> Path:
     name, version = wheel.name.split("-")[:2]
     document = sbom(name, version, wheel.name, sha256, build.results.source().epoch, parts)
     write_atomically(Path(f"{target}.spdx.json"), document)
-    write_atomically(Path(f"{target}.sha256"), f"{sha256}  {wheel.name}\n")
+    write_checksum(target, sha256)
     return target
+
+
+def write_checksum(file: Path, sha256: str) -> None:
+    write_atomically(Path(f"{file}.sha256"), f"{sha256}  {file.name}\n")
 
 
 def companion_wheels(build: Build) -> list[Path]:
@@ -52,6 +56,8 @@ def _sources(build: Build) -> list[Part]:
         parts.append(Part(f"{name} source package", package.version, "ANCESTOR_OF"))
     for path, url, commit in source.repositories:
         parts.append(Part(path or f"{build.release.package} source", commit, "ANCESTOR_OF", url))
+    for url, commit in source.clones.items():
+        parts.append(Part(url.rpartition("/")[2].removesuffix(".git"), commit, "ANCESTOR_OF", url))
     if not (source.packages or any(path == "" for path, _, _ in source.repositories)):
         parts.append(Part(f"{build.release.package} source", build.resolved.source.identity, "ANCESTOR_OF"))
     for name, pin in ((build.release.package, build.resolved.source), ("torch-xpu-ops", build.resolved.ops)):

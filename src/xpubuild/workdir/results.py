@@ -24,7 +24,7 @@ class SystemResult(Struct):
 class SourceResult(Struct):
     repositories: list[tuple[str, str, str]]  # path, address, commit
     epoch: int
-    clones: dict[str, str] = {}  # what the compile clones by itself: the commit, by address
+    clones: dict[str, str] = {}  # what the build would clone by itself: the commit, by address
     packages: dict[str, Package] = {}  # the distro's source packages
 
 
@@ -52,6 +52,10 @@ class EnvResult(Struct):
 class Hits(Struct):
     hits: int
     misses: int
+
+
+class ConfigureResult(Struct):
+    lacking: list[str] = []  # features that were promised
 
 
 class CompileResult(Struct):
@@ -105,6 +109,9 @@ class Results:
 
     def env(self) -> EnvResult:
         return self._read("env", EnvResult) or EnvResult({}, [])
+
+    def configure(self) -> ConfigureResult:
+        return self._read("configure", ConfigureResult) or ConfigureResult()
 
     def compile(self) -> CompileResult | None:
         return self._read("compile", CompileResult)

@@ -1,13 +1,15 @@
 from msgspec import Struct
 
 from xpubuild.buildenv.build import Build
+from xpubuild.buildenv.features import as_json, features_of, gaps_in_words
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
 from xpubuild.doctor.gather import refuse_wrong_compiler
-from xpubuild.engine.planner import Decision
+from xpubuild.engine.planner import Decision, skips
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import plan_build
+from xpubuild.spec.features import Feature
 from xpubuild.spec.options import BUILD_FLAGS
 from xpubuild.spec.user_options import UserOptions
 
@@ -29,11 +31,13 @@ def plan(arguments: Arguments) -> None:
 def show_plan(given: UserOptions) -> None:
     build = prepare(given).build
     refuse_wrong_compiler(build)
-    stages = [_planned(decision) for decision in plan_build(build)]
-    for warning in (*build.warnings, *build.spec.notices):
+    decisions = plan_build(build)
+    stages = [_planned(decision) for decision in decisions]
+    features = features_of(build, is_configured=skips(decisions, "configure"))
+    for warning in (*build.warnings, *build.spec.notices, *gaps_in_words(build, features)):
         output.note(warning)
     if output.wants_json():
-        output.document(_document(build, stages))
+        output.document(_document(build, stages, features))
         return
     _show_heading(build)
     for stage in stages:
@@ -50,7 +54,7 @@ def _planned(decision: Decision) -> PlannedStage:
     return planned
 
 
-def _document(build: Build, stages: list[PlannedStage]) -> dict[str, object]:
+def _document(build: Build, stages: list[PlannedStage], features: list[Feature]) -> dict[str, object]:
     spec = build.spec
     return {
         "distro": spec.distro.name,
@@ -61,6 +65,7 @@ def _document(build: Build, stages: list[PlannedStage]) -> dict[str, object]:
         "version": build.version,
         "warnings": build.warnings,
         "notices": spec.notices,
+        "features": as_json(features),
         "stages": stages,
     }
 

@@ -1,0 +1,50 @@
+"""Fetches what a release would clone by itself while it configures or compiles."""
+
+import re
+from collections.abc import Iterator
+
+from xpubuild.buildenv.build import Build
+from xpubuild.host.git import Mirrors
+from xpubuild.host.tree import PLAIN, Listing, content_of, list_commit, moved_to
+from xpubuild.sources.listing import stored_entry
+from xpubuild.spec.model import Clone
+
+_IN_CMAKE = re.compile(r"GIT_REPOSITORY\s+(https://[\w./-]+)\s+GIT_TAG\s+(\w[\w./-]*)\s")
+_PLACEHOLDER = b"This folder is here so that the build does not clone it.\n"
+
+
+def add_clones(build: Build, mirrors: Mirrors, files: Listing) -> dict[str, str]:
+    """Mirrors them, and adds to `files` those that have a folder in the source. Gives each commit, by address."""
+    commits = {}
+    for clone in _wanted(build, files):
+        for url, tag in _addresses(clone, files):
+            commits[url] = mirrors.offer_tag(url, tag)
+            # A clone that the build made there would stay when the pin moves.
+            if clone.folder and not build.options.develop:
+                files |= moved_to(clone.folder, list_commit(mirrors.path(url), commits[url]))
+    for folder in build.release.unwanted_clones:
+        if not (build.options.develop or _has_folder(files, folder)):
+            files[f"{folder}/README"] = stored_entry(build.layout, PLAIN, _PLACEHOLDER)
+    return commits
+
+
+def _wanted(build: Build, files: Listing) -> Iterator[Clone]:
+    clones = list(build.release.clones.values())
+    if build.spec.toolchain:
+        clones.append(Clone(file=build.release.nested_recipe))
+    features = ["", *(feature.name for feature in build.spec.built_features)]
+    for clone in clones:
+        is_there = clone.folder and _has_folder(files, clone.folder)
+        if clone.file in files and clone.feature in features and not is_there:
+            yield clone
+
+
+def _addresses(clone: Clone, files: Listing) -> list[tuple[str, str]]:
+    text = content_of(files[clone.file]).decode(errors="replace")
+    if clone.url:
+        return [(clone.url, text.strip())]
+    return _IN_CMAKE.findall(text)
+
+
+def _has_folder(files: Listing, folder: str) -> bool:
+    return any(name.startswith(f"{folder}/") for name in files)

@@ -1,0 +1,62 @@
+"""Which features of the official wheel a build will have, and why it lacks the others."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from xpubuild.spec.model import FeatureRecipe, Gap, Platform, Release
+from xpubuild.spec.recipes import numbers
+from xpubuild.spec.values import FALSE, TRUE
+from xpubuild.spec.variables import applies
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    recipe: FeatureRecipe
+    official: bool
+    built: bool
+    reason: str = ""  # why those two differ
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    platform: Platform
+    conditions: Collection[str]
+    variables: Mapping[str, str]
+    users_variables: Collection[str]
+    gcc: str  # empty if it is unknown
+    has_component: Callable[[str], bool]
+
+    def open_up(self, gap: Gap) -> bool:
+        if not applies(gap.when, self.conditions) or any(name in self.users_variables for name in gap.unless_set):
+            return False
+        if gap.turned_off and self.variables.get(gap.turned_off, "").lower() not in FALSE:
+            return False
+        if gap.given and gap.given not in self.users_variables:
+            return False
+        if gap.gcc_before and numbers(self.gcc) >= numbers(gap.gcc_before):
+            return False
+        return not (gap.without and self.has_component(gap.without))
+
+
+def choose_features(release: Release, circumstances: Circumstances) -> tuple[Feature, ...]:
+    # A project that is only built like PyTorch has no official wheel.
+    if release.overlay:
+        return ()
+    return tuple(_feature(name, recipe, circumstances) for name, recipe in release.features.items())
+
+
+def _feature(name: str, recipe: FeatureRecipe, circumstances: Circumstances) -> Feature:
+    official = circumstances.platform in recipe.official
+    opted_in = circumstances.variables.get(recipe.opt_in, "").lower() in TRUE
+    if not (official or opted_in):
+        return Feature(name, recipe, official=False, built=False)
+    gap = next(filter(circumstances.open_up, recipe.gaps.values()), None)
+    if gap and official:
+        return Feature(name, recipe, official=True, built=False, reason=gap.reason, variables=gap.variables)
+    if gap:
+        return Feature(name, recipe, official=False, built=False)
+    if official:
+        return Feature(name, recipe, official=True, built=True)
+    return Feature(name, recipe, official=False, built=True, reason=f"{recipe.opt_in} turns it on.")
