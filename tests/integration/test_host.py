@@ -78,3 +78,12 @@ def test_the_alias_that_ocloc_knows_is_used(tool, toolchain, tmp_path):
     assert "2025.1" in tool.run("plan", *tool.flags, "--torch", "2.8", code=2).stderr
     tool.build("--arch", "a380,max1100", "--until", "env")
     assert tool.run("shell", "--command", "echo $TORCH_XPU_ARCH_LIST").stdout == "dg2-g11,pvc\n"
+
+
+def test_a_bubblewrap_that_may_not_start_is_found_before_the_build(tool, tmp_path):
+    # What it says on Ubuntu 24.04 (containers/bubblewrap#632).
+    script(tmp_path / "bin/bwrap", "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n")
+    tool.env["PATH"] = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
+    checks = tool.json("doctor", "--offline", "--distro", "debian13", "--sandbox", code=3)["checks"]
+    bwrap = next(check for check in checks if check["name"] == "bwrap")
+    assert bwrap["status"] == "fail" and "AppArmor" in bwrap["fix"]

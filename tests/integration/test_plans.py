@@ -1,9 +1,11 @@
 """`plan` for each platform and release, against what Intel and PyTorch publish."""
 
 import pytest
+from harness import script, sh
 
+from xpubuild.buildenv.features import as_json
 from xpubuild.buildenv.jobs import choose_jobs
-from xpubuild.buildenv.scripts import describe_build
+from xpubuild.buildenv.scripts import describe_build, describe_runtime
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import plan_build
 from xpubuild.spec import recipes
@@ -87,13 +89,13 @@ SINCE_210 = f"{SINCE_27[0]},ptl-h,ptl-u", f"{SINCE_27[1]},ptl"
 RELEASES = {
     "2.4": ("0.5.3", "pvc,xe-lpg", None, "pytorch-gpu-dev-0.5"),
     "2.5": ("0.5.3", "pvc,xe-lpg,ats-m150", "ats-m150,lnl-m,mtl-u,mtl-h", "pytorch-gpu-dev-0.5 pti"),
-    "2.6": ("2025.0", "pvc,xe-lpg,ats-m150", "ats-m150,mtl-u,mtl-h,xe2-lpg,xe2-hpg", "compiler umf pti"),
-    "2.7": ("2025.0", *SINCE_27, "compiler umf ccl mpi mkl pti"),
-    "2.8": ("2025.1", *SINCE_27, "compiler umf ccl mpi pti"),
-    "2.9": ("2025.2", *SINCE_27, "compiler umf ccl mpi pti"),
-    **dict.fromkeys(("2.10", "2.11", "2.12"), ("2025.3", *SINCE_210, "compiler umf ccl mpi pti")),
-    "2.13": ("2026.0", *SINCE_210, "compiler umf ccl mpi pti"),
-    "2.14": ("2026.1", *SINCE_210, "compiler umf ccl mpi pti"),
+    "2.6": ("2025.0", "pvc,xe-lpg,ats-m150", "ats-m150,mtl-u,mtl-h,xe2-lpg,xe2-hpg", "compiler umf tcm pti"),
+    "2.7": ("2025.0", *SINCE_27, "compiler umf tcm ccl mpi mkl pti"),
+    "2.8": ("2025.1", *SINCE_27, "compiler umf tcm ccl mpi pti"),
+    "2.9": ("2025.2", *SINCE_27, "compiler umf tcm ccl mpi pti"),
+    **dict.fromkeys(("2.10", "2.11", "2.12"), ("2025.3", *SINCE_210, "compiler umf tcm ccl mpi pti")),
+    "2.13": ("2026.0", *SINCE_210, "compiler umf tcm ccl mpi pti"),
+    "2.14": ("2026.1", *SINCE_210, "compiler umf tcm ccl mpi pti"),
 }
 
 
@@ -110,3 +112,79 @@ def test_each_release(planned, version):
         build, text = planned(distro="windows", torch=version)
         assert ",".join(build.spec.arch) == windows and f"{toolchain}." in text and "_offline.exe" in text
         assert toolchain_scripts(build)[1].startswith("C:\\Program Files (x86)\\Intel\\oneAPI\\ocloc\\")
+
+
+def official_features(platform, series):
+    first_releases = {"onednn": 4, "mkl": 4, "onemkl": 8, "pti": 5, "xccl": 8, "sycl-tla": 10}
+    if platform == "windows":
+        first_releases = {"onednn": 4, "mkl": 4, "onemkl": 8, "pti": 7}
+    return {name for name, first in first_releases.items() if series >= first}
+
+
+def lacking_by_default(distro, series):
+    lacking = set()
+    if distro in ("debian12", "debian13"):
+        lacking |= {"onemkl", "pti", "xccl"}
+    if distro in ("ubuntu22", "rhel9", "sles15", "debian12"):
+        lacking.add("sycl-tla")
+    if distro == "windows" or (distro, series) == ("rhel9", 5):
+        lacking.add("pti")
+    return lacking
+
+
+@pytest.mark.parametrize("distro", recipes.names("distros"))
+def test_the_features_of_each_distro_and_release(planned, distro):
+    platform = recipes.distro(distro).platform
+    for version in recipes.versions():
+        series, flags = recipes.numbers(version)[1], {}
+        # 2.4 has no XPU on Windows, and is too old for Debian 13's Python.
+        if series == 4 and distro in ("windows", "debian13"):
+            continue
+        official = official_features(platform, series)
+        expected = official - lacking_by_default(distro, series)
+        if distro.startswith("debian") and series in (7, 13, 14):
+            # conda-forge has no compiler for these.
+            flags["toolchain"] = "installer"
+            expected |= official - {"sycl-tla"}
+        features = as_json(planned(distro=distro, torch=version, **flags)[0].spec.features)
+        assert [item["name"] for item in features] == ["onednn", "mkl", "onemkl", "pti", "xccl", "sycl-tla"]
+        assert {item["name"] for item in features if item["official"]} == official, version
+        assert {item["name"] for item in features if item["built"]} == expected, version
+        assert {item["name"] for item in features if item["reason"]} == official - expected, version
+
+
+def test_plan_says_what_the_wheel_will_lack(tool):
+    flags = ("plan", "--distro", "ubuntu22", "--torch", "2.10")
+    assert "has no SYCL-TLA flash attention. It needs gcc 13" in " ".join(tool.run(*flags).stderr.split())
+    assert tool.json(*flags)["features"][0] == {"name": "onednn", "official": True, "built": True, "reason": ""}
+
+
+@pytest.mark.parametrize(("torch", "wanted"), [("2.10", False), ("2.11", True)])
+def test_level_zeros_headers_are_installed_and_probed_from_211(planned, torch, wanted):
+    text = planned(distro="debian12", torch=torch)[1]
+    assert ("libze-dev" in text, "-DWITH_LEVEL_ZERO=1" in text) == (wanted, wanted)
+
+
+def test_sycl_tlas_targets_are_probed_without_aot(planned):
+    assert "-device pvc,bmg" in planned(distro="debian13", torch="2.10", arch="none")[1]
+
+
+@pytest.mark.parametrize(
+    ("torch", "folders"), [("2.7", []), ("2.8", ["mkl\\2025.1"]), ("2.9", ["mkl\\2025.2", "umf\\0.11", "tcm\\1.4"])]
+)
+def test_the_dlls_that_torch_needs_are_on_path(planned, torch, folders):
+    on_path = describe_runtime(planned(distro="windows", torch=torch)[0]).first.get("PATH", [])
+    assert on_path == [f"C:\\Program Files (x86)\\Intel\\oneAPI\\{folder}\\bin" for folder in folders]
+
+
+def test_the_releases_own_toolkit_is_loaded_beside_a_newer_one(tool, can_build, tmp_path):
+    """As Intel's Programming Guide has it: toolkits share a root, and each component has one link `latest`."""
+    root = tmp_path / "oneapi"
+    versions = {"compiler": ("2025.1", "2025.3"), "umf": ("0.10", "1.0"), "mkl": ("2025.1", "2025.3"), "tcm": ("9.9",)}
+    for component, installed in versions.items():
+        for version in installed:
+            script(root / component / version / "env/vars.sh", f'LOADED="$LOADED {component}-{version}"\n')
+        (root / component / "latest").symlink_to(installed[-1])
+    text = tool.run("env", "--torch", "2.8", "--toolchain", root).stdout
+    loaded = sh("bash", "-c", f'{text}\necho "$LOADED $MKLROOT"').stdout.split()
+    assert loaded == ["compiler-2025.1", "umf-0.10", "tcm-9.9", str(root / "mkl/2025.1")]

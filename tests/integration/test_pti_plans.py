@@ -22,8 +22,8 @@ HOSTS = {
     "debian12": ("debian 12", "libze-dev"),
     "debian13": ("debian 13", "libze-dev"),
 }
-# Their toolchains have PTI 0.9 or 0.10.
-NEEDING_HEADERS = ["2.5.0", "2.5.1", "2.6.0", "2.7.0", "2.7.1"]
+# Their toolchains have PTI 0.9 or 0.10. From 2.11 on, ATen includes one itself.
+NEEDING_HEADERS = [name for name in recipes.versions() if recipes.numbers(name)[1] not in (4, 8, 9, 10)]
 
 
 @pytest.fixture

@@ -49,6 +49,22 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
         shutil.rmtree(cache / "cpu-runtime")
 
 
+def test_a_wheel_runs_on_intels_runtime_packages_alone(toolchain, cache, copy_sample, tmp_path):
+    sample = copy_sample(tmp_path / "sample")
+    source = ("--source", sample / "main", "--xpu-ops", one_kernel(sample))
+    tool = Tool(tmp_path / "user", cache, (*source, "--torch", "2.8", "--pip-runtime"))
+    done = tool.run("build", "--yes", *tool.flags)
+    assert "Before use" not in done.stdout
+
+    # `verify` has installed it into an empty venv, with pip alone.
+    venv = tool.work / "verify/venv"
+    code = "import minitorch; print(minitorch.run('negate', [2])); print(open('/proc/self/maps').read())"
+    cpu_device = {"OCL_ICD_FILENAMES": str(venv / "lib/libintelocl.so")}
+    output = sh(venv / "bin/python", "-I", "-c", code, env=cpu_device).stdout
+    assert output.startswith("[-2.0]\n") and f"{venv}/lib/libsycl.so.8" in output and str(cache) not in output
+    shutil.rmtree(venv)
+
+
 def test_develop_builds_in_place_and_an_edit_skips_configure(toolchain, cache, copy_sample, tmp_path):
     sample = copy_sample(tmp_path / "sample")
     main, ops = sample / "main", one_kernel(sample)

@@ -61,7 +61,10 @@ def test_an_upgrade_throws_no_build_away(case, monkeypatch):
     host = HostFacts("another 1", False, Path("/home"), Path("/cache"), tuple, lambda: None)
     monkeypatch.setattr("xpubuild.pipeline.prepare.host_facts", lambda: host)
     build = prepare(UserOptions.from_stored(case["given"])).build
-    assert [
+    changes = [
         change for stage in stages_of(build) for change in changes_between(case["inputs"][stage.name], stage.inputs())
-    ] == []
+    ]
+    # That wheel was wrong: it had MPI, which the official one has not.
+    corrected = {"USE_MPI"} if case["given"].get("torch") == "2.14" else set()
+    assert {change.name for change in changes} == corrected
     assert build.version == case["version"]

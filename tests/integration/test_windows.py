@@ -14,9 +14,10 @@ import distlib
 import pytest
 import tomli_w
 from faulty_server import Fault, FaultyServer, File
-from harness import FAR_SERVERS, conda_create, copy_of_project, processes_in, require, sh, wait_for
+from harness import FAR_SERVERS, conda_create, copy_of_project, edit, processes_in, ran, require, sh, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from windows_stand_ins import MINGW, LinuxPrograms
 
 from xpubuild.render.script import Script
 from xpubuild.spec import recipes
@@ -63,6 +64,16 @@ class Wine:
         assert code is None or done.returncode == code, done.stdout[-3000:] + done.stderr[-3000:]
         return done
 
+    def start(self, *argv):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.PIPE}
+        return subprocess.Popen(["wine", *argv], env=self.env, cwd=self.c, **streams)
+
+    def holder_of(self, workdir):
+        return json.loads(self.path(rf"{workdir}\.xpubuild.holder").read_text())["pid"]
+
+    def kill_holder_of(self, workdir):
+        self.run(PYTHON, "-c", f"import os; os.kill({self.holder_of(workdir)}, 9)")
+
     def xpubuild(self, *words, code=0):
         return self.run(PYTHON, "-c", WITHOUT_GIT, *words, code=code)
 
@@ -99,13 +110,14 @@ def wine(once, own_wheel, tmp_path_factory):
     zipfile.ZipFile(own_wheel).extractall(wine.c / "python/Lib/site-packages")
     wine.write(r"C:\git\git.exe", exe("raise SystemExit(1)"))
     wine.write(r"C:\Program Files (x86)\Microsoft Visual Studio\Installer\vswhere.exe", exe(f"print({STUDIO!r})"))
-    for toolset in ("14.42.34433", "14.44.35207"):
-        wine.write(rf"{STUDIO}\VC\Tools\MSVC\{toolset}\cl.exe", exe("print('Microsoft (R) C/C++ Version 19.42.34433')"))
     wine.write(
         rf"{STUDIO}\VC\Auxiliary\Build\vcvarsall.bat",
         f'set "VCVARS=%*"\nset "PATH={STUDIO}\\VC\\Tools\\MSVC\\14.42.34433;%PATH%"\n',
     )
-    yield wine
+    with LinuxPrograms(wine.c) as wine.linux:
+        for toolset in ("14.42.34433", "14.44.35207"):
+            wine.write(rf"{STUDIO}\VC\Tools\MSVC\{toolset}\cl.exe", exe(wine.linux.cl))
+        yield wine
     sh("wineserver", "--kill", env=wine.env, check=False)
     shutil.rmtree(wine.c, ignore_errors=True)
 
@@ -124,11 +136,12 @@ for name, content in {files!r}.items():
 def test_doctor_and_plan(wine):
     doctor = wine.xpubuild("doctor", "--offline", "--json", code=None)
     checks = json.loads(doctor.stdout)["checks"]
-    # Whether Wine may make symbolic links depends on its version.
     assert doctor.returncode == (3 if any(check["status"] == "fail" for check in checks) else 0)
     found = {check["name"]: check for check in checks}
     assert found["os"]["status"] == "ok" and found["compiler"]["detail"] == f"MSVC 14.42.34433 in {STUDIO}"
-    assert {"long-paths", "symlinks", "git", "path"} <= found.keys()
+    assert {"git", "path"} <= found.keys() and "symlinks" not in found
+    assert found["long-paths"]["status"] == "warn"
+    assert "over 259 characters" in wine.xpubuild("build", "--yes", "--offline", "--torch", "2.6", code=3).stderr
     plan = json.loads(wine.run(PYTHON, "-m", "xpubuild", "plan", "--json").stdout)
     assert (plan["distro"], plan["arch"]) == ("windows", ["ats-m150", "lnl-m", "mtl-u", "mtl-h"])
     assert r'cd /d "C:\xpubuild\pytorch" && python setup.py build --cmake --cmake-only' in plan["stages"][7]["commands"]
@@ -157,9 +170,7 @@ def test_downloads_installers_the_environment_and_resume(wine):
             installers.pti.url: f"{server.address}/pti.exe",
         }
         wine.write(r"C:\xpubuild.toml", tomli_w.dumps({"mirrors": mirrors}))
-        # Wine's symbolic links are not Windows'.
-        wine.write(r"C:\release.toml", 'extends = "2.5.1"\nneeds_symlinks = false\n')
-        flags = ("build", "--source", "sample", "--torch", r"C:\release.toml", "--pti", "--until", "env", "--json")
+        flags = ("build", "--source", "sample", "--pti", "--until", "env", "--json")
         assert "installs for all users" in wine.xpubuild(*flags, code=3).stderr
         server.faults += [Fault(status=404), Fault(status=404)]
         assert json.loads(wine.xpubuild(*flags, "--yes", code=1).stdout)["failed_stage"] == "toolchain"
@@ -175,6 +186,44 @@ def test_downloads_installers_the_environment_and_resume(wine):
         r"C:\xpubuild\env\wrappers\sycl.exe", "-fsycl-targets=spir64_gen,spir64", "-Xs", "-device pvc", "-o", "x"
     )
     assert link.stdout.strip() == "['-fsycl-targets=spir64', '-o', 'x']"
+
+
+def test_the_sample_is_killed_in_compile_and_resumes_to_a_verified_wheel(wine, copy_sample, tmp_path, monkeypatch):
+    require(MINGW)
+    source = shutil.copytree(copy_sample(tmp_path / "sample") / "main", wine.c / "sample", ignore=lambda *_: [".git"])
+    # MSVC's libraries have no prefix.
+    edit(source / "CMakeLists.txt", "add_library(c10", 'set(CMAKE_SHARED_LIBRARY_PREFIX "")\nadd_library(c10')
+    # A git and a cache in the profile of a user whose name no batch file can hold.
+    wine.write("C:\\Zoë\\git\\git.exe", exe(wine.linux.git))
+    monkeypatch.setitem(wine.env, "WINEPATH", "C:\\python;C:\\Zoë\\git")
+    monkeypatch.setitem(wine.env, "PIP_COMPILE", "0")
+    tool = (PYTHON, "-m", "xpubuild")
+    place = ("--workdir", r"C:\whole", "--cache-dir", "C:\\Zoë\\cache")
+    build = (*tool, "build", *place, "--source", r"C:\sample", "--device", "cpu", "--json")
+
+    wine.linux.hangs_at = "sum.cpp"
+    with wine.start(*build) as first:
+        wait_for(lambda: wine.linux.is_hanging.is_set() or first.poll() is not None, 900)
+        assert first.poll() is None, first.stdout.read().decode()
+        wine.kill_holder_of(r"C:\whole")
+    wait_for(lambda: not processes_in(wine.c / "whole"), 30)
+
+    wine.linux.hangs_at = None
+    result = json.loads(wine.run(*build).stdout)
+    assert ran(result) == ["compile", "wheel", "verify"] and result["wheel"].endswith("-win_amd64.whl")
+    assert "minitorch/lib/c10.dll" in zipfile.ZipFile(wine.path(result["wheel"])).namelist()
+    assert json.loads(wine.path(result["lock"]).read_text())["compilers"]["host"]["version"] == "19.42.34433"
+    assert ran(json.loads(wine.run(*build).stdout)) == [] and wine.linux.compiled.count("sum.cpp") == 1
+    assert wine.run(*tool, "shell", *place, "--command", "git --version").stdout.startswith("git version")
+
+
+def test_a_read_only_file_is_removed(wine):
+    wine.write(r"C:\tmp_pack_1", "")
+    code = (
+        "import pathlib, xpubuild.files as f; pack = pathlib.Path('C:/tmp_pack_1'); pack.chmod(0o444); f.remove(pack)"
+    )
+    wine.run(PYTHON, "-c", code)
+    assert not (wine.c / "tmp_pack_1").exists()
 
 
 def test_the_lock_and_the_end_of_a_process_tree(wine):
@@ -198,13 +247,12 @@ time.sleep(600)
         "--python",
         r"C:\slow\python.exe",
     ]
-    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.PIPE}
-    with subprocess.Popen(["wine", PYTHON, "-c", WITHOUT_GIT, *flags], env=wine.env, cwd=wine.c, **quiet) as build:
+    with wine.start(PYTHON, "-c", WITHOUT_GIT, *flags) as build:
         wait_for(lambda: (wine.c / "hanging").exists() or build.poll() is not None)
         assert processes_in("grandchild"), build.stdout.read()
-        holder = json.loads((wine.c / "held/.xpubuild.holder").read_text())["pid"]
+        holder = wine.holder_of(r"C:\held")
         assert f"process {holder}" in wine.xpubuild(*flags, code=4).stderr
-        wine.run(PYTHON, "-c", f"import os; os.kill({holder}, 9)")
+        wine.kill_holder_of(r"C:\held")
         wait_for(lambda: not processes_in("grandchild"), 30)
     status = json.loads(wine.xpubuild("status", "--workdir", r"C:\held", "--json").stdout)
     assert not status["running"] and status["stages"][4]["state"] == "interrupted"

@@ -19,17 +19,17 @@ def no_process(monkeypatch):
 
 @pytest.fixture
 def spec_for(tmp_path):
-    """The spec that some flags give on an Ubuntu 22.04 that has no toolchain."""
+    """The spec that some flags give on a host that has only `files`."""
 
-    def make(gpus=(), stream=None, checkout=None, **flags):
+    def make(gpus=(), stream=None, checkout=None, identity="ubuntu 22.04", files=(), **flags):
         host = HostFacts(
-            identity="ubuntu 22.04",
+            identity=identity,
             wsl=False,
             home=tmp_path,
             cache=tmp_path / "cache",
             gpu_ids=lambda: gpus,
             driver_stream=lambda: stream,
-            exists=lambda _path: False,
+            exists=lambda path: any(f"{file}/".startswith(f"{path}/") for file in files),
         )
         named = {name.replace("_", "-"): value for name, value in flags.items()}
         given = read_user_options({"workdir": "work", **named}, {}, tmp_path)

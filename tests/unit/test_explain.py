@@ -48,6 +48,8 @@ WORDINGS = {
         "a.cpp(9): fatal error C1060: 编译器的堆空间不足",
         "LINK : fatal error LNK1102: out of memory",
     ],
+    "user-namespaces-forbidden": ["bwrap: setting up uid map: Permission denied"],
+    "onednn-engine-failed": ["RuntimeError: could not create an engine"],
     "compiler-crash": ["icpx: error: unable to execute command: Segmentation fault (core dumped)"],
     "gcc-internal-compiler-error": [
         "c++: internal compiler error: Segmentation fault signal terminated program cc1plus"

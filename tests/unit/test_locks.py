@@ -143,6 +143,7 @@ def test_a_lock_records_what_was_decided_and_nothing_of_how_the_run_went(build_w
         "with": [],
         "test": ["true"],
         "portable": False,
+        "pip-runtime": False,
         "sandbox": False,
     }
     assert lock.source == LockedSource(location=RELEASE.url, pin=at(RELEASE.commit))

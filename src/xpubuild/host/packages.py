@@ -37,7 +37,9 @@ class Manager:
         return set(self._versions(machine))
 
     def _versions(self, machine: Machine) -> dict[str, str]:
-        return dict(sorted(re.findall(r"(?m)^(\S+) (\S+) installed$", machine.capture(self.listing).text)))
+        # While another installation runs, dpkg gives whole packages the states triggers-pending and triggers-awaited.
+        listing = machine.capture(self.listing).text
+        return dict(sorted(re.findall(r"(?m)^(\S+) (\S+) (?:installed|triggers-\w+)$", listing)))
 
     def described(self, machine: Machine, names: Collection[str]) -> dict[str, tuple[str, str]]:
         """Each installed one's version, and a SHA-256 that covers its files: the package itself is long gone."""

@@ -81,8 +81,9 @@ class Provisioner:
 
         def run(attempt: Attempt) -> None:
             if self.manager.kind == "apt" and any(self.machine.path(Path("/var/lib/dpkg/updates")).glob("*")):
-                attempt.note("An earlier installation was cut short; finishing it first.")
-                self.must(attempt, "dpkg", "--configure", "--pending")
+                attempt.note("An earlier installation has not ended; finishing it first.")
+                # This fails if that one still runs, as automatic updates may. apt then waits for it.
+                self.as_root(attempt, "dpkg", "--configure", "--pending")
             if self.build.options.offline:
                 return
             # Somebody else's broken repository need not stop us; if ours is broken, the install says so.

@@ -1,0 +1,31 @@
+"""The cache's git mirrors, against a real git that speaks its protocol."""
+
+import pytest
+from harness import commit, git, require
+
+from xpubuild.errors import XpubuildError
+from xpubuild.host.git import Mirrors
+
+
+@pytest.fixture
+def upstream(tmp_path):
+    require("git")
+    git(tmp_path, "init", "--quiet", "--initial-branch=main", "upstream")
+    commit(tmp_path / "upstream")
+    return tmp_path / "upstream"
+
+
+def test_a_branch_that_became_a_folder_does_not_block_the_history(upstream, tmp_path):
+    mirrors = Mirrors(tmp_path / "mirrors", {})
+    git(upstream, "branch", "topic")
+    mirrors.history(upstream.as_uri())
+    git(upstream, "branch", "--move", "topic", "topic/x")
+    newest = commit(upstream)
+    assert mirrors.resolve(upstream.as_uri(), newest[:10]) == newest
+
+
+def test_a_wrong_commit_is_reported_without_fetching_everything(upstream, tmp_path):
+    mirrors, url = Mirrors(tmp_path / "mirrors", {}), upstream.as_uri()
+    with pytest.raises(XpubuildError, match="has no commit"):
+        mirrors.fetch(url, "1" * 40)
+    assert git(mirrors.path(url), "for-each-ref") == ""
