@@ -3,12 +3,16 @@
 import os
 import sys
 
-from xpubuild.cli.catalog import collection
+from xpubuild.cli.catalog import COMMANDS
 from xpubuild.cli.commands.developing import bench, lint, test
 from xpubuild.cli.program import main
 
-namespace = collection(test, lint, bench)
+commands = (*COMMANDS, test, lint, bench)
 
 if __name__ == "__main__":
     # The wrappers say how they were called.
-    main(namespace, os.environ.pop("_XPUBUILD_WRAPPER", sys.argv[0]))
+    main(commands, os.environ.pop("_XPUBUILD_WRAPPER", sys.argv[0]))
+else:
+    from xpubuild.cli.invoking import collection
+
+    namespace = collection(commands)

@@ -1,7 +1,5 @@
 """Every task that users have, in the order of the manual."""
 
-from invoke import Collection
-
 from xpubuild.cli.commands.bisect import bisect
 from xpubuild.cli.commands.build import build
 from xpubuild.cli.commands.bundle import bundle
@@ -18,13 +16,8 @@ from xpubuild.cli.commands.repro import repro
 from xpubuild.cli.commands.shell import shell
 from xpubuild.cli.commands.status import status
 from xpubuild.cli.commands.verify import verify
-from xpubuild.cli.task import Command
 
 COMMANDS = (
     *(build, plan, status, logs, env, shell, clean, doctor, verify, recipes),
     *(explain, repro, report, bundle, bisect, nightly),
 )
-
-
-def collection(*more: Command) -> Collection:
-    return Collection(*COMMANDS, *more)

@@ -42,7 +42,7 @@ class ChangedMeanwhile(XpubuildError):
         super().__init__(f"{path} changed while it was being read.", "Run the same command again.")
 
 
-class _Written(NamedTuple):
+class _Written(msgspec.Struct, array_like=True, frozen=True, gc=False):
     version: str
     size: int
     changed_ns: int
