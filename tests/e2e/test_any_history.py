@@ -95,12 +95,17 @@ def digest(file):
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def action(**arguments):
-    """A rule, which a build follows now and then."""
+def action(alone=False, **arguments):
+    """A rule, which a build follows now and then.
+
+    With `alone`, a build goes before it too. Any other change would run the stages that overlook this one.
+    """
 
     def decorate(function):
         def run(self, builds, **values):
             self.world.actions[function.__name__] += 1
+            if builds and alone:
+                self.build_and_check()
             function(self, **values)
             if builds:
                 self.build_and_check()
@@ -222,14 +227,14 @@ class History(RuleBasedStateMachine):
 
     # What users do with xpubuild.
 
-    @action(name=OPTION, which=ANY)
+    @action(alone=True, name=OPTION, which=ANY)
     def change_an_option(self, name, which):
         values = option_values()[name]
         self.options[name] = values[which % len(values)]
         if self.options.get("develop") and self.options.get("patch"):
             del self.options["develop" if name == "patch" else "patch"]
 
-    @action(which=ANY)
+    @action(alone=True, which=ANY)
     def change_the_release(self, which):
         self.options["torch"] = SAMPLE_VALUES["torch"][which % 3]
 
@@ -331,6 +336,7 @@ class History(RuleBasedStateMachine):
         clean_marks, clean_name, clean_digest = self.world.clean_results[key]
         assert found == clean_marks
         if not result["wheel"]:
+            assert result["version"] in (self.checkout / "minitorch/version.py").read_text()
             return
 
         assert wheel.name == clean_name and f"-{result['version']}-" in wheel.name
