@@ -11,6 +11,7 @@ from xpubuild.stored import write_stored
 
 NIGHTS_IN_TABLE = 10
 NIGHTS_IN_PLOTS = 60
+COLOURS_IN_PLOTS = 8
 _TEMPLATES = {"index.html": "nightly.html", "junit.xml": "junit.xml", "summary.md": "nightly.md"}
 
 
@@ -30,6 +31,7 @@ def write_reports(history: History, cells: list[Cell], records: list[Record], ni
     values = {
         "night": night,
         "cells": names,
+        "colours": {name: place % COLOURS_IN_PLOTS for place, name in enumerate(names)},
         "tonight": tonight,
         "broken": [record for record in tonight.values() if not record.good],
         "nights": nights,
