@@ -6,7 +6,8 @@ import shutil
 import stat
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, KeysView, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,13 +51,19 @@ class _Written(msgspec.Struct, array_like=True, frozen=True, gc=False):
     status_changed_ns: int = 0
 
     def describes(self, status: os.stat_result) -> bool:
-        if (self.size, self.changed_ns) != (status.st_size, status.st_mtime_ns):
+        if self.size != status.st_size or self.changed_ns != status.st_mtime_ns:
             return False
         return bool(self.version) and self.status_changed_ns in (0, status.st_ctime_ns)
 
 
 # A file that is about to be written, and may hold anything after a kill.
 _PENDING = _Written("", 0, 0)
+
+
+# Every build asks more than once about the same large manifest.
+@lru_cache(maxsize=1)
+def _decode_manifest(content: bytes) -> Mapping[str, _Written]:
+    return msgspec.json.decode(content, type=dict[str, _Written])
 
 
 def _blob_id_of(size: int, chunks: Iterable[bytes]) -> str:
@@ -236,8 +243,8 @@ class Tree:
         self.folder, self.manifest = folder, manifest
         self._prefix = f"{folder}/"
 
-    def written_names(self) -> set[str]:
-        return set(self._read())
+    def written_names(self) -> KeysView[str]:
+        return self._read().keys()
 
     def changed_files(self) -> dict[str, str]:
         """The files that are no longer as they were written, with their versions. A deleted one has none."""
@@ -293,9 +300,9 @@ class Tree:
             return ""
         return version_of(self.folder / name)
 
-    def _read(self) -> dict[str, _Written]:
+    def _read(self) -> Mapping[str, _Written]:
         try:
-            return msgspec.json.decode(self.manifest.read_bytes(), type=dict[str, _Written])
+            return _decode_manifest(self.manifest.read_bytes())
         except (FileNotFoundError, msgspec.DecodeError):
             return {}
 

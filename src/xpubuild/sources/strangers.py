@@ -61,7 +61,8 @@ def begin_by_products(layout: Layout) -> None:
 
 def users_new_code(layout: Layout) -> list[str]:
     """The user's new files that a build may pick up. A script at the top, or in test/, is not among them."""
-    strangers = _strangers(layout)
+    # A third of PyTorch's files are tests, and every build comes here.
+    strangers = _unlisted(layout, skip=[layout.source / "test"])
     return sorted(_code_among(layout, strangers - _by_products_among(layout, strangers)))
 
 
@@ -122,8 +123,9 @@ def _by_products_among(layout: Layout, strangers: set[str]) -> set[str]:
     return strangers - users - _unlike_by_products(layout, strangers - users - recorded)
 
 
-def _unlisted(layout: Layout) -> set[str]:
-    return set(files_in(layout.source, skip=[layout.build])) - source_tree(layout).written_names()
+def _unlisted(layout: Layout, skip: Collection[Path] = ()) -> set[str]:
+    written = source_tree(layout).written_names()
+    return {name for name in files_in(layout.source, skip=[layout.build, *skip]) if name not in written}
 
 
 def _strangers(layout: Layout) -> set[str]:

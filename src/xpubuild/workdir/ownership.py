@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-import socket
+import platform
 import sys
 import time
 from collections.abc import Iterator
@@ -39,10 +39,11 @@ def claim(folder: Path, flag: str = "--workdir") -> None:
 
 
 def is_held(folder: Path) -> bool:
-    from filelock import FileLock, Timeout
-
     if not _holder_file(folder).exists():
         return False
+    # Only now, since a build that has nothing to do needs no lock, and the import is slow.
+    from filelock import FileLock, Timeout
+
     try:
         with FileLock(folder / f"{MARKER}.lock", timeout=0):
             return False
@@ -75,7 +76,7 @@ def lock_workdir(folder: Path) -> Iterator[int]:
         if killed_runs_token:
             ended = leftovers.end_marked(killed_runs_token)
         token = os.urandom(12).hex()
-        holder = {"pid": os.getpid(), "host": socket.gethostname(), "since": time.strftime("%Y-%m-%d %H:%M:%S")}
+        holder = {"pid": os.getpid(), "host": platform.node(), "since": time.strftime("%Y-%m-%d %H:%M:%S")}
         task = next((word for word in sys.argv[1:] if not word.startswith("-")), "build")
         write_atomically(_holder_file(folder), json.dumps({**holder, "task": task, "token": token}))
         with leftovers.owning(token):
