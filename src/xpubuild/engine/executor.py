@@ -7,8 +7,9 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, State
 from xpubuild.engine.events import Listener
@@ -23,8 +24,7 @@ from xpubuild.redact import blot_out
 _TICK_SECONDS = 0.25
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(msgspec.Struct, frozen=True):
     state: State
     seconds: float
     log: Path | None

@@ -1,8 +1,9 @@
 """Compares each stage's inputs with its checkpoint, and says whether it must run, and why."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints
 from xpubuild.engine.stage import Stage
@@ -26,8 +27,7 @@ class Change(NamedTuple):
         return f"{self.name} changed from {_shown(self.old)} to {_shown(self.new)}"
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(msgspec.Struct, frozen=True):
     stage: Stage
     runs: bool
     reason: str

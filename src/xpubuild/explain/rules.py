@@ -51,8 +51,7 @@ class Pattern:
         return re.compile(self.source, re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
-class Rule:
+class Rule(msgspec.Struct, frozen=True, eq=False):
     kind: str
     role: Role
     cause: str

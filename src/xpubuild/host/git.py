@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError, nearest
 from xpubuild.files import remove, short_digest
@@ -72,8 +73,7 @@ def remove_stale_locks(repository: Path) -> None:
             remove(path)
 
 
-@dataclass(frozen=True)
-class Mirrors:
+class Mirrors(msgspec.Struct, frozen=True):
     """One bare repository for each address. A commit that was fetched is kept under refs/pins/."""
 
     folder: Path

@@ -1,7 +1,8 @@
 """Commits that a lock file gives as the release's own. On GitHub any fork's could stand there, so they are checked."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from xpubuild.buildenv.fetcher import Fetcher
 from xpubuild.errors import XpubuildError
@@ -15,8 +16,7 @@ from xpubuild.workdir.cache_folder import use_cache
 OPS = "torch-xpu-ops"
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(msgspec.Struct, frozen=True):
     name: str  # torch-xpu-ops, or a companion
     commit: str
 
@@ -35,8 +35,7 @@ def claims_of(lock: Lock, ops: LockedSource | None) -> list[Claim]:
     return claims
 
 
-@dataclass(frozen=True)
-class ClaimChecker:
+class ClaimChecker(msgspec.Struct, frozen=True):
     """Asks only the addresses in our own recipes."""
 
     lock: Lock

@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.files import remove
@@ -21,8 +23,7 @@ from xpubuild.workdir.saved import load_saved
 _OTHER_FOLDERS = ("bisect", "cells", "nightly", "logs", "scratch")
 
 
-@dataclass(frozen=True)
-class Cleaning:
+class Cleaning(msgspec.Struct, frozen=True):
     workdir: Path
     cache: Path
     stage: str  # the first to forget; empty for the default

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from xpubuild.buildenv.build import Build, Resolved, fetcher_for
 from xpubuild.engine.checkpoints import Checkpoints
@@ -32,8 +34,7 @@ from xpubuild.workdir.saved import SavedBuild, load_saved
 Approve = Callable[[Replay, list[str]], None]
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(msgspec.Struct, frozen=True):
     build: Build
     saved: SavedBuild  # to store, once the workdir is ours
     replay: Replay | None = None

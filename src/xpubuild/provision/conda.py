@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.fetcher import CONDA_FORGE
@@ -19,8 +21,7 @@ from xpubuild.host.tree import copy_or_link
 COMPLETE = ".xpubuild-complete"
 
 
-@dataclass(frozen=True)
-class Prefix:
+class Prefix(msgspec.Struct, frozen=True):
     folder: Path
     specs: list[str]
     proof: Path  # a file that the packages must bring

@@ -1,8 +1,9 @@
 """From `--arch` and the host's GPUs to AOT targets."""
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from xpubuild.errors import UsageError, nearest
 from xpubuild.spec import recipes
@@ -10,8 +11,7 @@ from xpubuild.spec.model import Distro, Gpu, Release
 from xpubuild.spec.recipes import numbers, squeezed
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(msgspec.Struct, frozen=True):
     name: str
     # Other names for the same GPU, for an ocloc that does not know this one.
     aliases: tuple[str, ...] = ()

@@ -1,12 +1,12 @@
 """What a BuildSpec needs to know of the host and of the source. The host package finds these out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 
-@dataclass(frozen=True)
-class HostFacts:
+
+class HostFacts(msgspec.Struct, frozen=True):
     identity: str  # os-release's ID and VERSION_ID, or "windows 10.0.22631"
     wsl: bool
     home: Path
@@ -17,8 +17,7 @@ class HostFacts:
     exists: Callable[[Path], bool] = Path.exists
 
 
-@dataclass(frozen=True)
-class CheckoutFacts:
+class CheckoutFacts(msgspec.Struct, frozen=True):
     """Read from the source tree, where that is at hand."""
 
     version: str = ""

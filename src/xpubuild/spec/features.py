@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+import msgspec
+
 from xpubuild.spec.model import FeatureRecipe, Gap, Platform, Release
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.values import FALSE, TRUE
@@ -19,8 +21,7 @@ class Feature:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Circumstances:
+class Circumstances(msgspec.Struct, frozen=True):
     platform: Platform
     conditions: Collection[str]
     variables: Mapping[str, str]
