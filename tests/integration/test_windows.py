@@ -49,6 +49,11 @@ class Wine:
         self.env = {name: os.environ[name] for name in keep if name in os.environ}
         self.env |= {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "LANG": "C.UTF-8", "WINEPATH": r"C:\python;C:\git"}
         self.env["WINEDLLOVERRIDES"] = "mscoree,mshtml="
+        # Linux puts the heap of Debian's Wine anywhere in a gigabyte that holds an address which Windows programs need.
+        # About one process in 8,000 would die as it starts. Some containers refuse to turn the randomness off.
+        self.program = ["setarch", "--addr-no-randomize", "wine"]
+        if sh(*self.program[:-1], "true", check=False).returncode:
+            self.program = ["wine"]
 
     def path(self, windows_path):
         return self.c / windows_path[3:].replace("\\", "/")
@@ -60,13 +65,13 @@ class Wine:
         )
 
     def run(self, *argv, code=0):
-        done = sh("wine", *argv, env=self.env, cwd=self.c, check=False, input="")
+        done = sh(*self.program, *argv, env=self.env, cwd=self.c, check=False, input="")
         assert code is None or done.returncode == code, done.stdout[-3000:] + done.stderr[-3000:]
         return done
 
     def start(self, *argv):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.PIPE}
-        return subprocess.Popen(["wine", *argv], env=self.env, cwd=self.c, **streams)
+        return subprocess.Popen([*self.program, *argv], env=self.env, cwd=self.c, **streams)
 
     def holder_of(self, workdir):
         return json.loads(self.path(rf"{workdir}\.xpubuild.holder").read_text())["pid"]
@@ -102,7 +107,7 @@ def wine(once, own_wheel, tmp_path_factory):
     # A server that stays spares each command Wine's start-up.
     subprocess.run(["wineserver", "--persistent"], env=wine.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     subprocess.run(
-        ["wine", "winecfg", "/v", "win10"], env=wine.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        [*wine.program, "winecfg", "/v", "win10"], env=wine.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     shutil.copytree(once("windows-python", fetch), wine.c / "python")
     for library in wine.c.glob("python/Library/bin/*.dll"):
@@ -224,6 +229,11 @@ def test_a_read_only_file_is_removed(wine):
     )
     wine.run(PYTHON, "-c", code)
     assert not (wine.c / "tmp_pack_1").exists()
+
+
+def test_a_command_line_that_cannot_start_is_named(wine):
+    code = "from xpubuild.host import process; print(process.capture('\"C:/no such.exe\" /c', {'A': '1'}).errors)"
+    assert wine.run(PYTHON, "-c", code).stdout.startswith('"C:/no such.exe" /c: ')
 
 
 def test_the_lock_and_the_end_of_a_process_tree(wine):

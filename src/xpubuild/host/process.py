@@ -70,11 +70,18 @@ def run(
             umask=_UMASK,
         )
     except OSError as error:
-        errors.write(f"{error.filename or argv[0]}: {error.strerror}\n".encode(errors="replace"))
+        errors.write(f"{error.filename or _program(argv)}: {error.strerror}\n".encode(errors="replace"))
         return NOT_FOUND
     _wait(child, mode, watch)
     cancel.check()
     return child.returncode
+
+
+def _program(argv: Sequence[str] | str) -> str:
+    """What a message calls the command. A Windows command line is given whole."""
+    if isinstance(argv, str):
+        return argv
+    return argv[0]
 
 
 def _with_full_program(argv: Sequence[str] | str, env: Mapping[str, str]) -> Sequence[str] | str:
