@@ -17,6 +17,7 @@ from xpubuild.explain.package_lists import packages_in
         "[pip3] torch==2.8.0+xpu",
         "[conda] torch        2.8.0+xpu        pypi_0    pypi",
         "torch        2.8.0+xpu        py312h1234567_0    conda-forge",
+        "torch        2.8.0+xpu        py3.12_xpu_0    intel",
         "torch=2.8.0+xpu=pypi_0",
         "> > Torch 2.8.0+xpu\r\n",
         "| torch | 2.8.0+xpu |",

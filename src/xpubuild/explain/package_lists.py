@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 _NAME = r"[A-Za-z][\w.+-]*"
 _VERSION = r"(?:\d+[:!])?\d[\w.+~-]*"
 # What may follow the version in a table: pip's build number or location, or conda's build string and channel.
-_FURTHER_COLUMNS = r"(?:\d+|(?:[/~]|[A-Za-z]:[\\/]).*|(?:\w*_\w+|\w*\d\w*)(?: \S+)?)"
+_FURTHER_COLUMNS = r"(?:\d+|(?:[/~]|[A-Za-z]:[\\/]).*|(?:[\w.]*_[\w.]+|(?=\w*\d)\w+)(?: \S+)?)"
 _ROWS = (
     # pip freeze, and what uv prints as it installs.
     rf"({_NAME}) ?== ?({_VERSION})(?: \(from \S+\)| ?#.*)?",
