@@ -69,15 +69,20 @@ def sysfs_gpu_ids(root: Path = Path("/")) -> tuple[str, ...]:
 
 def listed_gpu_ids() -> tuple[str, ...]:
     """Intel's GPUs in Windows' device list. WSL2 asks there too, since its own bus has only a virtual adapter."""
+    return tuple(re.findall(r"VEN_8086&DEV_([0-9A-F]{4})", video_controllers("ForEach-Object PNPDeviceID")))
+
+
+def video_controllers(selection: str) -> str:
+    """What PowerShell's `selection` prints of Windows' GPUs, in capitals. Empty if it cannot be asked."""
     powershell = shutil.which("powershell.exe") or _WSL_POWERSHELL
-    query = "(Get-CimInstance Win32_VideoController).PNPDeviceID"
+    query = f"Get-CimInstance Win32_VideoController | {selection}"
     try:
         listing = subprocess.run(
             [powershell, "-NoProfile", "-Command", query], capture_output=True, stdin=subprocess.DEVNULL, timeout=30
         )
     except (OSError, subprocess.TimeoutExpired):
-        return ()
-    return tuple(re.findall(r"VEN_8086&DEV_([0-9A-F]{4})", listing.stdout.decode(errors="replace").upper()))
+        return ""
+    return listing.stdout.decode(errors="replace").upper()
 
 
 def has_library(name: str, root: Path = Path("/")) -> bool:

@@ -34,16 +34,16 @@ class Manager:
     fine: tuple[int, ...] = (0,)
 
     def installed(self, machine: Machine) -> set[str]:
-        return set(self._versions(machine))
+        return set(self.versions(machine))
 
-    def _versions(self, machine: Machine) -> dict[str, str]:
+    def versions(self, machine: Machine) -> dict[str, str]:
         # While another installation runs, dpkg gives whole packages the states triggers-pending and triggers-awaited.
         listing = machine.capture(self.listing).text
         return dict(sorted(re.findall(r"(?m)^(\S+) (\S+) (?:installed|triggers-\w+)$", listing)))
 
     def described(self, machine: Machine, names: Collection[str]) -> dict[str, tuple[str, str]]:
         """Each installed one's version, and a SHA-256 that covers its files: the package itself is long gone."""
-        versions = {name: version for name, version in self._versions(machine).items() if name in names}
+        versions = {name: version for name, version in self.versions(machine).items() if name in names}
         if self.kind == "rpm":
             digests = _rpm_digests(machine)
         else:
