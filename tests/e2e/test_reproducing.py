@@ -132,6 +132,25 @@ def test_repro_keeps_a_file_of_the_users_and_a_nightly_resolves_by_date(tool, ca
     assert git(tool.work / "pytorch", "rev-parse", "HEAD") == commits[1]
 
 
+def test_repro_builds_a_commit_of_upstreams_but_none_of_a_forks(tool, can_build, copy_sample, tmp_path):
+    main = copy_sample(tmp_path / "sample") / "main"
+    upstreams, forks = commit(main), commit(main)
+    # As on GitHub, the fork's commit is in the repository, but on none of its branches.
+    git(main, "update-ref", "refs/pull/1/head", forks)
+    git(main, "reset", "--hard", upstreams)
+
+    def flags_for(named):
+        report = f"TORCH_COMMIT_ID: {named}\ntorch-xpu-ops: 0123abc\nDriver: 32.0.101.6790\n"
+        document = json.loads(tool.run("repro", "--report", "-", "--json", input=report).stdout)
+        assert document["stack"]["xpu_ops_commit"] == "0123abc"
+        assert document["driver"]["reporter"][0]["version"] == "32.0.101.6790"
+        return "--source", main.as_uri(), "--ref", document["options"]["ref"], "--device", "cpu", "--until", "source"
+
+    tool.build(*flags_for(upstreams))
+    assert git(tool.work / "pytorch", "rev-parse", "HEAD") == upstreams
+    assert "has no ref" in tool.run("build", *flags_for(forks), code=2).stderr
+
+
 def test_a_bundle_builds_for_a_gpu_with_an_empty_cache_and_no_network(toolchain, ocloc, cache, copy_sample, tmp_path):
     require_root()
     sample, bundle = copy_sample(tmp_path / "sample"), tmp_path / "all.tar"

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 
-from xpubuild.reproduce.collect_env import read_collect_env
+from xpubuild.reproduce.reading import read_report
 
 
 def test_the_real_script_of_torch_251(torch_251_wheel, tmp_path):
@@ -14,6 +14,6 @@ def test_the_real_script_of_torch_251(torch_251_wheel, tmp_path):
     # -S hides any installed torch, as after a failed build.
     command = [sys.executable, "-S", "collect_env.py"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    report = read_collect_env(output).report
+    report = read_report(output).report
     assert (report.torch_version, report.python, report.gpu) == (None, platform.python_version(), None)
     assert f"\nOS: {report.os}" in output

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from xpubuild.errors import UsageError
 from xpubuild.files import read_user_text
-from xpubuild.reproduce.collect_env import CollectedEnv, Reading, read_collect_env
+from xpubuild.reproduce.collect_env import CollectedEnv
+from xpubuild.reproduce.reading import Reading, Stack, read_report
 
-SHARED = Path(__file__).parents[3] / "shared/reports/collect_env"
+SHARED = Path(__file__).parents[3] / "shared/reports"
 
 GPU = "Intel(R) Data Center GPU Max 1100"
 OUTPUT = f"""\
@@ -40,10 +41,14 @@ READING = Reading(
     CollectedEnv(
         "2.6.0a0+git0123abc", "0123abc", "SUSE Linux Enterprise Server 15 SP5", "3.11.10", "12.3.0", GPU, True
     ),
-    gpu_device_id="0BDA",
-    gpus=[GPU, "Intel(R) UHD Graphics 770"],
-    sycl_version="20250001",
+    Stack(oneapi="2025.0.1"),
+    driver=[],
+    gpus={GPU: "0BDA", "Intel(R) UHD Graphics 770": None},
+    oneapi_is_torchs=True,
+    likely_os=None,
     debug=True,
+    cxx11_abi=None,
+    doubts=[],
 )
 
 
@@ -69,16 +74,18 @@ FORMS = {
 }
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the shared reports are absent")
-def test_shared_reports():
-    for name, expected in json.loads((SHARED / "expected.json").read_text()).items():
-        report = read_collect_env(read_user_text(SHARED / name, "report")).report
+@pytest.mark.parametrize("folder", [SHARED / "collect_env", SHARED / "more/collect_env"], ids=["first", "more"])
+def test_shared_reports(folder):
+    if not folder.is_dir():
+        pytest.skip("the shared reports are absent")
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        report = read_report(read_user_text(folder / name, "report")).report
         assert report == msgspec.convert(expected, CollectedEnv), name
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_markup_changes_nothing(form):
-    assert read_collect_env(FORMS[form](OUTPUT)) == READING
+    assert read_report(FORMS[form](OUTPUT)) == READING
 
 
 @pytest.mark.parametrize("ending", ["", "\n", "...\n```\nThanks!\n"])
@@ -87,56 +94,56 @@ def test_a_value_that_is_cut_is_never_misread(ending):
         text = OUTPUT[:length] + ending
         if text.endswith(("version: 2.6.0", "version: 2.6.0\n")):
             continue  # Nothing tells this from a whole line.
-        reading = read_collect_env(text)
+        reading = read_report(text)
         for name, value in msgspec.structs.asdict(reading.report).items():
             assert value in (None, False, getattr(READING.report, name)), text
-        assert reading.gpu_device_id in (None, "0BDA")
-        assert reading.sycl_version in (None, "20250001")
+        assert set(reading.gpus.values()) <= {None, "0BDA"}
+        assert reading.stack.oneapi in (None, "2025.0.1")
 
 
 def test_a_missing_final_newline_changes_nothing():
     lines = OUTPUT.splitlines()
     for count in range(2, len(lines) + 1):
         paste = "\n".join(lines[:count])
-        assert read_collect_env(paste) == read_collect_env(paste + "\n"), paste
-    assert read_collect_env(OUTPUT[: OUTPUT.index(GPU)] + GPU).report.gpu == GPU
-    assert read_collect_env("PyTorch version: 2.5.1").report.torch_version == "2.5.1"
+        assert read_report(paste) == read_report(paste + "\n"), paste
+    assert read_report(OUTPUT[: OUTPUT.index(GPU)] + GPU).report.gpu == GPU
+    assert read_report("PyTorch version: 2.5.1").report.torch_version == "2.5.1"
 
 
 def test_ipex_fields_are_not_taken_for_pytorchs():
-    reading = read_collect_env(
+    reading = read_report(
         "PyTorch version: 2.1.0a0+cxx11.abi\nPyTorch CXX11 ABI: No\n"
         "IPEX commit: abcdef012\nBuild type: Debug\n"
         "GPU models and configuration:\n"
         "[0] _DeviceProperties(name='Intel(R) Graphics [0x56a0]', dev_type='gpu\n"
     )
     assert (reading.report.commit, reading.debug, reading.cxx11_abi) == (None, False, False)
-    assert reading.gpu_device_id == "56A0"
+    assert list(reading.gpus.values()) == ["56A0"]
 
 
 def test_the_oldest_form():
     text = "PyTorch version: 1.4.0\nIs debug build: No\n\nOS: CentOS Linux 7 (Core)\n"
     text += "Python version: 3.7\nIs CUDA available: No"
-    assert read_collect_env(text) == Reading(CollectedEnv("1.4.0", os="CentOS Linux 7 (Core)", python="3.7"))
+    assert read_report(text).report == CollectedEnv("1.4.0", os="CentOS Linux 7 (Core)", python="3.7")
 
 
-@pytest.mark.parametrize("text", ["", "It crashes.", "OS: Ubuntu 22.04\nPython version: 3.10.1\n"])
+@pytest.mark.parametrize("text", ["", "It crashes.", "x 1.0 requires torch==2.8.0+xpu\n"])
 def test_text_without_a_report_is_refused(text):
     with pytest.raises(UsageError, match="no output of collect_env"):
-        read_collect_env(text)
+        read_report(text)
 
 
 @pytest.mark.parametrize(("old", "new"), [("2.6.0a0", "2.7.0a0"), ("SP5", "SP6"), ("1100", "1550")])
 def test_reports_that_disagree_are_refused(old, new):
     with pytest.raises(UsageError, match=f"several reports.*{new}"):
-        read_collect_env(OUTPUT + OUTPUT.replace(old, new))
+        read_report(OUTPUT + OUTPUT.replace(old, new))
 
 
 @settings(max_examples=60, deadline=None)
 @given(st.lists(st.text() | st.sampled_from(OUTPUT.splitlines(True))))
 def test_any_text_is_read_or_refused_with_advice(pieces):
     try:
-        assert isinstance(read_collect_env("".join(pieces)), Reading)
+        assert isinstance(read_report("".join(pieces)), Reading)
     except UsageError as error:
         assert error.fix
 
@@ -144,4 +151,4 @@ def test_any_text_is_read_or_refused_with_advice(pieces):
 @settings(max_examples=60, deadline=None)
 @given(st.text(), st.text())
 def test_noise_around_a_report_changes_nothing(before, after):
-    assert read_collect_env(f"{before}\n{OUTPUT}{after}") == READING
+    assert read_report(f"{before}\n{OUTPUT}{after}") == READING

@@ -1,20 +1,17 @@
-"""Reads the output of PyTorch's or IPEX's collect_env script out of a bug report."""
+"""Reads the output of the collect_env scripts of PyTorch, IPEX and vLLM."""
 
-import html
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import msgspec
 
 from xpubuild.errors import UsageError
-from xpubuild.explain.logtext import clean_line
+from xpubuild.reproduce import values
+from xpubuild.reproduce.devices import Devices, listed_by_script
+from xpubuild.reproduce.paste import Line, Lines
 
 _Value = TypeVar("_Value")
-# The names of GPUs, each with its PCI id if the report gives it.
-_Devices = dict[str, str | None]
 
 
 class CollectedEnv(msgspec.Struct):
@@ -29,18 +26,19 @@ class CollectedEnv(msgspec.Struct):
     wsl: bool = False
 
 
-class Reading(msgspec.Struct):
-    """All that was read: the facts that are shown, and further ones that help to derive the build."""
-
+class ScriptOutput(msgspec.Struct):
+    is_present: bool
     report: CollectedEnv
-    gpu_device_id: str | None = None
-    gpus: list[str] = []
-    sycl_version: str | None = None
-    debug: bool = False
-    cxx11_abi: bool | None = None
+    gpus: Devices
+    # The version that torch was built with.
+    oneapi: str | None
+    debug: bool
+    cxx11_abi: bool | None
+    # The lines at which the output may have been cut short.
+    last_lines: list[Line]
 
 
-# In the order in which the scripts print them.
+# In the order in which PyTorch's script prints them. vLLM's prints runs of them, each of which becomes a section.
 _LABELS = [
     "collecting environment information",
     "pytorch version",
@@ -62,6 +60,7 @@ _LABELS = [
     "cuda runtime version",
     "nvidia driver version",
     "is xpu available",
+    "xpu runtime version",
     "xpu used to build pytorch",
     "intel gpu driver version",
     "hip runtime version",
@@ -75,85 +74,53 @@ _VERSION_LABELS = {label for label in _LABELS if label.endswith(" version")}
 _EVERYDAY_LABELS = {"os"} | (_VERSION_LABELS - {"libc version"})
 
 _ANY_LABEL = "|".join([*_LABELS, _GPU_LABEL])
-_FIELD = re.compile(rf"({_ANY_LABEL})(?: ?[:|]|(?<=information)) ?(.*)", re.IGNORECASE)
-_INLINE_LABEL = re.compile(rf" (?=(?:{_ANY_LABEL}):|\* )", re.IGNORECASE)
-_BOUNDARY = re.compile(r"```|~~~|</(?:details|pre)>|^[\s>]{0,20}#{1,6} [A-Za-z]", re.IGNORECASE)
-_TAG = re.compile(
-    r"</?(?:details|summary|pre|code|b|strong|i|em|p|div|span|ul|li|blockquote)\b[^<>]{0,200}>", re.IGNORECASE
-)
-_DEVICE = re.compile(r"DeviceProperties\(name=['\"‘’]([^'\"‘’]+)['\"‘’]", re.IGNORECASE)
-_ABSENT = re.compile(r"n/a|none|unknown|could not", re.IGNORECASE)
-_GPU_LIST_ITEM = re.compile(r"\[\d|intel|n/a|gpu \d", re.IGNORECASE)
-# A line that falls into more pieces than this at its labels is a whole report, and no sentence that mentions some.
-_MOST_PIECES_IN_A_LINE = 4
+_FIELD = rf"(?i)({_ANY_LABEL})(?: ?[:|]|(?<=information)) ?(.*)"
+_GPU_LIST_ITEM = r"(?i)\[\d|intel(?:\(R\)| corp| arc)|n/a|gpu \d"
+# Where a line of the output starts, in a text that has lost its line breaks.
+JOINTS = rf"(?i) (?=(?:{_ANY_LABEL}) {{0,30}}:|\* |\[(?:pip3?|conda)\] |GPU \d+: |={{20}}|--[A-Z])"
 
 
-@dataclass
-class _Line:
-    """A line of a report. Only the last can have been cut short."""
-
-    text: str
-    is_last: bool = True
-    # It ended in "...", which `text` leaves out.
-    is_abridged: bool = False
-
-
-@dataclass
-class _Section:
+class _Section(msgspec.Struct):
     """Fields that follow each other in the script's order."""
 
-    fields: dict[str, _Line] = field(default_factory=dict)
-    gpu_lines: list[_Line] = field(default_factory=list)
+    fields: dict[str, Line] = {}
+    gpu_lines: list[Line] = []
+    # The last line, unless what follows shows that it is whole.
+    open_line: Line | None = None
 
-    def __getitem__(self, label: str) -> _Line:
-        return self.fields.get(label, _Line(""))
+    def __getitem__(self, label: str) -> Line:
+        return self.fields.get(label, Line(""))
 
 
-def read_collect_env(text: str) -> Reading:
-    sections = _report_sections(text)
+def read_script_output(lines: Lines) -> ScriptOutput:
+    sections = [section for section in _SectionReader().read(lines) if section.fields.keys() - _EVERYDAY_LABELS]
 
-    def agreed(what: str, label: str, parse: Callable[[_Line], _Value | None]) -> _Value | None:
+    def agreed(what: str, label: str, parse: Callable[[Line], _Value | None]) -> _Value | None:
         return _agreed(what, [parse(section[label]) for section in sections])
 
-    version = agreed("PyTorch version", "pytorch version", _torch_version)
-    devices = _agreed_devices(sections)
-    gpu, device_id = next(iter(devices.items()), (None, None))
-    return Reading(
+    version = agreed("PyTorch version", "pytorch version", values.torch_version)
+    gpus = _agreed_devices(sections)
+    return ScriptOutput(
+        is_present=bool(sections),
         report=CollectedEnv(
             torch_version=version,
-            commit=_commit(version or ""),
-            os=agreed("OS", "os", _os),
-            python=agreed("Python version", "python version", _python),
-            gcc=agreed("GCC version", "gcc version", _gcc),
-            gpu=gpu,
-            wsl=bool(agreed("use of WSL", "python platform", _wsl)),
+            os=agreed("OS", "os", values.os),
+            python=agreed("Python version", "python version", values.python),
+            gcc=agreed("GCC version", "gcc version", values.gcc),
+            wsl=bool(agreed("use of WSL", "python platform", values.wsl)),
         ),
-        gpu_device_id=device_id,
-        gpus=list(devices),
-        sycl_version=agreed("SYCL version", "xpu used to build pytorch", _sycl_version),
-        debug=bool(agreed("debug setting", "is debug build", _yes_or_no)),
-        cxx11_abi=agreed("C++11 ABI", "pytorch cxx11 abi", _yes_or_no),
+        gpus=gpus,
+        oneapi=agreed("SYCL version", "xpu used to build pytorch", values.sycl_version)
+        or agreed("SYCL version", "xpu runtime version", values.sycl_version),
+        debug=bool(agreed("debug setting", "is debug build", values.yes_or_no)),
+        cxx11_abi=agreed("C++11 ABI", "pytorch cxx11 abi", values.yes_or_no),
+        last_lines=[section.open_line for section in sections if section.open_line],
     )
 
 
-def _report_sections(text: str) -> list[_Section]:
-    """The sections that a script printed, or else those in which someone wrote a PyTorch version by hand."""
-    sections = _SectionReader().read(text)
-    printed = [section for section in sections if section.fields.keys() - _EVERYDAY_LABELS]
-    if printed:
-        return printed
-    handwritten = [section for section in sections if _torch_version(section["pytorch version"])]
-    if handwritten:
-        return handwritten
-    raise UsageError(
-        "The report holds no output of collect_env.",
-        "Ask for the output of `python -m torch.utils.collect_env`, and save it as a file.",
-    )
-
-
-def _agreed(what: str, values: Iterable[_Value | None]) -> _Value | None:
+def _agreed(what: str, found: Iterable[_Value | None]) -> _Value | None:
     """The one value that the sections give. Those that give None do not count."""
-    known = [value for value in dict.fromkeys(values) if value is not None]
+    known = [value for value in dict.fromkeys(found) if value is not None]
     if len(known) > 1:
         raise _disagreement(what, known[0], known[1])
     if known:
@@ -161,10 +128,10 @@ def _agreed(what: str, values: Iterable[_Value | None]) -> _Value | None:
     return None
 
 
-def _agreed_devices(sections: list[_Section]) -> _Devices:
+def _agreed_devices(sections: list[_Section]) -> Devices:
     """The fullest list of GPUs. A section that was cut short may have only a part of it, but no other GPU."""
-    lists = [_devices(section.gpu_lines) for section in sections]
-    fullest = max(lists, key=lambda devices: (len(devices), any(devices.values())))
+    lists = [listed_by_script(section.gpu_lines) for section in sections]
+    fullest = max(lists, key=lambda devices: (len(devices), any(devices.values())), default={})
     for devices in lists:
         if devices.keys() - fullest.keys():
             raise _disagreement("GPU", ", ".join(fullest), ", ".join(devices))
@@ -178,42 +145,6 @@ def _disagreement(what: str, one: object, other: object) -> UsageError:
     )
 
 
-def _plain_lines(text: str) -> Iterator[_Line | None]:
-    """The lines without their markup. None stands where a code block or a chapter starts or ends."""
-    text = unicodedata.normalize("NFKC", html.unescape(text))
-    text = re.sub(r"(?i)<br ?/?>|</summary>", "\n", text)
-    for raw in text.splitlines():
-        marked_up = clean_line(raw)
-        line = _without_markup(marked_up)
-        is_boundary = _BOUNDARY.search(marked_up) is not None
-        for piece in _pieces(line):
-            if not is_boundary or _FIELD.match(piece):
-                yield _Line(piece.removesuffix("...").rstrip(), is_abridged=piece.endswith("..."))
-        # In "```PyTorch version: 2.5.1", the fence opens the block that the field belongs to.
-        opens_with_field = marked_up.startswith("```") and _FIELD.match(line)
-        if is_boundary and not opens_with_field:
-            yield None
-
-
-def _without_markup(line: str) -> str:
-    """Drops HTML tags, and Markdown's emphasis, backticks, escapes, quote marks and table borders."""
-    line = _TAG.sub("", line)
-    line = re.sub(r"\*\*|`|\\(?=[^\w\s]|_)", "", line)
-    line = " ".join(line.split())
-    return line.lstrip(">|_ ").rstrip("|_ ")
-
-
-def _pieces(line: str) -> Iterator[str]:
-    """The line without its bullet. If a web form has joined all lines into this one, each of those."""
-    pieces = _INLINE_LABEL.split(line)
-    if len(pieces) <= _MOST_PIECES_IN_A_LINE:
-        pieces = [line]
-    for piece in pieces:
-        plain = piece.lstrip("*•+- ").replace("__:", ":").replace(":__", ":")
-        if plain:
-            yield plain
-
-
 class _SectionReader:
     """Sorts lines into sections. A new one starts at a boundary, and where a label is out of the script's order."""
 
@@ -221,13 +152,12 @@ class _SectionReader:
         self._sections: list[_Section] = []
         self._start_section()
 
-    def read(self, text: str) -> list[_Section]:
-        for line in _plain_lines(text):
+    def read(self, lines: Lines) -> list[_Section]:
+        for line in lines:
             if line is None:
                 self._start_section()
-            elif match := _FIELD.match(line.text):
-                line.text = match[2].strip()
-                self._add_field(match[1].lower(), line)
+            elif match := re.match(_FIELD, line.text):
+                self._add_field(match[1].lower(), line, match[2])
             else:
                 self._add_unlabelled(line)
         return self._sections
@@ -237,130 +167,38 @@ class _SectionReader:
         self._sections.append(self._section)
         self._position = -1
         self._in_gpu_list = False
-        self._last_line = _Line("")
+        self._last_value = Line("")
 
-    def _add_field(self, label: str, value: _Line) -> None:
+    def _add_field(self, label: str, line: Line, text: str) -> None:
         if label in _LABELS:
             position = _LABELS.index(label)
             if position <= self._position:
                 self._start_section()
             self._position = position
-            self._in_gpu_list = False
-        else:
-            self._in_gpu_list = True
-            self._section.gpu_lines.append(value)
+        value = self._open(line, text)
         self._section.fields[label] = value
-        self._make_last(value)
+        self._in_gpu_list = label not in _LABELS
+        if self._in_gpu_list:
+            self._section.gpu_lines.append(value)
 
-    def _add_unlabelled(self, line: _Line) -> None:
-        if self._in_gpu_list and _GPU_LIST_ITEM.match(line.text):
-            self._section.gpu_lines.append(line)
-            self._make_last(line)
+    def _add_unlabelled(self, line: Line) -> None:
+        if self._in_gpu_list and re.match(_GPU_LIST_ITEM, line.text):
+            self._section.gpu_lines.append(self._open(line, line.text))
             return
         self._in_gpu_list = False
         # If the report was cut in the middle of a label, the line before that is whole.
-        if any(label.startswith(line.text.lower()) for label in _LABELS):
-            self._last_line.is_last = False
+        is_cut_label = any(label.startswith(line.text.lower()) for label in _LABELS)
+        is_more_output = re.match(r"={20}|[\w ()]{1,40}:(?: |$)|\[(?:pip|conda)", line.text)
+        if is_cut_label or (is_more_output and not self._last_value.is_abridged):
+            self._close()
 
-    def _make_last(self, line: _Line) -> None:
-        self._last_line.is_last = False
-        self._last_line = line
+    def _open(self, line: Line, text: str) -> Line:
+        """The value in a line, which counts as the last until more of the output follows."""
+        self._close()
+        self._section.open_line = line
+        self._last_value = Line(text.strip(), is_abridged=line.is_abridged)
+        return self._last_value
 
-
-def _torch_version(line: _Line) -> str | None:
-    version = line.text.lower().partition(" ")[0]
-    if not re.fullmatch(r"\d+\.\d+[\w.+-]*", version):
-        return None
-    has_known_ending = re.search(r"\+(?:xpu|cpu|cu\d{3}|cxx11\.abi|git[0-9a-f]{7,})$", version)
-    is_release_or_nightly = re.fullmatch(r"\d+\.\d+\.\d+(?:\.dev\d{8})?", version)
-    if not line.is_last or has_known_ending or (is_release_or_nightly and not line.is_abridged):
-        return version
-    return None
-
-
-def _commit(version: str) -> str | None:
-    match = re.search(r"(?:[+.]git\.?|a0\+)([0-9a-f]{7,40})\b", version)
-    if match is None:
-        return None
-    return match[1]
-
-
-def _os(line: _Line) -> str | None:
-    # The scripts append the architecture, or Windows' build number.
-    name = re.sub(r"(?i) ?\((?:x86_64|amd64|aarch64|arm64|ppc64le|s390x|10\.0\.[^()]*)\)$", "", line.text)
-    if not name or _ABSENT.match(name):
-        return None
-    had_appendix = name != line.text
-    is_windows_edition = re.search(r"(?i)Windows .*(?:Pro|Home|Enterprise|Education)$", name)
-    if not line.is_last or had_appendix or (is_windows_edition and not line.is_abridged):
-        return name
-    return None
-
-
-def _python(line: _Line) -> str | None:
-    match = re.match(r"(\d+\.\d+(?:\.\d+)?)(?:(?:a|b|rc)\d+)?\+?( |$)", line.text)
-    if match is None:
-        return None
-    version, space_after = match.groups()
-    if line.is_last and not space_after:
-        return None
-    return version
-
-
-def _gcc(line: _Line) -> str | None:
-    # The vendor's part, in brackets, has version numbers of its own.
-    match = re.search(r"(?:^|\) )(\d+\.\d+\.\d+)", line.text)
-    if match is None:
-        return None
-    return match[1]
-
-
-def _wsl(line: _Line) -> bool | None:
-    if re.match(r"(?i)linux.*(?:microsoft|wsl)", line.text):
-        return True
-    if line.is_last:
-        return None
-    return False
-
-
-def _sycl_version(line: _Line) -> str | None:
-    if re.fullmatch(r"\d{8}", line.text):
-        return line.text
-    return None
-
-
-def _yes_or_no(line: _Line) -> bool | None:
-    return {"true": True, "yes": True, "false": False, "no": False}.get(line.text.lower())
-
-
-def _devices(lines: Iterable[_Line]) -> _Devices:
-    """The Intel GPUs in these lines. Those that torch detected come before those that are only on board."""
-    detected: _Devices = {}
-    onboard: _Devices = {}
-    for line in lines:
-        if properties := _DEVICE.search(line.text):
-            detected.setdefault(properties[1], _device_id(line))
-        elif _is_whole_gpu_name(line):
-            onboard.setdefault(line.text, _device_id(line))
-    for name, device_id in onboard.items():
-        detected.setdefault(name, device_id)
-    return detected
-
-
-def _device_id(line: _Line) -> str | None:
-    # Ids are printed without their leading zero, so only the comma or bracket after one shows that it is whole.
-    match = re.search(r"(?i)(?:device_id=|\[)0x([0-9a-f]{3,4})[,\])]", line.text)
-    if match is None:
-        return None
-    return match[1].upper().zfill(4)
-
-
-def _is_whole_gpu_name(line: _Line) -> bool:
-    if not re.match(r"(?i)intel(?:\(R\)|®| corp| arc)", line.text):
-        return False
-    if not line.is_last:
-        return True
-    # "Data Center GPU" is only the start of a name.
-    if line.is_abridged or line.text.lower().endswith("center gpu"):
-        return False
-    return re.search(r"(?i)(?:Graphics|GPU|\]|Max \d{4}|Flex \d{3})$", line.text) is not None
+    def _close(self) -> None:
+        self._last_value.is_last = False
+        self._section.open_line = None

@@ -1,16 +1,18 @@
-"""From what a collect_env report says to the options of the same build."""
+"""From what a bug report says to the options of the same build."""
 
 import re
-from dataclasses import dataclass, field
 
+import msgspec
 from packaging.specifiers import SpecifierSet
 
 from xpubuild.errors import UsageError
-from xpubuild.reproduce.collect_env import Reading
+from xpubuild.reproduce.devices import known_gpus
+from xpubuild.reproduce.drivers import described
+from xpubuild.reproduce.reading import Reading
 from xpubuild.spec import recipes
-from xpubuild.spec.arch import choose_targets, gpu_by_id, gpu_by_product
+from xpubuild.spec.arch import choose_targets
 from xpubuild.spec.facts import HostFacts
-from xpubuild.spec.model import Distro, Gpu, Release
+from xpubuild.spec.model import Distro, Release
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.tables import Table
 from xpubuild.spec.toolchain import compiler_fits
@@ -21,22 +23,25 @@ _SYSTEMS = {
     "debian": "debian",
     "red hat|rhel|rocky|alma|centos|oracle|fedora": "rhel",
     "suse|sles": "sles",
-    "windows": "windows",
+    r"windows|\bwin(?= ?1[01])": "windows",
 }
 _LIKELIEST_DISTRO = "ubuntu24"
+# GitHub serves any fork's commit under upstream's address, if it is asked for by its whole id. A shorter id is
+# looked up in upstream's own branches and tags, so a report cannot make a build run its author's fork.
+_COMMIT_DIGITS = 16
 
 
-@dataclass
-class Derived:
+class Derived(msgspec.Struct):
     """The options of the build, and a sentence for each gap in the report that was filled with a guess."""
 
-    options: Table = field(default_factory=dict)
-    assumed: list[str] = field(default_factory=list)
+    options: Table = {}
+    assumed: list[str] = []
 
 
 def derive(reading: Reading, host: HostFacts) -> Derived:
-    derived = Derived()
-    release = _release(reading, derived)
+    derived = Derived(assumed=list(reading.doubts))
+    release = _release_for_oneapi(reading, derived, _release(reading, derived))
+    _xpu_ops(reading, derived, release)
     distro = _distro(reading, derived, host)
     if distro.platform not in release.platforms:
         raise UsageError(
@@ -44,7 +49,7 @@ def derive(reading: Reading, host: HostFacts) -> Derived:
         )
     _python(reading, derived, release)
     variables = _gcc_variables(reading, derived, distro)
-    _toolchain(reading, derived, distro, release)
+    _toolchain(derived, distro, release)
     _arch(reading, derived, distro, release)
     if reading.debug:
         derived.options["profile"] = "debug"
@@ -52,15 +57,26 @@ def derive(reading: Reading, host: HostFacts) -> Derived:
         variables.append(f"_GLIBCXX_USE_CXX11_ABI={int(reading.cxx11_abi)}")
     if variables:
         derived.options["set"] = variables
+    _companions(reading, derived, release)
+    if reading.driver:
+        derived.assumed.append(
+            f"The fault shows without the reporter's driver, which no option installs: {described(reading.driver)}."
+        )
     derived.assumed.append(
-        "Build variables, patches and the driver are the recipe's: collect_env does not say enough of them."
+        "Build variables, patches and the driver are the recipe's: a report says too little of them."
     )
     return derived
 
 
 def _release(reading: Reading, derived: Derived) -> Release:
     version, commit = reading.report.torch_version, reading.report.commit
-    if not version or not numbers(version):
+    if commit:
+        derived.options["ref"] = commit[:_COMMIT_DIGITS]
+        derived.assumed.append(f"Commit {commit} is in upstream's history, and was built without edits.")
+    if commit and not version:
+        # The build will choose the recipe by the commit's version.txt. Until then, the newest stands in.
+        return recipes.release(recipes.versions()[-1])
+    if not version:
         raise UsageError(
             "The report names no PyTorch version, so no build can be derived.",
             "Ask for the commit (`git rev-parse HEAD`), and give it to `xpubuild build --ref`.",
@@ -68,10 +84,7 @@ def _release(reading: Reading, derived: Derived) -> Release:
     public, _, local = version.partition("+")
     name = _release_name(version, public)
     derived.options["torch"] = name
-    if commit:
-        derived.options["ref"] = commit
-        derived.assumed.append(f"Commit {commit} is in upstream's history, and was built without edits.")
-    else:
+    if not commit:
         _ref_from_version(version, public, name, derived)
     if numbers(name)[:2] != numbers(version)[:2]:
         derived.assumed.append(f"There is no recipe for {public}; that of {name} is taken to fit.")
@@ -100,14 +113,68 @@ def _ref_from_version(version: str, public: str, release_name: str, derived: Der
         derived.assumed.append(
             "The nightly is that day's last commit on upstream's `nightly` branch, found at build time."
         )
-    elif not re.fullmatch(r"[\d.]+", public):
+    elif candidate := re.fullmatch(r"(\d+\.\d+\.\d+)[.-]?(rc\d+)", public):
+        derived.options["ref"] = f"v{candidate[1]}-{candidate[2]}"
+    elif not re.fullmatch(r"\d+\.\d+\.\d+", public):
         derived.assumed.append(f"{version} names no commit; release {release_name} stands in for it.")
     elif public != release_name:
         derived.options["ref"] = f"v{public}"
 
 
+def _release_for_oneapi(reading: Reading, derived: Derived, release: Release) -> Release:
+    """A release's recipe picks the toolchain, so another toolchain takes the recipe of another release."""
+    version = reading.stack.oneapi
+    recipe = recipes.toolchain(release.toolchain)
+    has_release = "torch" in derived.options
+    if version is None and has_release:
+        derived.assumed.append(f"The toolchain was {recipe.name} {recipe.version}, the release's own.")
+    if version is None or (has_release and compiler_fits(version, release)):
+        return release
+    fitting = [name for name in recipes.versions() if compiler_fits(version, recipes.release(name))]
+    # Somewhere between two releases, main moves on to the toolchain of the next one.
+    built_with_it = reading.oneapi_is_torchs or reading.report.commit
+    if not (fitting and built_with_it and "ref" in derived.options):
+        derived.assumed.append(f"The reporter has oneAPI {version}, but the build uses the release's own toolchain.")
+        return release
+    later = [name for name in fitting if numbers(name) > numbers(release.version)]
+    nearest = later[0] if later else fitting[-1]
+    derived.options["torch"] = nearest
+    derived.assumed.append(f"The report was built with DPC++ {version}, so the recipe of {nearest} is used.")
+    return recipes.release(nearest)
+
+
+def _xpu_ops(reading: Reading, derived: Derived, release: Release) -> None:
+    commit = reading.stack.xpu_ops_commit
+    if commit is None:
+        return
+    derived.options["xpu-ops"] = f"{release.ops_url}@{commit[:_COMMIT_DIGITS]}"
+    derived.assumed.append(f"Commit {commit} is in the history of Intel's torch-xpu-ops.")
+
+
+def _companions(reading: Reading, derived: Derived, release: Release) -> None:
+    stack = reading.stack
+    versions = {"triton": stack.triton, "vision": stack.vision, "audio": stack.audio}
+    wanted = {name: version for name, version in versions.items() if version}
+    if wanted:
+        derived.options["with"] = list(wanted)
+    for name, version in wanted.items():
+        companion = release.companions[name]
+        theirs = f"The reporter has {companion.package} {version}"
+        if "ref" in derived.options or not companion.version:
+            derived.assumed.append(f"{theirs}; the build takes the one that PyTorch's source pins.")
+        elif version.partition("+")[0] != companion.version:
+            derived.assumed.append(f"{theirs}; the build takes {companion.version}, which belongs to the release.")
+    if stack.ipex:
+        derived.assumed.append(f"The reporter has Intel's extension, IPEX {stack.ipex}, which the build leaves out.")
+
+
 def _distro(reading: Reading, derived: Derived, host: HostFacts) -> Distro:
-    system, wsl = reading.report.os or "", reading.report.wsl
+    system, wsl = reading.report.os or reading.likely_os or "", reading.report.wsl
+    if reading.likely_os:
+        derived.assumed.append(f"The report names no system, but has traces of {system}.")
+    if wsl:
+        # In "Windows 11, WSL2", the build runs in the Linux that the report does not name.
+        system = re.sub(r"(?i)(?:windows|\bwin) ?\d*|wsl ?\d?", "", system).strip(" ,+/()") or "Ubuntu"
     system_id, version = _system_id(system), _system_version(system)
     distro = recipes.distro_for(f"{system_id} {version}", wsl)
     if distro is None:
@@ -130,7 +197,7 @@ def _system_id(system: str) -> str:
 
 
 def _system_version(system: str) -> str:
-    match = re.search(r"\d+(\.\d+)?", system)
+    match = re.search(r"\d{1,4}(\.\d{1,2})?", system)
     if match is None:
         return ""
     return match[0]
@@ -180,43 +247,23 @@ def _gcc_variables(reading: Reading, derived: Derived, distro: Distro) -> list[s
     return []
 
 
-def _toolchain(reading: Reading, derived: Derived, distro: Distro, release: Release) -> None:
-    recipe = recipes.toolchain(release.toolchain)
+def _toolchain(derived: Derived, distro: Distro, release: Release) -> None:
     derived.options["toolchain"] = distro.toolchain
-    if distro.toolchain == "conda" and not recipe.conda:
+    if distro.toolchain == "conda" and not recipes.toolchain(release.toolchain).conda:
         derived.options["toolchain"] = "installer"
-    version = _compiler_version(reading.sycl_version or "")
-    if not version:
-        derived.assumed.append(f"The toolchain was {recipe.name} {recipe.version}, the release's own.")
-        return
-    if compiler_fits(version, release):
-        return
-    fitting = [name for name in recipes.versions() if compiler_fits(version, recipes.release(name))]
-    if fitting and "ref" in derived.options:
-        # Somewhere between two releases, main moves on to the toolchain of the next one.
-        derived.options["torch"] = fitting[-1]
-        derived.assumed.append(f"The report was built with DPC++ {version}, so the recipe of {fitting[-1]} is used.")
-    else:
-        derived.assumed.append(f"The report was built with DPC++ {version}; {recipe.name} {recipe.version} is used.")
-
-
-def _compiler_version(digits: str) -> str:
-    """Turns 20250101 into 2025.1.1."""
-    match = re.fullmatch(r"(\d{4})(\d\d)(\d\d)", digits)
-    if match is None:
-        return ""
-    return ".".join(str(int(part)) for part in match.groups())
 
 
 def _arch(reading: Reading, derived: Derived, distro: Distro, release: Release) -> None:
     derived.options["arch"] = "default"
-    gpu = _known_gpu(reading)
-    if gpu is None:
+    gpus = known_gpus(reading.gpus)
+    if not gpus:
         why = "The report names no GPU"
         if reading.report.gpu:
             why = f"{reading.report.gpu} is no GPU that PyTorch lists"
         derived.assumed.append(f"{why}; the default targets are used.")
         return
+    # Most machines with a card have an integrated GPU too, which is seldom the one that the report is about.
+    gpu = min(gpus, key=lambda gpu: gpu.integrated)
     try:
         _, warnings = choose_targets(gpu.targets[0], distro, release, ())
     except UsageError as refusal:
@@ -224,13 +271,3 @@ def _arch(reading: Reading, derived: Derived, distro: Distro, release: Release) 
         return
     derived.assumed += warnings
     derived.options["arch"] = gpu.targets[0]
-
-
-def _known_gpu(reading: Reading) -> Gpu | None:
-    """The first of the report's GPUs that the recipes know. A PCI id says more than a name."""
-    if gpu := gpu_by_id(reading.gpu_device_id or ""):
-        return gpu
-    for name in reading.gpus:
-        if gpu := gpu_by_product(name):
-            return gpu
-    return None

@@ -15,6 +15,7 @@ from xpubuild.spec.tables import FORMAT, Table
 
 REPORT_LIMIT = 2 * MEGABYTE
 _HEADING = "# Written by `xpubuild repro`."
+_NAME_WIDTH = 16
 _IN_WORDS: dict[object, str] = {None: "not in the report", True: "yes", False: "no"}
 
 
@@ -25,14 +26,24 @@ _IN_WORDS: dict[object, str] = {None: "not in the report", True: "yes", False: "
 )
 def repro(arguments: Arguments) -> None:
     """Turn collect_env output into a settings file."""
-    from xpubuild.reproduce.collect_env import read_collect_env
+    from xpubuild.reproduce import drivers
     from xpubuild.reproduce.derive import derive
+    from xpubuild.reproduce.reading import read_report
 
     arguments.options()
-    reading = read_collect_env(_read(arguments.required("report", "FILE")))
-    for name, value in msgspec.structs.asdict(reading.report).items():
-        output.say(f"{name:<14}{_IN_WORDS.get(value, value)}")
-    output.if_unfinished(report=reading.report, options={}, assumed=[])
+    reading = read_report(_read(arguments.required("report", "FILE")))
+    driver = drivers.compare(reading.driver, drivers.hosts_driver(host_facts()))
+    _show(msgspec.structs.asdict(reading.report))
+    _show({name: value for name, value in msgspec.structs.asdict(reading.stack).items() if value})
+    _show(
+        {
+            "driver": drivers.described(driver.reporter) or None,
+            "host's driver": drivers.described(driver.host) or "none",
+        }
+    )
+    output.say(output.wrapped(" ".join(driver.differences), " " * _NAME_WIDTH))
+    read = {"report": reading.report, "stack": reading.stack, "driver": driver}
+    output.if_unfinished(**read, options={}, assumed=[])
     derived = derive(reading, host_facts())
 
     target = Path(arguments.text("output", "repro.toml")).expanduser()
@@ -45,9 +56,12 @@ def repro(arguments: Arguments) -> None:
         output.say(output.wrapped(assumption, "  - "))
     verb = "Would write" if arguments.dry else "Wrote"
     output.say(f"\n{verb} {target}. Run:\n  {output.as_typed(line)}")
-    output.document_if_none(
-        {"report": reading.report, "options": derived.options, "assumed": derived.assumed, "command": line}
-    )
+    output.document_if_none({**read, "options": derived.options, "assumed": derived.assumed, "command": line})
+
+
+def _show(facts: dict[str, object]) -> None:
+    for name, value in facts.items():
+        output.say(output.wrapped(str(_IN_WORDS.get(value, value)), name.ljust(_NAME_WIDTH)))
 
 
 def _read(source: str) -> str:
@@ -55,7 +69,7 @@ def _read(source: str) -> str:
         return read_user_text(Path(source).expanduser(), "report", REPORT_LIMIT)
     content = sys.stdin.buffer.read(REPORT_LIMIT + 1)
     if len(content) > REPORT_LIMIT:
-        raise UsageError("The report is larger than the limit of 2 MB.", "Give only collect_env's output.")
+        raise UsageError("The report is larger than the limit of 2 MB.", "Leave out the logs.")
     return decode(content) or ""
 
 
