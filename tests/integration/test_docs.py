@@ -61,6 +61,7 @@ def reader(tool):
     (tool.folder / "kernel.cpp").write_text("#include <sycl/sycl.hpp>\n")
     failed = sh("g++", "-c", "kernel.cpp", check=False, cwd=tool.folder, env={"PATH": os.environ["PATH"]})
     (tool.folder / "build.log").write_text(failed.stderr)
+    (tool.folder / "import.log").write_text("ImportError: libsycl.so.7: cannot open shared object file\n")
     return tool
 
 

@@ -9,12 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xpubuild.errors import UsageError
-from xpubuild.explain.findings import describe, explain_file, explain_stream
+from xpubuild.explain.describe import describe
+from xpubuild.explain.findings import explain_file, explain_stream
 from xpubuild.explain.logtext import LONGEST_LINE, clean_line
-from xpubuild.explain.rules import anchors_of, load_rules
+from xpubuild.explain.patterns import anchors_of
+from xpubuild.explain.rules import load_rules
 from xpubuild.files import MEGABYTE
 
-SHARED = Path(__file__).parents[3] / "shared/reports/failures.json"
+SHARED = Path(__file__).parents[3] / "shared/reports"
 
 GOOD = """\
 $ cmake -DCMAKE_CXX_FLAGS=-Werror=format ..
@@ -50,7 +52,13 @@ WORDINGS = {
     ],
     "user-namespaces-forbidden": ["bwrap: setting up uid map: Permission denied"],
     "onednn-engine-failed": ["RuntimeError: could not create an engine"],
-    "compiler-crash": ["icpx: error: unable to execute command: Segmentation fault (core dumped)"],
+    "compiler-crash": [
+        "icpx: error: unable to execute command: Segmentation fault (core dumped)",
+        "collect2: fatal error: ld terminated with signal 11 [Segmentation fault]",
+    ],
+    "gpu-out-of-memory": ["torch.OutOfMemoryError: XPU out of memory. Tried to allocate 2.00 GiB"],
+    "system-package-missing": ["LINK : fatal error LNK1181: cannot open input file 'uv.lib'"],
+    "pip-no-distribution": ["ERROR: Could not find a version that satisfies the requirement nothing"],
     "gcc-internal-compiler-error": [
         "c++: internal compiler error: Segmentation fault signal terminated program cc1plus"
     ],
@@ -87,11 +95,8 @@ WORDINGS = {
     "tls-certificate": ["fatal: unable to access 'https://example.org/': SSL certificate problem: expired"],
     "unknown": [
         "a.cpp:3:1: error: expected ';' before '}' token",
-        "collect2: fatal error: ld terminated with signal 11 [Segmentation fault]",
-        "torch.OutOfMemoryError: XPU out of memory. Tried to allocate 2.00 GiB",
-        "LINK : fatal error LNK1181: cannot open input file 'uv.lib'",
-        "ERROR: Could not find a version that satisfies the requirement nothing",
         "KeyError: 'x'",
+        "OverflowError: math range error",
     ],
 }
 
@@ -140,7 +145,8 @@ def places(log):
 @pytest.mark.skipif(not SHARED.exists(), reason="the shared reports are absent")
 @pytest.mark.parametrize("form", FORMS)
 def test_shared_cases_give_their_kind_first(form):
-    cases = json.loads(SHARED.read_text(encoding="utf-8"))
+    cases = [case for path in SHARED.glob("**/failures.json") for case in json.loads(path.read_bytes())]
+    assert len(cases) >= 74
     found = {}
     for case in cases:
         log = FORMS[form](f"{GOOD}{case['log']}\n{ENDING}")
@@ -224,7 +230,7 @@ def test_description():
     text = describe(explain(f"git clone https://me:secret@example.org/a\n{'long ' * 900}\n{KILLED}\n"))
     assert text.startswith("Likeliest cause: out-of-memory, at line 3")
     assert f"  > {KILLED}" in text
-    assert "`xpubuild build --jobs 2`" in text
+    assert "MAX_JOBS=2" in text
     assert "secret" not in text
     assert max(map(len, text.splitlines())) <= 80
     assert describe([]) == "No failure was found in the log."

@@ -9,7 +9,8 @@ from xpubuild.buildenv.scripts import script_file
 from xpubuild.cache.wrappers import KINDS
 from xpubuild.cli import output
 from xpubuild.engine.planner import Decision, skips
-from xpubuild.explain.findings import Finding, describe
+from xpubuild.explain.describe import describe
+from xpubuild.explain.finding import Finding
 from xpubuild.files import GIGABYTE, chunks_of
 from xpubuild.pipeline.run import Failure, Result
 from xpubuild.spec.features import Feature

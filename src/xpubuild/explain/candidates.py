@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from xpubuild.explain.rules import Pattern
+from xpubuild.explain.patterns import Pattern
 
 # Where a line starts and ends in its block.
 Span = tuple[int, int]

@@ -12,7 +12,7 @@ import msgspec
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.runner import Runner
 from xpubuild.errors import XpubuildError
-from xpubuild.explain.findings import Finding
+from xpubuild.explain.finding import Finding
 from xpubuild.files import MEGABYTE, PRIVATE, remove, replacing, short_digest, tail_of, write_atomically
 from xpubuild.formats.lock import NAME as LOCK_NAME
 from xpubuild.host import process

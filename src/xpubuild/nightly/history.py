@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from xpubuild.errors import UsageError
-from xpubuild.explain.findings import Finding
+from xpubuild.explain.finding import Finding
 from xpubuild.spec.recipes import numbers
 from xpubuild.stored import read_stored, write_stored
 

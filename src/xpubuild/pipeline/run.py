@@ -9,7 +9,8 @@ from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import Outcome, execute
 from xpubuild.engine.planner import Decision, plan
 from xpubuild.errors import Interrupted, XpubuildError
-from xpubuild.explain.findings import Finding, explain_file
+from xpubuild.explain.finding import Finding
+from xpubuild.explain.findings import explain_file
 from xpubuild.formats.lock import read_lock
 from xpubuild.host import cancel
 from xpubuild.lockfile.differences import differences_after

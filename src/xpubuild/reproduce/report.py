@@ -11,7 +11,8 @@ import msgspec
 
 from xpubuild.buildenv.build import Build
 from xpubuild.doctor.gather import all_checks
-from xpubuild.explain.findings import Finding, explain_file
+from xpubuild.explain.finding import Finding
+from xpubuild.explain.findings import explain_file
 from xpubuild.files import MEGABYTE, replacing, tail_of
 from xpubuild.formats import lock as lock_format
 from xpubuild.formats.lock import Lock

@@ -5,17 +5,16 @@ from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command
 from xpubuild.errors import UsageError
-from xpubuild.explain.findings import describe, explain_file, explain_stream
+from xpubuild.explain.describe import describe
+from xpubuild.explain.findings import explain_file, explain_stream
 from xpubuild.pipeline.prepare import workdir_of
 from xpubuild.pipeline.reopen import status_of
 from xpubuild.spec.flags import Flag
 
 
-@command(
-    Flag("log", "Any build's log, or - for standard input. Default: the failed stage's.", value="FILE"), *WORKDIR_FLAGS
-)
+@command(Flag("log", "Any log, or - for standard input. Default: the failed stage's.", value="FILE"), *WORKDIR_FLAGS)
 def explain(arguments: Arguments) -> None:
-    """Find the root cause, and the fix, in a failed build's log."""
+    """Find the root cause, and the fix, in the log of a failed build, install or run."""
     given = arguments.options()
     log = arguments.text("log") or _latest_log(workdir_of(given))
     if log == "-":

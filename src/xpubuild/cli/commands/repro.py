@@ -20,12 +20,12 @@ _IN_WORDS: dict[object, str] = {None: "not in the report", True: "yes", False: "
 
 
 @command(
-    Flag("report", "A file with the output, or - for standard input.", value="FILE"),
+    Flag("report", "A file with the report, or - for standard input.", value="FILE"),
     Flag("output", "The settings file to write. Default: repro.toml.", value="FILE"),
     *shared("json"),
 )
 def repro(arguments: Arguments) -> None:
-    """Turn collect_env output into a settings file."""
+    """Turn a bug report, with its collect_env output or package list, into a settings file."""
     from xpubuild.reproduce import drivers
     from xpubuild.reproduce.derive import derive
     from xpubuild.reproduce.reading import read_report

@@ -1,0 +1,69 @@
+"""What a log shows of the install that it comes from: the system, how torch came there, and the programs in use."""
+
+import re
+from functools import cache
+
+from xpubuild.explain import versions
+from xpubuild.explain.advice import TABLES, Facts, read_knowledge
+from xpubuild.explain.search import Place
+from xpubuild.spec.model import Data
+
+
+class Program(Data, frozen=True):
+    title: str
+    # Found in a line of a traceback or a message that comes from this program.
+    seen: str
+    update: str
+
+
+class _Table(Data, frozen=True):
+    signs: dict[str, str]
+    # Each of these is a sign too.
+    programs: dict[str, Program]
+    unnamed_program: Program
+
+
+@cache
+def table() -> _Table:
+    return read_knowledge(TABLES / "signs.toml", _Table)
+
+
+class Circumstances:
+    def __init__(self, lines: dict[int, str]) -> None:
+        packages = versions.installed(lines)
+        self.mismatches = list(versions.mismatches(packages, lines))
+        signs = _signs_in(list(lines.values())) | {mismatch.sign for mismatch in self.mismatches}
+        oneapi = versions.oneapi_of(packages["torch"].version) if "torch" in packages else ""
+        values = {
+            "torchs_oneapi": f"oneAPI {oneapi}" if oneapi else "the oneAPI release that this torch was built with",
+            "mismatches": " ".join(mismatch.sentence for mismatch in self.mismatches),
+        }
+        self.facts = Facts(signs, values)
+
+    def facts_at(self, place: Place) -> Facts:
+        signs = self.facts.signs | _signs_in(place.around)
+        suspects = _suspects(place, signs)
+        values = {
+            "program": " or ".join(program.title for program in suspects),
+            "update": " ".join(program.update for program in suspects),
+        }
+        return self.facts.joined(Facts(signs, {**values, **place.names}))
+
+
+def _signs_in(lines: list[str]) -> frozenset[str]:
+    text = "\n".join(lines)
+    expressions = table().signs | {name: program.seen for name, program in table().programs.items()}
+    return frozenset(name for name, seen in expressions.items() if re.search(seen, text, re.IGNORECASE | re.MULTILINE))
+
+
+def _suspects(place: Place, signs: frozenset[str]) -> list[Program]:
+    """The program that the line or the nearest frame above it names, and the outermost one that the log shows."""
+    programs = table().programs
+    nearest = (program for line in [place.line, *reversed(place.before)] for program in _programs_in(line))
+    outermost = (program for name, program in programs.items() if name in signs)
+    found = filter(None, [next(nearest, None), next(outermost, None)])
+    return list(dict.fromkeys(found)) or [table().unnamed_program]
+
+
+def _programs_in(line: str) -> list[Program]:
+    return [program for program in table().programs.values() if re.search(program.seen, line, re.IGNORECASE)]

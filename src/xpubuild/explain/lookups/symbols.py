@@ -1,0 +1,38 @@
+"""An undefined symbol or symbol version: whose it is, who wanted it, and so which two parts do not match."""
+
+import re
+from functools import cache
+
+from xpubuild.explain.advice import TABLES, Facts, read_knowledge
+from xpubuild.explain.lookups.base import Lead, Row, Table, fits
+from xpubuild.explain.search import Place
+
+_LIBRARY = r"[\w.+-]+\.(?:so|dll|pyd|o|obj|a|lib)\b[.\d]*"
+
+
+class Namespace(Row, frozen=True, kw_only=True):
+    owner: str
+    symbol: str
+    # If given, the row fits only a file of such a name that wants the symbol.
+    wanted_by: str = ""
+
+
+@cache
+def table() -> Table[Namespace]:
+    return read_knowledge(TABLES / "symbols.toml", Table[Namespace])
+
+
+def look_up(place: Place, facts: Facts) -> Lead | None:
+    symbol, wanter = place.names["symbol"], _wanter(place)
+    for row in table().row:
+        if fits(row.symbol, symbol) and fits(row.wanted_by, wanter):
+            return table().lead(row, owner=row.owner, wanter=wanter or "the program")
+    return None
+
+
+def _wanter(place: Place) -> str:
+    """The loader names it last after "required by", and otherwise just before the symbol."""
+    before, _, after = place.line.partition(place.names["symbol"])
+    _, _, required_by = after.partition("required by")
+    files = re.findall(_LIBRARY, required_by or before)
+    return files[-1] if files else ""

@@ -1,0 +1,264 @@
+"""What `explain` concludes from the names in a line, and from the install that the log shows."""
+
+import io
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from xpubuild.explain import circumstances, versions
+from xpubuild.explain.advice import Facts, known_causes
+from xpubuild.explain.describe import describe
+from xpubuild.explain.findings import explain_stream
+from xpubuild.explain.lookups import files, requirements, signals, sources, statuses, symbols
+from xpubuild.explain.rules import load_rules
+from xpubuild.files import MEGABYTE
+
+TABLES = [module.table for module in (files, requirements, signals, sources, statuses, symbols)]
+NO_GPU = "RuntimeError: No XPU devices are available."
+MISSING = "ImportError: {}: cannot open shared object file: No such file or directory"
+SYMBOL = "ImportError: /v/lib/{}: undefined symbol: {}"
+
+
+def explain(log):
+    return explain_stream(io.BytesIO(log.encode()))
+
+
+def first(log):
+    return explain(log)[0]
+
+
+@pytest.mark.parametrize(
+    ("log", "kind", "words"),
+    [
+        (
+            MISSING.format("libsycl.so.8"),
+            "sycl-runtime-major-mismatch",
+            ["oneAPI 2025", "2.6 to 2.12", "dpcpp-cpp-rt (pip)"],
+        ),
+        (
+            MISSING.format("libmkl_sycl_dft.so.4"),
+            "oneapi-runtime-lib-missing",
+            ["oneMKL", "oneAPI 2024", "(apt, dnf, zypper)"],
+        ),
+        (MISSING.format("libhwloc.so.15"), "oneapi-runtime-lib-missing", ["TCM", "tcmlib (pip)", "hwloc-libs (dnf)"]),
+        ("\tlibigdfcl.so.2 => not found", "igc-missing", ["IGC", "libigdfcl2"]),
+        (
+            "Cannot start because sycl7.dll was not found.",
+            "sycl-runtime-major-mismatch",
+            ["2024", "(pip) or", "setvars.bat"],
+        ),
+        (
+            "a.cpp:1:10: fatal error: oneapi/ccl.hpp: No such file or directory",
+            "oneapi-env-not-sourced",
+            ["oneccl-devel"],
+        ),
+        ("m.c(1): fatal error C1083: Cannot open include file: 'crtdbg.h'", "msvc-missing", ["vcvars64"]),
+        ("/usr/bin/ld: cannot find -lze_loader", "level-zero-headers-missing", ["libze-dev (apt)"]),
+        ("bash: ocloc: command not found", "ocloc-missing", ["intel-ocloc"]),
+        (MISSING.format("libother.so.3"), "library-missing", ["libother.so.3"]),
+        ("ModuleNotFoundError: No module named 'triton.backends'", "triton-mismatch", ["triton.backends"]),
+        (
+            SYMBOL.format("libccl.so.1", "_ZN4sycl3_V15queue4waitEv"),
+            "mixed-oneapi-versions",
+            ["SYCL runtime", "libccl.so.1"],
+        ),
+        (SYMBOL.format("_C.so", "_ZN3c106detail4failEPKc"), "extension-abi-mismatch", ["belongs to torch", "_C.so"]),
+        (SYMBOL.format("_C.so", "_ZN3c106detail4failERKSs"), "extension-abi-mismatch", ["C++11 ABI"]),
+        (SYMBOL.format("libtorch_xpu.so", "_ZN2at6native3xpu3addEv"), "source-error", ["out of step"]),
+        (SYMBOL.format("libigdrcl.so", "OpenSomething"), "driver-parts-mismatch", ["libigdrcl.so"]),
+        (
+            "a.so: /l/libc.so.6: version `GLIBC_2.38' not found (required by /v/b.so)",
+            "glibc-too-old",
+            ["b.so was built"],
+        ),
+        ("x failed with error: 39 (UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)", "gpu-out-of-memory", ["too little memory"]),
+        ("RuntimeError: level_zero backend failed with error: 20", "device-lost", ["UR_RESULT_ERROR_DEVICE_LOST"]),
+        (
+            "InductorError: Triton Error [ZE]: 0x70000004",
+            "kernel-build-failed",
+            ["ZE_RESULT_ERROR_MODULE_BUILD_FAILURE"],
+        ),
+        ("zeInit error: 78000001", "no-xpu-device", ["ZE_RESULT_ERROR_UNINITIALIZED"]),
+        ("onednn_verbose,error,level_zero,errcode 1879048193", "device-lost", ["ZE_RESULT_ERROR_DEVICE_LOST"]),
+        ("Native API failed. Native API returns: -999 (Unknown PI error)", "driver-error", ["PI_ERROR_UNKNOWN"]),
+        ("RuntimeError: An OpenCL error occurred: -5", "gpu-out-of-resources", ["CL_OUT_OF_RESOURCES"]),
+        ("conv failed with status dnnl_unimplemented", "onednn-unsupported", ["no implementation"]),
+        ("worker exited with code -9", "out-of-memory", ["memory"]),
+        ("Process finished with exit code -1073741795 (0xC000001D)", "illegal-instruction", ["AVX"]),
+        ("ERROR: exit status 139", "crash", ["bad address"]),
+        ("Bus error (core dumped)", "bus-error", ["/dev/shm"]),
+        ("ERROR: No matching distribution found for Oneccl_Bind_PT==2.1", "pip-no-distribution", ["Intel's index"]),
+        (
+            "× No solution found when resolving dependencies:\n╰─▶ Because a==1.0 depends on umf==0.9.1 and\n"
+            "    torch==2.8.0+xpu depends on umf==0.10.0, we can conclude that they are incompatible.",
+            "pip-conflict",
+            ["a==1.0 needs umf==0.9.1, but torch==2.8.0+xpu needs umf==0.10.0"],
+        ),
+        (
+            "/p/third_party/torch-xpu-ops/src/A.cpp:3:1: error: no matching function",
+            "source-error",
+            ["(1) PyTorch and torch-xpu-ops"],
+        ),
+        (r"C:\p\c10\xpu\A.cpp(3): error C2143: syntax error", "source-error", ["(1) This commit of PyTorch"]),
+        ("/p/third_party/kineto/a.cpp:3:1: error: expected ';'", "source-error", ["Kineto"]),
+    ],
+)
+def test_a_name_is_looked_up(log, kind, words):
+    finding = first(log)
+    assert finding.kind == kind
+    assert [word for word in words if word not in f"{finding.cause} {finding.fix}"] == []
+
+
+def test_a_harmless_name_hides_no_later_one():
+    log = "\n".join([MISSING.format("libother.so.3"), MISSING.format("libsvml.so")])
+    assert [finding.kind for finding in explain(log)] == ["library-missing", "oneapi-runtime-lib-missing"]
+
+
+def test_a_line_with_several_causes_lists_them_each_with_its_check():
+    finding = first(NO_GPU)
+    assert not finding.sure and len(finding.causes) > 1
+    for number, possible in enumerate(finding.causes, 1):
+        assert f"({number}) {possible.cause}" in finding.cause
+        assert f"({number}) {possible.check} {possible.fix}" in finding.fix
+    text = describe([finding])
+    assert "  2. " in text and text.count("Check: ") == len(finding.causes)
+
+
+@pytest.mark.parametrize(
+    ("above", "likeliest"),
+    [
+        ("", "compute driver is not installed"),
+        ('File "/home/u/miniforge3/envs/x/lib/torch/xpu/__init__.py", line 1', "libstdc++"),
+        ("$ docker run image", "render group"),
+        ("ONEAPI_DEVICE_SELECTOR=level_zero:3", "variable hides"),
+    ],
+)
+def test_the_rest_of_the_log_puts_the_causes_in_order(above, likeliest):
+    far_away = "\n" + "a line between\n" * 100
+    assert likeliest in first(above + far_away + NO_GPU).causes[0].cause
+
+
+def test_windows_is_given_no_advice_for_linux():
+    finding = first('File "C:\\conda\\envs\\x\\torch\\xpu\\__init__.py", line 1\n' + NO_GPU)
+    assert re.findall(r"libstdc|/dev/dri|LD_LIBRARY_PATH|dmesg|grep", finding.cause + finding.fix) == []
+
+
+def test_only_our_own_build_is_told_to_run_xpubuild():
+    killed = "c++: fatal error: Killed signal terminated program cc1plus"
+    assert "xpubuild" not in first(killed).fix
+    filler = "[1/2] Building\n" * (MEGABYTE // 10)
+    assert "`xpubuild build --jobs 2`" in first(f"# compile: it has not run yet\n{filler}{killed}").fix
+
+
+def test_the_traceback_names_the_suspect():
+    log = 'File "/v/vllm/worker.py", line 1\nFile "/v/triton/compiler.py", line 2\nKeyError: 3'
+    finding = first(log)
+    assert (finding.kind, finding.sure) == ("unknown", False)
+    assert "Triton for XPU or vLLM" in finding.causes[0].cause
+
+
+@pytest.mark.parametrize(
+    ("listed", "sentence"),
+    [
+        ("intel_extension_for_pytorch 2.7.10+xpu", "goes with intel-extension-for-pytorch 2.8, not 2.7.10+xpu"),
+        ("[pip3] torchvision==0.22.1+xpu", "goes with torchvision 0.23, not 0.22.1+xpu"),
+        ("intel-sycl-rt==2025.2.1", "built with oneAPI 2025.1, but intel-sycl-rt is 2025.2.1"),
+        ("loaded /opt/intel/oneapi/compiler/2025.0/lib/libsycl.so.8", "but the oneAPI in use is 2025.0"),
+        ("pytorch-triton-xpu 3.4.0\ntriton 3.4.0", "both installed"),
+    ],
+)
+def test_versions_that_do_not_belong_together_are_named(listed, sentence):
+    packages = f"PyTorch version: 2.8.0+xpu\n{listed}\n"
+    finding = explain(f"KeyError: 3\n{packages}")[-1]
+    assert finding.kind == "versions-mismatch" and sentence in finding.cause
+    assert finding.text == listed.splitlines()[-1] and finding.line == 2 + len(listed.splitlines())
+    assert explain(packages) == []
+
+
+@pytest.mark.parametrize("torch", ["2.8.0+xpu", "2.9.0.dev20250701+xpu", "2.7.0+xpu.b12345678"])
+def test_versions_that_may_belong_together_are_not(torch):
+    packages = f"torch {torch}\ntorchvision 0.23.0+xpu\nintel-sycl-rt 2025.1.1\npytorch-triton-xpu 3.4.0"
+    assert [finding.kind for finding in explain(f"KeyError: 3\n{packages}")] == ["unknown"]
+
+
+def test_the_fix_names_the_oneapi_of_the_listed_torch():
+    assert "oneAPI 2025.2" in first(SYMBOL.format("libsycl.so.8", "urQueueWait") + "\ntorch 2.9.1+xpu").fix
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "KeyboardInterrupt",
+        "mypackage.Oops: FATAL: the plan is gone",
+        "thread 'main' panicked at src/a.rs",
+        "[rank3]: AssertionError",
+        "Aborted",
+        "E0101 12:00:00 run.cc:3] Check failed: size > 0",
+        "Fatal Python error: init_fs_encoding",
+    ],
+)
+def test_a_log_that_ends_badly_is_never_without_a_finding(ending):
+    [finding] = explain(f"one\ntwo\n{ending}\n```\n\n")
+    assert (finding.line, finding.text, finding.sure) == (3, ending, False)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "12 passed, 0 failed",
+        "no errors found",
+        "adding 'torch/include/c10/util/Exception.h'",
+        "Successfully installed exceptiongroup-1.2.2 error-codes-1.0",
+        "-- Installing: /p/include/error.h",
+        "c++ -Werror -Wno-error=deprecated -fno-exceptions -c a.cpp",
+        "warning: the first try failed",
+    ],
+)
+def test_a_log_that_ends_well_has_none(ending):
+    assert explain(f"one\n{ending}\n") == []
+
+
+def test_text_from_the_log_stays_text_in_a_command():
+    name = "a b; rm -r $HOME"
+    text = Facts(values={"file": name}).text("{file}: `find / -name {file}`")
+    assert text.startswith(f"{name}: ") and shlex.split(text.split("`")[1]) == ["find", "/", "-name", name]
+
+
+def all_advice():
+    yield versions.table().advice
+    for rule in load_rules().rules:
+        yield rule.advice
+    for table in TABLES:
+        yield from table().advice.values()
+
+
+def test_every_name_in_the_tables_is_defined_and_used():
+    for table in TABLES:
+        assert {row.advice for row in table().row} | {"conflict"} == {*table().advice, "conflict"}
+    assert {name for advice in all_advice() for name in advice.causes} == set(known_causes())
+
+    conditions = [condition for advice in all_advice() for condition in advice.fix_if]
+    for cause in known_causes().values():
+        conditions += [*cause.only_if, *cause.likelier_if, *cause.check_if, *cause.fix_if]
+    used = set(re.findall(r"[\w-]+", " ".join(conditions)))
+    mismatches = {"other-torch", "two-tritons", "odd-companion", "odd-oneapi"}
+    assert used - set(circumstances.table().programs) - mismatches == set(circumstances.table().signs)
+
+
+def test_every_cause_has_a_command_that_checks_it():
+    checks = [check for cause in known_causes().values() for check in (cause.check, *cause.check_if.values())]
+    assert [check for check in checks if "`" not in check] == []
+
+
+def test_signs_that_rule_out_every_cause_leave_them_all():
+    assert "render group" in first("C:\\Users\\me> ssh server\n/dev/dri/renderD128: Permission denied").cause
+
+
+def test_every_text_can_be_filled_in():
+    texts = [text for advice in all_advice() for text in (advice.cause, advice.fix, *advice.fix_if.values())]
+    for cause in known_causes().values():
+        texts += [cause.cause, cause.check, cause.fix, *cause.check_if.values(), *cause.fix_if.values()]
+    described = set(re.findall(r"`\{(\w+)\}`", (Path(__file__).parents[2] / "docs/failure-rules.md").read_text()))
+    assert set(re.findall(r"\{(\w+)\}", " ".join(texts))) == described
