@@ -256,9 +256,22 @@ def test_signs_that_rule_out_every_cause_leave_them_all():
     assert "render group" in first("C:\\Users\\me> ssh server\n/dev/dri/renderD128: Permission denied").cause
 
 
-def test_every_text_can_be_filled_in():
-    texts = [text for advice in all_advice() for text in (advice.cause, advice.fix, *advice.fix_if.values())]
-    for cause in known_causes().values():
+def names_in(advice):
+    texts = [advice.cause, advice.fix, *advice.fix_if.values()]
+    for cause in map(known_causes().get, advice.causes):
         texts += [cause.cause, cause.check, cause.fix, *cause.check_if.values(), *cause.fix_if.values()]
-    described = set(re.findall(r"`\{(\w+)\}`", (Path(__file__).parents[2] / "docs/failure-rules.md").read_text()))
-    assert set(re.findall(r"\{(\w+)\}", " ".join(texts))) == described
+    return set(re.findall(r"\{(\w+)\}", " ".join(texts)))
+
+
+def test_every_text_can_be_filled_in():
+    always = {"program", "update", *circumstances.Circumstances({}).facts.values}
+    for rule in load_rules().rules:
+        for pattern in rule.patterns:
+            assert names_in(rule.advice) <= always | set(pattern.regex.groupindex), pattern.source
+
+    manual = (Path(__file__).parents[2] / "docs/failure-rules.md").read_text()
+    for table in TABLES:
+        name = table.__module__.rpartition(".")[2]
+        [row] = re.findall(rf"(?m)^\| `{name}` \|.*", manual)
+        described = always | set(re.findall(r"`\{?(\w+)\}?`", row))
+        assert [advice.cause for advice in table().advice.values() if not names_in(advice) <= described] == []

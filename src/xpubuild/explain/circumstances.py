@@ -36,6 +36,8 @@ class Circumstances:
         oneapi = versions.oneapi_of(packages["torch"].version) if "torch" in packages else ""
         values = {
             "torchs_oneapi": f"oneAPI {oneapi}" if oneapi else "the oneAPI release that this torch was built with",
+            # For a compiler's error whose line names no file.
+            "owner": "the project",
             "mismatches": " ".join(mismatch.sentence for mismatch in self.mismatches),
         }
         self.facts = Facts(signs, values)
