@@ -73,6 +73,7 @@ def first(log):
             "glibc-too-old",
             ["b.so was built"],
         ),
+        ("/lib64/libc.so.6: version `GLIBC_2.38' not found", "glibc-too-old", ["the program was built"]),
         ("x failed with error: 39 (UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)", "gpu-out-of-memory", ["too little memory"]),
         ("RuntimeError: level_zero backend failed with error: 20", "device-lost", ["UR_RESULT_ERROR_DEVICE_LOST"]),
         (
@@ -143,6 +144,11 @@ def test_the_rest_of_the_log_puts_the_causes_in_order(above, likeliest):
 def test_windows_is_given_no_advice_for_linux():
     finding = first('File "C:\\conda\\envs\\x\\torch\\xpu\\__init__.py", line 1\n' + NO_GPU)
     assert re.findall(r"libstdc|/dev/dri|LD_LIBRARY_PATH|dmesg|grep", finding.cause + finding.fix) == []
+
+
+def test_a_line_that_shows_no_system_is_given_the_advice_for_both():
+    assert "libze1" in first(NO_GPU).fix and "On Windows: Install the newest graphics driver" in first(NO_GPU).fix
+    assert "On Windows" not in first(f"/usr/bin/python3\n{NO_GPU}").fix
 
 
 def test_only_our_own_build_is_told_to_run_xpubuild():
@@ -244,7 +250,8 @@ def test_every_name_in_the_tables_is_defined_and_used():
         conditions += [*cause.only_if, *cause.likelier_if, *cause.check_if, *cause.fix_if]
     used = set(re.findall(r"[\w-]+", " ".join(conditions)))
     mismatches = {"other-torch", "two-tritons", "odd-companion", "odd-oneapi"}
-    assert used - set(circumstances.table().programs) - mismatches == set(circumstances.table().signs)
+    # The code itself asks for "linux", to tell whether the log shows its system.
+    assert (used | {"linux"}) - set(circumstances.table().programs) - mismatches == set(circumstances.table().signs)
 
 
 def test_every_cause_has_a_command_that_checks_it():

@@ -64,8 +64,16 @@ class Facts(msgspec.Struct, frozen=True):
 
     def text(self, general: str, special: Mapping[str, str] | None = None) -> str:
         """The first special text whose condition holds, or else the general one, with its {names} filled in."""
-        fitting = (text for condition, text in (special or {}).items() if self.meet(condition))
-        return re.sub(r"`[^`]*`|[^`]+", self._filled, next(fitting, general))
+        return re.sub(r"`[^`]*`|[^`]+", self._filled, self._chosen(general, special or {}))
+
+    def _chosen(self, general: str, special: Mapping[str, str]) -> str:
+        for condition, text in special.items():
+            if self.meet(condition):
+                return text
+        # A line alone often does not show its system.
+        if "windows" in special and not self.meet("linux", "wsl"):
+            return f"{general} On Windows: {special['windows']}"
+        return general
 
     def _holds(self, sign: str) -> bool:
         if sign.startswith("!"):

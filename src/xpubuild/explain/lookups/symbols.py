@@ -31,8 +31,10 @@ def look_up(place: Place, facts: Facts) -> Lead | None:
 
 
 def _wanter(place: Place) -> str:
-    """The loader names it last after "required by", and otherwise just before the symbol."""
-    before, _, after = place.line.partition(place.names["symbol"])
-    _, _, required_by = after.partition("required by")
-    files = re.findall(_LIBRARY, required_by or before)
+    """The file that needs the symbol. Empty if the line does not name it."""
+    where, _, after = place.line.partition(place.names["symbol"])
+    # Before a missing version, the loader names the library that lacks it.
+    if re.search(r"version .?$", where):
+        where = after.partition("required by")[2]
+    files = re.findall(_LIBRARY, where)
     return files[-1] if files else ""
