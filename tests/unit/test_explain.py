@@ -17,6 +17,7 @@ from xpubuild.explain.rules import load_rules
 from xpubuild.files import MEGABYTE
 
 SHARED = Path(__file__).parents[3] / "shared/reports"
+COLLECTED = Path(__file__).parents[1] / "reports/development.json"
 
 GOOD = """\
 $ cmake -DCMAKE_CXX_FLAGS=-Werror=format ..
@@ -152,6 +153,13 @@ def test_shared_cases_give_their_kind_first(form):
         log = FORMS[form](f"{GOOD}{case['log']}\n{ENDING}")
         found[case["id"]] = explain(log)[0].kind
     assert found == {case["id"]: case["kind"] for case in cases}
+
+
+def test_the_collected_reports_give_a_finding_of_their_kind():
+    cases = json.loads(COLLECTED.read_bytes())
+    found = {case["id"]: [finding.kind for finding in explain(case["log"])] for case in cases}
+    assert [name for name, kinds in found.items() if not kinds] == []
+    assert [case["id"] for case in cases if "kind" in case and case["kind"] != found[case["id"]][0]] == []
 
 
 @pytest.mark.parametrize(("kind", "log"), list(each_wording()))
