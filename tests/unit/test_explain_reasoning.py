@@ -189,8 +189,9 @@ def test_versions_that_may_belong_together_are_not(torch):
     assert [finding.kind for finding in explain(f"KeyError: 3\n{packages}")] == ["unknown"]
 
 
-def test_the_fix_names_the_oneapi_of_the_listed_torch():
-    assert "oneAPI 2025.2" in first(SYMBOL.format("libsycl.so.8", "urQueueWait") + "\ntorch 2.9.1+xpu").fix
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_the_fix_names_the_oneapi_of_the_listed_torch(end):
+    assert "oneAPI 2025.2" in first(f"torch 2.9.1+xpu{end}{SYMBOL.format('libsycl.so.8', 'urQueueWait')}{end}").fix
 
 
 @pytest.mark.parametrize(
@@ -271,7 +272,7 @@ def names_in(advice):
 
 
 def test_every_text_can_be_filled_in():
-    always = {"program", "update", *circumstances.Circumstances({}).facts.values}
+    always = {"program", "update", *circumstances.Circumstances([]).facts.values}
     for rule in load_rules().rules:
         for pattern in rule.patterns:
             assert names_in(rule.advice) <= always | set(pattern.regex.groupindex), pattern.source

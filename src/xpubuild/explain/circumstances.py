@@ -5,6 +5,7 @@ from functools import cache
 
 from xpubuild.explain import versions
 from xpubuild.explain.advice import TABLES, Facts, read_knowledge
+from xpubuild.explain.logtext import Line
 from xpubuild.explain.search import Place
 from xpubuild.spec.model import Data
 
@@ -29,10 +30,10 @@ def table() -> _Table:
 
 
 class Circumstances:
-    def __init__(self, lines: dict[int, str]) -> None:
+    def __init__(self, lines: list[Line]) -> None:
         packages = versions.installed(lines)
         self.mismatches = list(versions.mismatches(packages, lines))
-        signs = _signs_in(list(lines.values())) | {mismatch.sign for mismatch in self.mismatches}
+        signs = _signs_in([line.text for line in lines]) | {mismatch.sign for mismatch in self.mismatches}
         oneapi = versions.oneapi_of(packages["torch"].version) if "torch" in packages else ""
         values = {
             "torchs_oneapi": f"oneAPI {oneapi}" if oneapi else "the oneAPI release that this torch was built with",

@@ -10,7 +10,7 @@ from xpubuild.explain.advice import Advice, Facts, finding_from
 from xpubuild.explain.circumstances import Circumstances
 from xpubuild.explain.excerpt import fitted
 from xpubuild.explain.finding import UNKNOWN, Finding
-from xpubuild.explain.logtext import shortened
+from xpubuild.explain.logtext import Line, shortened
 from xpubuild.explain.lookups import files, requirements, signals, sources, statuses, symbols
 from xpubuild.explain.lookups.base import Lead
 from xpubuild.explain.rules import Role, Rule, RuleSet, Table, load_rules
@@ -58,24 +58,24 @@ def explain_stream(stream: BinaryIO) -> list[Finding]:
         return []
 
     circumstances = Circumstances(ends)
-    hits = list(_version_hints(circumstances, ends))
+    hits = list(_version_hints(circumstances))
     for rule, places in claimed.items():
         hits += [_Hit(rule.role, _diagnosed(rule, place, circumstances)) for place in places]
     return _ranked(hits)
 
 
-def _bad_ending(rule_set: RuleSet, ends: dict[int, str]) -> Place | None:
-    numbers, lines = list(ends), list(ends.values())
+def _bad_ending(rule_set: RuleSet, ends: list[Line]) -> Place | None:
+    lines = [line.text for line in ends]
     for index in range(len(lines))[-_LAST_LINES:]:
         before = lines[max(0, index - NEAR_LINES) : index]
         if rule_set.is_bad_ending(before, lines[index]):
-            return Place(numbers[index], before, lines[index], lines[index + 1 :])
+            return Place(ends[index].number, before, lines[index], lines[index + 1 :])
     return None
 
 
-def _version_hints(circumstances: Circumstances, ends: dict[int, str]) -> Iterator[_Hit]:
+def _version_hints(circumstances: Circumstances) -> Iterator[_Hit]:
     for mismatch in circumstances.mismatches[:1]:
-        place = Place(mismatch.line, [], ends[mismatch.line], [])
+        place = Place(mismatch.line.number, [], mismatch.line.text, [])
         yield _Hit("hint", _finding(versions.table().advice, circumstances.facts, place))
 
 

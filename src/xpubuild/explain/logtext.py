@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from xpubuild.files import MEGABYTE
 
@@ -30,6 +30,11 @@ _PREFIXES = [
     r"[A-Za-z][\w.-]{0,60}[-_]\d+ +\|",  # docker compose
 ]
 _PREFIX = re.compile(rf"\ufeff?(?:(?:{'|'.join(_PREFIXES)})(?: |$)|\d+>){{0,4}}")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
 
 
 def shortened(text: str, limit: int) -> str:

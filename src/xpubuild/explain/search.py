@@ -8,7 +8,7 @@ from typing import BinaryIO
 import msgspec
 
 from xpubuild.explain.candidates import candidate_lines
-from xpubuild.explain.logtext import LONGEST_LINE, clean_line, read_blocks
+from xpubuild.explain.logtext import LONGEST_LINE, Line, clean_line, read_blocks
 from xpubuild.explain.patterns import Pattern
 from xpubuild.explain.rules import Rule, RuleSet
 from xpubuild.redact import without_credentials
@@ -56,15 +56,17 @@ class Search:
             self._tail = (self._tail + block[-_END_BYTES:])[-_END_BYTES:]
             previous = block
 
-    def ends(self) -> dict[int, str]:
-        """The lines at the start and at the end of the log, by number and in order. Empty ones are left out."""
+    def ends(self) -> list[Line]:
+        """The lines at the start and at the end of the log, in order. Empty ones are left out."""
         first_of_tail = self._line_number - self._tail.count(b"\n")
         head = dict(enumerate(self._head.split(b"\n"), 1))
         tail = dict(enumerate(self._tail.split(b"\n"), first_of_tail))
-        # Where the two meet, one of them has only a part of the line.
-        lines = {number: max(head.get(number, b""), tail.get(number, b""), key=len) for number in head | tail}
-        cleaned = {number: _text(line.rpartition(b"\r")[2]) for number, line in lines.items()}
-        return {number: line for number, line in cleaned.items() if line}
+        lines = []
+        for number in head | tail:
+            # Where the two meet, one of them has only a part of the line.
+            whole = max(tail.get(number, b""), head.get(number, b""), key=len)
+            lines += [Line(number, _text(part)) for part in whole.split(b"\r")]
+        return [line for line in lines if line.text]
 
     def _read_block(self, previous: bytes, block: bytes, following: bytes) -> None:
         """Search `block`. The blocks on either side supply the context of its first and last lines."""

@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from xpubuild.explain.advice import TABLES, Advice, read_knowledge
+from xpubuild.explain.logtext import Line
 from xpubuild.explain.package_lists import listed_packages
 from xpubuild.spec import recipes
 from xpubuild.spec.model import Data
@@ -28,12 +29,12 @@ class _Table(Data, frozen=True):
 
 class Listed(NamedTuple):
     version: str
-    line: int
+    line: Line
 
 
 class Mismatch(NamedTuple):
     sign: str
-    line: int
+    line: Line
     sentence: str
 
 
@@ -63,17 +64,17 @@ def oneapi_of(torch: str) -> str:
     return _oneapi_by_series().get(series_of(torch), "")
 
 
-def installed(lines: dict[int, str]) -> dict[str, Listed]:
+def installed(lines: list[Line]) -> dict[str, Listed]:
     packages = {}
-    for number, line in lines.items():
-        if torch := re.search(_COLLECT_ENVS_TORCH, line):
-            packages["torch"] = Listed(torch[1], number)
-        for name, version in listed_packages([line]):
-            packages[name] = Listed(version, number)
+    for line in lines:
+        if torch := re.search(_COLLECT_ENVS_TORCH, line.text):
+            packages["torch"] = Listed(torch[1], line)
+        for name, version in listed_packages([line.text]):
+            packages[name] = Listed(version, line)
     return packages
 
 
-def mismatches(packages: dict[str, Listed], lines: dict[int, str]) -> Iterator[Mismatch]:
+def mismatches(packages: dict[str, Listed], lines: list[Line]) -> Iterator[Mismatch]:
     yield from _two_tritons(packages)
     if "torch" not in packages:
         return
@@ -102,14 +103,14 @@ def _companions(torch: str, packages: dict[str, Listed]) -> Iterator[Mismatch]:
             yield Mismatch("odd-companion", packages[name].line, sentence)
 
 
-def _oneapi(torch: str, packages: dict[str, Listed], lines: dict[int, str]) -> Iterator[Mismatch]:
+def _oneapi(torch: str, packages: dict[str, Listed], lines: list[Line]) -> Iterator[Mismatch]:
     fitting = oneapi_of(torch)
     if not fitting:
         return
     found = {name: packages[name] for name in table().oneapi_packages if name in packages}
-    for number, line in lines.items():
-        if folder := re.search(_ONEAPI_FOLDER, line):
-            found.setdefault("the oneAPI in use", Listed(folder[1], number))
+    for line in lines:
+        if folder := re.search(_ONEAPI_FOLDER, line.text):
+            found.setdefault("the oneAPI in use", Listed(folder[1], line))
     for name, listed in found.items():
         if series_of(listed.version) != fitting:
             sentence = f"torch {torch} was built with oneAPI {fitting}, but {name} is {listed.version}."
