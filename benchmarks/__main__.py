@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import download, real_tree, sample, streams
+from benchmarks import download, nightly, real_tree, sample, streams
 from benchmarks.figure import Figure
 
 
@@ -19,6 +19,7 @@ CASES = {
     "flood": streams.flood,
     "explain": streams.explain,
     "download": downloads,
+    "nightly": nightly.measure,
     "real": real_tree.measure,
 }
 

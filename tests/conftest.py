@@ -18,6 +18,7 @@ from xpubuild.workdir.cache_folder import claim_cache
 LONGEST_FIRST = [
     "any_history",
     "real_pytorch",
+    "five_nights",
     "sample",
     "provisioning",
     "caches",

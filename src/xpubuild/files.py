@@ -153,6 +153,15 @@ def tail_of(log: Path, limit: int) -> str:
         return file.read().decode(errors="replace")
 
 
+def slug(text: str) -> str:
+    """A name for a folder and a URL. Where something is lost, a digest keeps names apart."""
+    lossless = text.replace(",", "+")
+    plain = re.sub(r"[^a-z0-9._+-]+", "_", lossless.lower()).strip("._-")[:40]
+    if plain == lossless:
+        return plain
+    return f"{plain}_{short_digest(text)[:4]}"
+
+
 def short_digest(*parts: object) -> str:
     """A stable name for plain values: strings, bytes, numbers, and tuples or lists of them."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]

@@ -111,6 +111,13 @@ def concealed(name: str, value: str) -> str:
     return HIDDEN + short_digest(value)
 
 
+def without_these(secrets: set[str], text: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SEARCHED:
+            text = text.replace(secret, HIDDEN)
+    return text
+
+
 def blot_out(file: Path, secrets: set[str]) -> None:
     """Overwrites each secret with as many asterisks, so that every position in the file stays true."""
     searched = [secret.encode() for secret in secrets if len(secret) >= _SHORTEST_SEARCHED]

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from xpubuild.errors import UsageError
-from xpubuild.files import GIGABYTE
-from xpubuild.nightly.matrix import read_matrix, shard_of, slug
+from xpubuild.files import GIGABYTE, slug
+from xpubuild.nightly.matrix import read_matrix, shard_of
 from xpubuild.spec.settings import settings_from
 from xpubuild.spec.user_options import UserOptions
 

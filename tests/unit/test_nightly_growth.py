@@ -7,8 +7,9 @@ import pytest
 
 from xpubuild.nightly.history import History, Night, Record
 from xpubuild.nightly.matrix import Cell
-from xpubuild.nightly.publish import add_wheel, apply_retention
+from xpubuild.nightly.publish import add_wheel
 from xpubuild.nightly.reports import write_reports
+from xpubuild.nightly.retention import apply_retention
 from xpubuild.spec.user_options import UserOptions
 
 FILE_SYSTEM_CALLS = {os.stat, os.lstat, os.scandir, os.listdir, os.readlink, os.unlink, os.replace, open}

@@ -5,7 +5,8 @@ import os
 from harness import script
 
 from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.publish import add_wheel, apply_retention
+from xpubuild.nightly.publish import add_wheel
+from xpubuild.nightly.retention import apply_retention
 
 
 def test_retention_by_size_spares_the_last_and_follows_no_link(tmp_path):

@@ -1,5 +1,6 @@
 """How a build ended, for people and as JSON."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -49,6 +50,8 @@ def build_document(result: Result) -> dict[str, Any]:
         "version": build.version,
         "notices": build.spec.notices,
         "features": as_json(_features(result)),
+        "suites": result.suites,
+        "rejected": result.rejected,
     }
     for key in ("cache", "jobs", "peak_memory", "slowest"):
         document[key] = getattr(compiled, key, None)
@@ -93,6 +96,7 @@ def _show_failure(result: Result, failure: Failure) -> None:
     findings = _findings_worth_showing(result, failure)[:_MOST_FINDINGS]
     if findings:
         output.complain(f"\n{output.as_typed(describe(findings))}\n")
+    _show_new_failures(result)
     output.error(failure.error)
     log = result.outcomes[failure.stage].log
     if log:
@@ -101,6 +105,12 @@ def _show_failure(result: Result, failure: Failure) -> None:
     for warning in result.build.resolved.warnings:
         output.note(warning)
     output.complain(f"The {failure.stage} stage failed. The same command goes on from there.")
+
+
+def _show_new_failures(result: Result) -> None:
+    for suite in result.suites:
+        for test, message in list(suite.messages.items())[:_MOST_FINDINGS]:
+            output.complain(f"\n{test}\n{textwrap.indent(message, '  ')}\n")
 
 
 def _findings_worth_showing(result: Result, failure: Failure) -> list[Finding]:
@@ -135,6 +145,7 @@ def _figures(result: Result) -> dict[str, str]:
     if result.reaches("verify"):
         gpu = build.results.verify().gpu
         figures["GPU"] = f"Checked on {gpu}." if gpu else "Nothing ran on a GPU."
+        figures["Suites"] = "\n".join(f"{suite.name}: {suite.counts}" for suite in result.suites)
     if not result.reaches("wheel"):
         figures["Stopped"] = f"after {result.decisions[-1].stage.name}, as asked"
         if build.options.target:

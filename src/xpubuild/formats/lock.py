@@ -11,6 +11,7 @@ from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE, decode, read_user_bytes
 from xpubuild.formats.pins import Patch, Pin
 from xpubuild.host.archive import read_members
+from xpubuild.spec.suites import Suite
 from xpubuild.stored import decode_stored
 
 FORMAT = 1
@@ -76,6 +77,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
     python: str = ""
     python_packages: dict[str, Package] = {}
     companions: dict[str, dict[str, str]] = {}
+    suites: list[Suite] = []
 
 
 def read_lock(path: Path) -> Lock:

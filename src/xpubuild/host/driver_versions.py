@@ -8,7 +8,8 @@ from xpubuild.host import facts
 from xpubuild.host.machine import Machine
 from xpubuild.host.packages import MANAGERS
 
-_LIBRARIES = ("libze_intel_gpu.so", "libze_loader.so")
+DRIVER_LIBRARY = "libze_intel_gpu.so"
+_LIBRARIES = (DRIVER_LIBRARY, "libze_loader.so")
 
 
 def of_packages(names: Collection[str]) -> dict[str, str]:

@@ -26,6 +26,20 @@ NOT_FOUND = 127
 _UMASK = -1 if sys.platform == "win32" else 0o022
 
 
+class TimedOut(XpubuildError):
+    """A program has been stopped at its deadline."""
+
+
+def until(deadline: float) -> Callable[[int], None]:
+    """A `watch` that stops the program at this value of time.monotonic."""
+
+    def watch(_pid: int) -> None:
+        if time.monotonic() > deadline:
+            raise TimedOut("It was stopped at its time limit.")
+
+    return watch
+
+
 class Captured(NamedTuple):
     code: int
     output: bytes

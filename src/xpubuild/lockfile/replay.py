@@ -15,6 +15,7 @@ from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.options import BY_NAME
 from xpubuild.spec.places import OPS_FOLDER, is_url
+from xpubuild.spec.suites import by_name
 from xpubuild.spec.tables import Table
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.spec.values import checked
@@ -43,6 +44,8 @@ class Replay:
         if self._has_unusual_python():
             values["python"] = recipes.series_of(lock.python)
         options = checked(values, self.path.parent, lambda flag: f"`{flag.name}` in the lock file")
+        if lock.suites:
+            options = options.changed(suite=by_name(lock.suites))
         if "set_" not in options:
             return options
         return options.changed(set_=tuple(item for item in options.options.set_ if not item.endswith(f"={HIDDEN}")))

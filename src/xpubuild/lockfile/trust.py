@@ -15,8 +15,8 @@ from xpubuild.spec import knowledge, recipes
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.model import Release
 from xpubuild.spec.options import BUILD_FLAGS
-from xpubuild.spec.settings import as_list
 from xpubuild.spec.source import is_commit
+from xpubuild.spec.tables import as_list
 from xpubuild.toolchains.base import kind_named
 
 _PLAIN = re.compile(r"[A-Za-z0-9_][\w.+!=-]*")
@@ -83,7 +83,8 @@ def untrusted_inputs(lock: Lock, ops: LockedSource | None) -> list[str]:
         if not lock.ops:
             usual_commit = ops.pin.identity
         parts += _of_source("torch-xpu-ops", ops, release.ops_url, usual_commit)
-    return [*parts, *_patches(lock), *_options(lock), *_python_packages(lock, release), *_conda_packages(lock)]
+    parts += [*_patches(lock), *_options(lock), *_suites(lock)]
+    return [*parts, *_python_packages(lock, release), *_conda_packages(lock)]
 
 
 def _of_source(label: str, source: LockedSource, usual_url: str, usual_commit: str) -> Iterator[str]:
@@ -114,6 +115,13 @@ def _options(lock: Lock) -> Iterator[str]:
         label = "variable" if flag.by_name else f"--{flag.name}"
         for value in as_list(lock.options[flag.name]):
             yield _readable(f"{label} {value}")
+
+
+def _suites(lock: Lock) -> Iterator[str]:
+    for suite in lock.suites:
+        yield _readable(f"suite {suite.name}: {suite.command}")
+        for requirement in suite.requirements:
+            yield _readable(f"suite {suite.name}: the requirement {requirement}")
 
 
 def _python_packages(lock: Lock, release: Release) -> list[str]:

@@ -50,6 +50,7 @@ def lock_of(build: Build, results: Results) -> Lock:
         python=python.version,
         python_packages=python.packages,
         companions=msgspec.to_builtins(results.companions()),
+        suites=[suite.without_secrets() for suite in spec.options.suite.values()],
     )
 
 

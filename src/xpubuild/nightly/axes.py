@@ -7,7 +7,8 @@ from pathlib import Path
 from xpubuild.redact import without_secrets
 from xpubuild.spec import recipes
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
-from xpubuild.spec.settings import as_list, settings_from
+from xpubuild.spec.settings import settings_from
+from xpubuild.spec.tables import as_list
 from xpubuild.spec.user_options import UserOptions
 
 # Cells are stored under their names. These begin a name, in this order, even where they have a single value.

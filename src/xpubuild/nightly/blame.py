@@ -1,41 +1,94 @@
-"""Lists the commits since a failed cell last passed, and the command that finds the one to blame."""
+"""Lists the commits since a cell last passed, and puts the question that finds the one to blame."""
 
 import shlex
+from typing import NamedTuple
 
 from xpubuild.buildenv.build import Build
 from xpubuild.errors import XpubuildError
-from xpubuild.host.git import try_git
-from xpubuild.nightly.history import Record
+from xpubuild.formats.causes import OPS, PYTORCH
+from xpubuild.host.commits import Commits
 from xpubuild.nightly.matrix import Cell
+from xpubuild.nightly.refs import at_commits, moving
+from xpubuild.nightly.runs import Pair, Range, Run, Trouble
+from xpubuild.redact import without_secrets
+from xpubuild.spec.suites import Suite
+from xpubuild.spec.user_options import UserOptions
+from xpubuild.stages.sequence import STAGES_A_COMMIT_BREAKS
+from xpubuild.stages.verify import Verify
 
 MOST_COMMITS = 50
+MOST_CASES = 20
+# One try would blame an innocent commit for a flaky test.
+TRIES = 3
 
 
-def blame(record: Record, build: Build, cell: Cell, good: str) -> None:
-    """`good` is the commit at which the cell last passed."""
-    if not good or record.commit in ("", good):
-        return
-    try:
-        record.commits = _commits_between(build, good, record.commit)
-    except XpubuildError as error:
-        record.error += f" The commits since it last passed could not be listed: {error.message}"
-    record.bisect = _bisect_command(record, build, cell, good)
+def ranges_between(good: Pair, bad: Pair, build: Build, ops_url: str) -> list[Range]:
+    ranges = [Range(repo=PYTORCH, good=good.pytorch, bad=bad.pytorch), Range(repo=OPS, good=good.ops, bad=bad.ops)]
+    ranges = [span for span in ranges if span.good and span.bad and span.good != span.bad]
+    for span in ranges:
+        url = ops_url if span.repo == OPS else build.spec.source.location
+        try:
+            commits = Commits(span.repo, url, build.fetcher.git().history(url, span.good, span.bad))
+            span.count = commits.count(span.good, span.bad)
+            span.commits = commits.between(span.good, span.bad, MOST_COMMITS)
+        except XpubuildError as error:
+            span.error = without_secrets(error.message)
+    return ranges
 
 
-def _commits_between(build: Build, good: str, bad: str) -> list[tuple[str, str]]:
-    repository = build.fetcher.git().history(build.spec.source.location, good, bad)
-    log = try_git("-C", repository, "log", f"--max-count={MOST_COMMITS}", "-z", "--format=%H %s", f"{good}..{bad}")
-    rows = log.output.decode(errors="replace").split("\0")[:-1]
-    return [row.partition(" ")[::2] for row in rows]
+class Question(NamedTuple):
+    """What `bisect` is asked."""
+
+    words: list[str]  # its own flags
+    options: UserOptions
+    suite: Suite | None = None
+
+    def command(self) -> str:
+        """It needs no file, so it works on any machine."""
+        words = ["xpubuild", "bisect", *self.options.choices().without_secrets().as_flags()]
+        if self.suite:
+            words += ["--suite", self.suite.without_secrets().as_inline_table()]
+        return shlex.join([*words, *self.words])
 
 
-def _bisect_command(record: Record, build: Build, cell: Cell, good: str) -> str:
-    words = ["xpubuild", "bisect", "--good", good[:12], "--bad", record.commit[:12]]
-    choices = cell.options.choices().without("ref", "with_").without_secrets()
-    if record.stage != "verify":
-        words += [*choices.without("test").as_flags(), "--broken-build"]
-    elif build.options.test:
-        words += choices.as_flags()
-    else:
-        words += [*choices.as_flags(), "--test", f"python -c 'import {build.release.package}'"]
-    return shlex.join(words)
+def question_about(trouble: Trouble, run: Run, cell: Cell, bad: Pair, package: str) -> Question | None:
+    """None if no commit can be to blame."""
+    ends = _ends(cell, trouble.good, bad) if trouble.good else []
+    if not ends:
+        return None
+    options = at_commits(cell, bad).without("with_", "suite")
+    if "--repo" not in ends:
+        options = options.without("ref")
+    again = ["--tries", str(TRIES)]
+    if trouble.suite:
+        suite, cases = _suite_and_cases(trouble, run, cell.options.options.suite[trouble.suite])
+        return Question([*ends, *again, *cases], options.without("test"), suite)
+    if trouble.stage in STAGES_A_COMMIT_BREAKS:
+        return Question([*ends, "--broken-build"], options.without("test"))
+    if trouble.stage != Verify.name:
+        return None
+    if not run.rejected_by_test:
+        options = options.changed(test=(f'python -c "import {package}"',))
+    return Question([*ends, *again], options)
+
+
+def _ends(cell: Cell, good: Pair, bad: Pair) -> list[str]:
+    """If the source's xpu.txt chooses the ops, they move with PyTorch, and only PyTorch is searched."""
+    pytorch_moved = good.pytorch and bad.pytorch and good.pytorch != bad.pytorch
+    ops_moved = "xpu_ops" in moving(cell) and good.ops and bad.ops and good.ops != bad.ops
+    of_pytorch = ["--good", good.pytorch[:12], "--bad", bad.pytorch[:12]]
+    if pytorch_moved and ops_moved:
+        return [*of_pytorch, "--ops-good", good.ops[:12], "--ops-bad", bad.ops[:12]]
+    if ops_moved:
+        return ["--repo", OPS, "--good", good.ops[:12], "--bad", bad.ops[:12]]
+    return of_pytorch if pytorch_moved else []
+
+
+def _suite_and_cases(trouble: Trouble, run: Run, suite: Suite) -> tuple[Suite, list[str]]:
+    result = run.suite(suite.name)
+    if result and result.problem and not trouble.tests:
+        # Only the crash, or the number of tests, is to count.
+        return suite.changed(hosts=(), known_failures=("*",), expected_tests=result.expected_tests), []
+    tests = trouble.tests or (result.new_failures if result else [])
+    cases = [f"--case={test}" for test in tests[:MOST_CASES]]
+    return suite.changed(hosts=(), known_failures=(), expected_tests=0), cases

@@ -1,9 +1,9 @@
-"""Builds one cell in a process of its own, so that a crash or time-out ends that cell alone."""
+"""Builds one cell, and publishes what came of it."""
 
 import os
-import sys
 import time
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,31 +13,35 @@ from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.runner import Runner
 from xpubuild.errors import XpubuildError
 from xpubuild.explain.finding import Finding
-from xpubuild.files import MEGABYTE, PRIVATE, remove, replacing, short_digest, tail_of, write_atomically
+from xpubuild.files import remove, short_digest, slug
+from xpubuild.formats.causes import PYTORCH
 from xpubuild.formats.lock import NAME as LOCK_NAME
 from xpubuild.host import process
 from xpubuild.nightly.axes import NAMING_AXES
-from xpubuild.nightly.blame import blame
+from xpubuild.nightly.blame import ranges_between
+from xpubuild.nightly.child import Child
 from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.matrix import Cell, slug
+from xpubuild.nightly.matrix import Cell
+from xpubuild.nightly.packed_sources import publish_sources
 from xpubuild.nightly.publish import add_wheel, copy_atomically
+from xpubuild.nightly.recording import Recording
+from xpubuild.nightly.runs import BUILDER
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.redact import blot_out, without_secrets
+from xpubuild.pipeline.run import Rejected
+from xpubuild.redact import without_secrets
+from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
+from xpubuild.suites.judging import SuiteResult
 from xpubuild.wheels.publishing import companion_wheels
 from xpubuild.workdir.results import Hits
 
-LOG_LIMIT = 5 * MEGABYTE
 # Paths differ between shards, and have no say in the wheel.
 _INPUTS_THAT_ARE_PLACES = ("workdir", "folder")
 
 
-class _TimedOut(Exception):
-    pass
-
-
 class _StageReport(msgspec.Struct):
+    name: str
     state: str
     log: str | None
 
@@ -51,6 +55,8 @@ class _BuildReport(msgspec.Struct):
     lock: str | None = None
     cache: dict[str, Hits] | None = None
     findings: list[Finding] = []
+    suites: list[SuiteResult] = []
+    rejected: Rejected | None = None
     failed_stage: str = ""
     error: str = "It was interrupted."
 
@@ -62,108 +68,145 @@ class CellRun:
     workdir: Path
     history: History
     night: str
-    last_pass: Record | None
+    say: Callable[[str], None]
 
-    def run(self) -> Record:
-        record = Record(night=self.night, cell=self.cell.name, axes=self.cell.axes, state="failed")
+    def __post_init__(self) -> None:
+        self.recording = Recording(self.history, self.cell, self.night, BUILDER)
+        self.record = Record(night=self.night, cell=self.cell.name, axes=self.cell.axes, state="failed")
+        self.options = self.options.changed(suite=self.recording.suites())
+        self.folder = self.history.cell_folder(self.night, self.cell.name)
+        self.earlier = self.history.records_of(self.cell.name)[::-1]
+        self.ops_url = ""
+
+    def run(self, bisects: bool) -> Record:
+        """Stores the machine's run. The caller stores the record, which marks the cell as done."""
+        record, run = self.record, self.recording.run
         try:
             build = prepare(self.options.changed(workdir=str(self.workdir)), may_fetch=True).build
         except XpubuildError as error:
-            record.error = without_secrets(f"{error.message} {error.fix}")
-            return record
-        record.commit = build.resolved.source.commits.get("", "")
-        record.inputs = _digest_of_inputs(build)
-        if self.last_pass and self._still_holds(self.last_pass, record, build):
-            self._test_again(self.last_pass, record, build)
-            return record
-        report = self._build_and_log(record, build, self.night)
-        if report and report.wheel:
-            self._publish(record, build, Path(report.wheel), report)
+            record.error = run.error = without_secrets(f"{error.message} {error.fix}")
+        else:
+            self._build_unless_unchanged(build)
+            self._list_commits(build)
+        self.recording.finish(record, bisects)
+        record.bisect = next((trouble.bisect for trouble in reversed(run.troubles) if not trouble.unseen), "")
         return record
 
-    def _still_holds(self, last_pass: Record, record: Record, build: Build) -> bool:
-        has_its_wheels = all((self.history.folder / name).is_file() for name in last_pass.wheels)
+    def _build_unless_unchanged(self, build: Build) -> None:
+        record = self.record
+        record.package = build.release.package
+        record.commit = build.resolved.source.commits.get("", "")
+        if build.resolved.ops and build.spec.ops:
+            record.xpu_ops_commit, self.ops_url = build.resolved.ops.commits.get("", ""), build.spec.ops.location
+        record.inputs = _digest_of_inputs(build)
+        last_pass = next((earlier for earlier in self.earlier if earlier.state == "passed"), None)
+        if last_pass and self._still_holds(last_pass, build):
+            self._test_again(last_pass, build)
+            return
+        report = self._build_and_log(build, self.night)
+        if report and report.wheel:
+            self._publish(build, Path(report.wheel), report)
+
+    def _still_holds(self, last_pass: Record, build: Build) -> bool:
+        files = list(last_pass.wheels)
+        if self.cell.options.options.suite:
+            files.append(last_pass.sources)
+        has_its_files = all((self.history.folder / name).is_file() for name in files)
         public, _, build_id = build.version.partition("+")
         version = f"-{public}.dev{last_pass.night[:8]}+{build_id}-"
-        return last_pass.inputs == record.inputs and has_its_wheels and version in "".join(last_pass.wheels[:1])
+        return last_pass.inputs == self.record.inputs and has_its_files and version in "".join(last_pass.wheels[:1])
 
-    def _test_again(self, last_pass: Record, record: Record, build: Build) -> None:
+    def _test_again(self, last_pass: Record, build: Build) -> None:
         """A test may read anything. Under the last pass's date the workdir has nothing else to do."""
-        if not build.options.test or self._build_and_log(record, build, last_pass.night):
-            record.state, record.wheels, record.lock = "unchanged", last_pass.wheels, last_pass.lock
+        record = self.record
+        record.xpu_ops_commit = record.xpu_ops_commit or last_pass.xpu_ops_commit
+        if (build.options.test or build.options.suite) and not self._build_and_log(build, last_pass.night):
+            return
+        record.state, record.wheels, record.lock = "unchanged", last_pass.wheels, last_pass.lock
+        record.sources = record.sources or last_pass.sources
 
-    def _build_and_log(self, record: Record, build: Build, night: str) -> _BuildReport | None:
+    def _build_and_log(self, build: Build, night: str) -> _BuildReport | None:
         """None if it failed, and the record then says how."""
-        started = time.monotonic()
-        try:
-            report = self._build(night, deadline=started + self.cell.timeout)
-        except _TimedOut:
-            record.state = "timeout"
-            error = f"It was stopped after {self.cell.timeout:g} seconds."
-            report = _BuildReport(lock=str(self.workdir / LOCK_NAME), error=error)
+        record, child, started = self.record, Child("build", self.workdir, self.say), time.monotonic()
+        report = self._build(child, night)
         record.seconds = round(time.monotonic() - started, 1)
-        self._keep_lock_and_log(record, report)
+        self._keep_lock_and_log(child, report)
+        self._note_the_ops(build, report)
+        for suite in report.suites:
+            self.recording.add_suite(suite)
+        has_tests = self.cell.options.options.suite or build.options.test
+        if has_tests and (report.wheel or report.rejected):
+            record.sources = publish_sources(self.history, build)
         if report.status == "ok" and report.wheel:
             return report
-        record.stage, record.error, record.findings = report.failed_stage, report.error, report.findings
-        if self.last_pass:
-            blame(record, build, self.cell, self.last_pass.commit)
+        self._note_failure(build, report)
         return None
 
-    def _build(self, night: str, deadline: float) -> _BuildReport:
-        def watch(_pid: int) -> None:
-            if time.monotonic() > deadline:
-                raise _TimedOut
+    def _build(self, child: Child, night: str) -> _BuildReport:
+        try:
+            return child.run([], self.options.changed(dev_date=night[:8]), self.cell.timeout, _BuildReport)
+        except process.TimedOut:
+            self.record.state = "timeout"
+            error = f"It was stopped after {self.cell.timeout:g} seconds."
+            return _BuildReport(lock=str(self.workdir / LOCK_NAME), error=error)
+        except XpubuildError as error:
+            return _BuildReport(error=error.message)
 
-        argv = [sys.executable, "-m", "xpubuild", "build", "--json", "--settings", str(self._write_settings(night))]
-        # The options are all in the settings file by now.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("XPUBUILD_")}
-        with open(f"{self.workdir}.json", "w+b") as document, open(f"{self.workdir}.log", "wb") as log:
-            code = process.run(argv, env, document, errors=log, watch=watch)
-            document.seek(0)
-            try:
-                return msgspec.json.decode(document.read(), type=_BuildReport)
-            except msgspec.DecodeError:
-                return _BuildReport(error=f"The build ended with exit code {code}, and no result.")
-
-    def _write_settings(self, night: str) -> Path:
-        import tomli_w
-
-        options = self.options.changed(workdir=str(self.workdir), dev_date=night[:8])
-        file = Path(f"{self.workdir}.toml")
-        # It may hold a mirror's password.
-        write_atomically(file, tomli_w.dumps(options.as_settings()), PRIVATE)
-        return file
-
-    def _keep_lock_and_log(self, record: Record, report: _BuildReport) -> None:
-        folder = self.history.cell_folder(self.night, self.cell.name)
-        logs = [f"{self.workdir}.log", *(stage.log for stage in report.stages if stage.log and stage.state == "failed")]
-        text = "\n".join(tail_of(Path(log), LOG_LIMIT) for log in logs)
-        with replacing(folder / "build.log") as partial:
-            partial.write_bytes(without_secrets(text).encode())
-            blot_out(partial, self.options.options.secrets)
-        record.log = (folder / "build.log").relative_to(self.history.folder).as_posix()
+    def _keep_lock_and_log(self, child: Child, report: _BuildReport) -> None:
+        logs = [child.log]
+        for stage in report.stages:
+            if stage.log and (stage.state == "failed" or (stage.name == "verify" and report.suites)):
+                logs.append(Path(stage.log))
+        self.recording.keep_log(logs, self.folder / "build.log")
+        self.record.log = self.recording.run.log
         if report.lock and os.path.isfile(report.lock):
-            copy_atomically(Path(report.lock), folder / LOCK_NAME)
-            record.lock = (folder / LOCK_NAME).relative_to(self.history.folder).as_posix()
+            copy_atomically(Path(report.lock), self.folder / LOCK_NAME)
+            self.record.lock = self.history.relative(self.folder / LOCK_NAME)
 
-    def _publish(self, record: Record, build: Build, wheel: Path, report: _BuildReport) -> None:
-        index, wheels = self._index_name(build), [wheel, *companion_wheels(build)]
+    def _note_the_ops(self, build: Build, report: _BuildReport) -> None:
+        """If the source's xpu.txt chooses them, only the source stage finds out their commit."""
+        if self.ops_url or not any(stage.name == "source" and stage.state == "done" for stage in report.stages):
+            return
+        for path, url, commit in build.results.source().repositories:
+            if path == OPS_FOLDER:
+                self.record.xpu_ops_commit, self.ops_url = commit, url
+
+    def _note_failure(self, build: Build, report: _BuildReport) -> None:
+        record, run, rejected = self.record, self.recording.run, report.rejected
+        record.stage, record.error, record.findings = report.failed_stage, report.error, report.findings
+        if not rejected or rejected.by != "suite":
+            run.stage, run.error, run.rejected_by_test = record.stage, record.error, rejected is not None
+        if rejected:
+            wheel = Path(rejected.wheel)
+            copy_atomically(wheel, self.folder / wheel.name)
+            record.download = self.history.relative(self.folder / wheel.name)
+            _remove_other_wheels(build, [wheel, *companion_wheels(build)])
+
+    def _list_commits(self, build: Build) -> None:
+        record, failures = self.record, self.history.failed_on_test_hosts()
+        passes = (earlier for earlier in self.earlier if earlier.good and earlier.key not in failures)
+        last_pass = next(passes, None)
+        if last_pass is None:
+            return
+        pair = record.pair if self.ops_url else msgspec.structs.replace(record.pair, ops="")
+        ranges = self.recording.run.ranges = ranges_between(last_pass.pair, pair, build, self.ops_url)
+        if not record.good:
+            commits = [commit for span in ranges if span.repo == PYTORCH for commit in span.commits]
+            record.commits = [(commit.commit, commit.subject) for commit in commits]
+
+    def _publish(self, build: Build, wheel: Path, report: _BuildReport) -> None:
+        record, index, wheels = self.record, self._index_name(build), [wheel, *companion_wheels(build)]
         try:
             dependencies = _download_dependencies(build, wheel)
         except XpubuildError as error:
-            record.error = without_secrets(error.message)
+            record.error = self.recording.run.error = without_secrets(error.message)
             return
         for dependency in dependencies:
             add_wheel(self.history, index, dependency)
         record.wheels = [add_wheel(self.history, index, file) for file in wheels]
         record.state, record.wheel_bytes = "passed", wheel.stat().st_size
         record.hit_rate = _hit_rate(report.cache or {})
-        # Published, the older wheels would only fill the workdir.
-        current = tuple(file.name for file in wheels)
-        for file in wheel.parent.glob("*.whl*"):
-            if not file.name.startswith(current):
-                remove(file)
+        _remove_other_wheels(build, wheels)
 
     def _index_name(self, build: Build) -> str:
         """Wheels that pip cannot tell apart get an index each."""
@@ -173,6 +216,14 @@ class CellRun:
             parts.append("cpu")
         parts += [label for axis, label in self.cell.axes.items() if axis not in (*NAMING_AXES, "device")]
         return "-".join(slug(part) for part in parts)
+
+
+def _remove_other_wheels(build: Build, current: list[Path]) -> None:
+    """Those of earlier nights, and of bisections, would only fill the workdir."""
+    names = tuple(wheel.name for wheel in current)
+    for file in build.layout.dist.glob("*.whl*"):
+        if not file.name.startswith(names):
+            remove(file)
 
 
 def _digest_of_inputs(build: Build) -> str:

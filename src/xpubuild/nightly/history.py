@@ -1,5 +1,6 @@
-"""The history in the published folder: one small file for each night and cell, so that shards merge by copying."""
+"""The published history: small files for each night, cell and machine, so that shards merge by copying."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -8,6 +9,9 @@ import msgspec
 
 from xpubuild.errors import UsageError
 from xpubuild.explain.finding import Finding
+from xpubuild.files import remove, slug
+from xpubuild.nightly import runs
+from xpubuild.nightly.runs import BUILDER, Pair, Run, Trouble
 from xpubuild.spec.recipes import numbers
 from xpubuild.stored import read_stored, write_stored
 
@@ -18,18 +22,24 @@ State = Literal["passed", "unchanged", "failed", "timeout"]
 
 
 class Record(msgspec.Struct, kw_only=True):
+    """What the build server did with a cell."""
+
     format: int = FORMAT
     night: str  # YYYYMMDD, then .2 and so on for further runs that day
     cell: str
     axes: dict[str, str]
     state: State
     commit: str = ""
+    xpu_ops_commit: str = ""
+    package: str = "torch"
     inputs: str = ""  # a digest of all that decides the wheel
     seconds: float = 0.0
     hit_rate: float | None = None
     wheel_bytes: int | None = None
     # Paths within the published folder.
     wheels: list[str] = []
+    download: str = ""  # a wheel that failed its tests, and is in no index
+    sources: str = ""  # packed for the test hosts
     lock: str = ""
     log: str = ""
     stage: str = ""
@@ -42,6 +52,19 @@ class Record(msgspec.Struct, kw_only=True):
     def good(self) -> bool:
         return self.state in ("passed", "unchanged")
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.night, self.cell
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.commit, self.xpu_ops_commit)
+
+    @property
+    def wheel(self) -> str:
+        """PyTorch's own, whether it passed its tests or not."""
+        return self.wheels[0] if self.wheels else self.download
+
 
 class Night(msgspec.Struct, kw_only=True):
     format: int = FORMAT
@@ -51,6 +74,8 @@ class Night(msgspec.Struct, kw_only=True):
 class History:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.sources_folder = folder / "sources"
+        self._failing_since: dict[tuple[str, str], str] = {}
 
     def refuse_foreign(self) -> None:
         if self._is_occupied() and not (self.folder / MARKER).is_file():
@@ -74,12 +99,38 @@ class History:
     def nights(self) -> list[str]:
         return sorted((path.parent.name for path in self.folder.glob("nights/*/night.json")), key=numbers)
 
-    def cell_folder(self, night: str, cell: str) -> Path:
-        return self.folder / "nights" / night / cell
+    def night_folder(self, night: str) -> Path:
+        return self.folder / "nights" / night
 
-    def records(self) -> list[Record]:
-        """Oldest first."""
-        return _read_records(self.folder.glob("nights/*/*/record.json"))
+    def cell_folder(self, night: str, cell: str) -> Path:
+        return self.folder.joinpath("nights", night, cell)
+
+    def tests_folder(self, night: str, cell: str) -> Path:
+        """For the JUnit files and the test hosts' logs."""
+        return self.folder.joinpath("nights", night, cell, "tests")
+
+    def page_of(self, night: str) -> Path:
+        return self.night_folder(night) / "index.html"
+
+    def outdate_pages(self, night: str) -> None:
+        """The next publication writes them anew."""
+        if self.is_inside(self.night_folder(night)):
+            remove(self.page_of(night))
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
+
+    def holds(self, name: str) -> bool:
+        """Whether a path that a record names is still a file."""
+        return os.path.isfile(os.path.join(self.folder, name)) and self.is_inside((self.folder / name).parent)
+
+    def is_inside(self, folder: Path) -> bool:
+        """A link, or a path in a record, must not lead us to write or delete outside the published folder."""
+        return folder.resolve().is_relative_to(self.folder.resolve())
+
+    def records(self, in_brief: bool = False) -> list[Record]:
+        """Oldest first. In brief they lack the long parts, with which a year of failures would fill the memory."""
+        return _read_records(self.folder.glob("nights/*/*/record.json"), in_brief)
 
     def records_of(self, cell: str) -> list[Record]:
         """One cell's records, oldest first. It reads no other cell's files."""
@@ -87,23 +138,79 @@ class History:
 
     def records_on(self, night: str) -> list[Record]:
         """One night's records, sorted by cell. It reads no other night's files."""
-        return _read_records((self.folder / "nights" / night).glob("*/record.json"))
+        return _read_records(self.night_folder(night).glob("*/record.json"))
 
     def add(self, record: Record) -> None:
         write_stored(self.cell_folder(record.night, record.cell) / "record.json", record)
 
+    def run(self, record: Record, host: str) -> Run | None:
+        run = read_stored(self._file_of_run(record, host), Run, runs.FORMAT)
+        if run is None and host == BUILDER:
+            return self._run_told_by(record)
+        return run
+
+    def runs(self, record: Record) -> list[Run]:
+        """The build server's first."""
+        own = self._file_of_run(record, BUILDER)
+        others = [read_stored(file, Run, runs.FORMAT) for file in sorted(own.parent.glob("*.json")) if file != own]
+        return [run for run in (self.run(record, BUILDER), *others) if run]
+
+    def add_run(self, record: Record, run: Run) -> None:
+        # An empty file tells of a test host's failure, so that a year of them is known without reading the runs.
+        mark = self.night_folder(record.night) / f"{record.cell}@{slug(run.host)}.failed"
+        if run.good or run.host == BUILDER:
+            remove(mark)
+        else:
+            mark.touch()
+        write_stored(self._file_of_run(record, run.host), run)
+        self.outdate_pages(record.night)
+
+    def failed_on_test_hosts(self) -> set[tuple[str, str]]:
+        """The keys of those records."""
+        return {(mark.parent.name, mark.name.partition("@")[0]) for mark in self.folder.glob("nights/*/*.failed")}
+
+    def _file_of_run(self, record: Record, host: str) -> Path:
+        return self.cell_folder(record.night, record.cell) / "hosts" / f"{slug(host)}.json"
+
+    def _run_told_by(self, record: Record) -> Run:
+        """For a night from before runs were stored."""
+        run = Run(host=BUILDER, log=record.log)
+        if record.good:
+            return run
+        run.stage, run.error = record.stage, record.error or record.state
+        since = self._failing_since[record.key] = self._first_night_of_failure(record)
+        run.troubles.append(Trouble(stage=run.stage, error=run.error, since=since, bisect=record.bisect))
+        return run
+
+    def _first_night_of_failure(self, record: Record) -> str:
+        since = record.night
+        nights = [night for night in os.listdir(self.folder / "nights") if numbers(night) < numbers(since)]
+        for night in sorted(nights, key=numbers, reverse=True):
+            earlier = read_stored(self.cell_folder(night, record.cell) / "record.json", Record, FORMAT)
+            if earlier is None:
+                continue
+            if earlier.good or earlier.stage != record.stage:
+                break
+            if earlier.key in self._failing_since:
+                return self._failing_since[earlier.key]
+            since = night
+        return since
+
     def night(self, name: str) -> Night:
-        return read_stored(self.folder / "nights" / name / "night.json", Night, FORMAT) or Night()
+        return read_stored(self.night_folder(name) / "night.json", Night, FORMAT) or Night()
 
     def store_night(self, name: str, night: Night) -> None:
-        write_stored(self.folder / "nights" / name / "night.json", night)
+        write_stored(self.night_folder(name) / "night.json", night)
 
 
-def _read_records(files: Iterable[Path]) -> list[Record]:
+def _read_records(files: Iterable[Path], in_brief: bool = False) -> list[Record]:
     """Oldest first. A file that is absent or damaged is left out."""
     records = []
     for file in files:
         record = read_stored(file, Record, FORMAT)
-        if record is not None:
-            records.append(record)
+        if record is None:
+            continue
+        if in_brief:
+            record.findings, record.commits, record.error, record.bisect = [], [], "", ""
+        records.append(record)
     return sorted(records, key=lambda record: (numbers(record.night), record.cell))

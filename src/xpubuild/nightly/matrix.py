@@ -3,22 +3,27 @@
 import itertools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from xpubuild.errors import UsageError, nearest
-from xpubuild.files import GIGABYTE, short_digest
+from xpubuild.files import slug
 from xpubuild.nightly.axes import AXES, AxisValue, read_axis, takes_as_axis
+from xpubuild.nightly.runs import BUILDER
+from xpubuild.spec.amounts import as_bytes, as_seconds
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
 from xpubuild.spec.places import absolute
-from xpubuild.spec.settings import SETTINGS_KEYS, as_list, plain_key, settings_from
-from xpubuild.spec.tables import Table, read_table
+from xpubuild.spec.settings import SETTINGS_KEYS, settings_from
+from xpubuild.spec.suites import Suite
+from xpubuild.spec.tables import Table, as_list, plain_key, read_table
 from xpubuild.spec.user_options import UserOptions
+from xpubuild.spec.values import FALSE, TRUE
 
 MOST_CELLS = 1000
-_OWN_KEYS = ("publish", "timeout", "keep", "keep-size", "matrix", "exclude", "override")
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
-_BYTES = {"k": GIGABYTE >> 20, "m": GIGABYTE >> 10, "g": GIGABYTE, "t": GIGABYTE << 10}
+_OWN_KEYS = (
+    *("publish", "url", "timeout", "keep", "keep-size", "bisect", "bisect-budget", "notify"),
+    *("matrix", "exclude", "override"),
+)
 _SEE_EXAMPLE = "docs/nightly.md has an example."
 
 # For each axis that it names, the labels of the values at which it holds.
@@ -32,6 +37,14 @@ class Cell:
     options: UserOptions
     timeout: float
 
+    def suites_on(self, host: str) -> dict[str, Suite]:
+        suites = self.options.options.suite
+        return {name: suite for name, suite in suites.items() if host in suite.hosts or not suite.hosts}
+
+    @property
+    def named_hosts(self) -> set[str]:
+        return {host for suite in self.options.options.suite.values() for host in suite.hosts}
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -40,6 +53,10 @@ class Matrix:
     keep: int
     keep_bytes: float
     options: UserOptions
+    url: str  # of the published folder, with a final slash
+    bisecting_hosts: list[str]
+    bisect_seconds: float
+    notify: list[str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -47,15 +64,6 @@ class _Override:
     where: Condition
     options: UserOptions
     timeout: object
-
-
-def slug(text: str) -> str:
-    """A name for a folder and a URL. Where something is lost, a digest keeps names apart."""
-    lossless = text.replace(",", "+")
-    plain = re.sub(r"[^a-z0-9._+-]+", "_", lossless.lower()).strip("._-")[:40]
-    if plain == lossless:
-        return plain
-    return f"{plain}_{short_digest(text)[:4]}"
 
 
 def read_matrix(path: Path, given: UserOptions) -> Matrix:
@@ -85,7 +93,17 @@ class _Reader:
         self.shared = given.over(settings_from(top, path))
 
     def matrix(self) -> Matrix:
-        return Matrix(self._cells(), self._publish(), self._keep(), self._keep_bytes(), self.shared)
+        return Matrix(
+            cells=self._cells(),
+            publish=self._publish(),
+            keep=self._keep(),
+            keep_bytes=self._keep_bytes(),
+            options=self.shared,
+            url=self._url(),
+            bisecting_hosts=self._bisecting_hosts(),
+            bisect_seconds=as_seconds(self.own.get("bisect-budget", "4h"), f"`bisect-budget` in {self.path}"),
+            notify=self._texts("notify", "a list of Apprise's addresses"),
+        )
 
     def _cells(self) -> list[Cell]:
         count = math.prod(len(values) for values in self.axes.values())
@@ -113,7 +131,7 @@ class _Reader:
             if not flag.per_cell and getattr(options.options, flag.attribute):
                 raise UsageError(f"`nightly` does not go with {flag.name}.", "Drop it.")
         name = "-".join(slug(value.short_label) for value in values) or "default"
-        return Cell(name, axes, options, self._amount(timeout, _SECONDS, "timeout", '"90min" or "6h"'))
+        return Cell(name, axes, options, as_seconds(timeout, f"`timeout` in {self.path}"))
 
     def _override(self, item: object) -> _Override:
         table = self._table(item, "override")
@@ -151,13 +169,29 @@ class _Reader:
     def _keep_bytes(self) -> float:
         if "keep-size" not in self.own:
             return math.inf
-        return self._amount(self.own["keep-size"], _BYTES, "keep-size", '"50G"')
+        return as_bytes(self.own["keep-size"], f"`keep-size` in {self.path}")
 
-    def _amount(self, value: object, units: dict[str, int], name: str, example: str) -> float:
-        parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+?)(?:i?b)?", str(value).strip().lower())
-        if not parts or parts[2] not in units or not float(parts[1]):
-            raise UsageError(f"`{name}` in {self.path} is `{value}`.", f"Give it with a unit, such as {example}.")
-        return float(parts[1]) * units[parts[2]]
+    def _url(self) -> str:
+        url = self.own.get("url", "")
+        if url and not re.fullmatch(r"https?://[^\s@]+", str(url)):
+            fix = "Give the https:// address at which the published folder is served, without a password."
+            raise UsageError(f"`url` in {self.path} is wrong.", fix)
+        return url.rstrip("/") + "/" if url else ""
+
+    def _bisecting_hosts(self) -> list[str]:
+        word = str(self.own.get("bisect", False)).lower()
+        if word in TRUE:
+            return [BUILDER]
+        if word in FALSE:
+            return []
+        return [host.lower() for host in self._texts("bisect", "true, false, or a list of hosts")]
+
+    def _texts(self, name: str, what: str) -> list[str]:
+        """An error never quotes the value, which may be a secret."""
+        texts = as_list(self.own.get(name, []))
+        if not all(isinstance(text, str) and text.strip() for text in texts):
+            raise UsageError(f"`{name}` in {self.path} must be {what}.", _SEE_EXAMPLE)
+        return [text.strip() for text in texts]
 
     def _table(self, value: object, name: str) -> Table:
         if not isinstance(value, dict):

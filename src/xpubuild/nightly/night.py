@@ -1,29 +1,35 @@
-"""One night: fix the refs, build this shard's cells, publish."""
+"""One night: fix the refs, build or test this shard's cells, bisect what broke, publish, and tell."""
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
+from xpubuild.engine.events import Listener
 from xpubuild.errors import UsageError, XpubuildError
-from xpubuild.files import remove, short_digest
+from xpubuild.files import remove, short_digest, slug
 from xpubuild.host import cancel, locks
 from xpubuild.host.facts import host_facts
 from xpubuild.host.git import Mirrors
 from xpubuild.nightly.cell import CellRun
+from xpubuild.nightly.gpu_host import HostTest, awaits_test
 from xpubuild.nightly.history import FORMAT, History, Night, Record
-from xpubuild.nightly.matrix import Cell, Matrix, shard_of, slug
-from xpubuild.nightly.publish import apply_retention
+from xpubuild.nightly.hunt import Hunt
+from xpubuild.nightly.matrix import Cell, Matrix, shard_of
+from xpubuild.nightly.notify import VARIABLE, Messenger
+from xpubuild.nightly.outcome import Outcome, outcome_of
+from xpubuild.nightly.refs import at_commits, commits_among, moving
 from xpubuild.nightly.reports import write_reports
+from xpubuild.nightly.retention import apply_retention
+from xpubuild.nightly.runs import BUILDER
 from xpubuild.pipeline.prepare import workdir_of
-from xpubuild.sources.kinds.base import source_kind
-from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import BuildSpec, make_spec
 from xpubuild.spec.facts import CheckoutFacts
-from xpubuild.spec.source import Origin, ops_origin, source_origin
-from xpubuild.spec.user_options import UserOptions
+from xpubuild.spec.recipes import numbers
+from xpubuild.spec.source import Origin
 from xpubuild.stored import read_stored, write_stored
 from xpubuild.workdir import in_use, ownership
 from xpubuild.workdir.cache_folder import use_cache
@@ -47,6 +53,7 @@ class Nightly:
         self.history = History(matrix.publish)
         self.top = workdir_of(matrix.options)
         self.own = self.top / "nightly" / slug(shard.replace("/", "-of-") or "all")
+        self.addresses = [*matrix.notify, *os.environ.get(VARIABLE, "").split()]
 
     def check(self) -> list[str]:
         """A mistake in the matrix should show at once, and not at three in the morning.
@@ -58,20 +65,58 @@ class Nightly:
         own_specs = [specs[cell.name] for cell in self.cells]
         return sorted({spec.distro.title for spec in own_specs if not spec.can_run_here})
 
-    def run(self, only: str = "") -> list[Record]:
-        """The night's records for this shard's cells. `only` is "refs" or "reports"."""
+    def run(self, only: str = "") -> list[Outcome]:
+        """The night's outcome for this shard's cells. `only` is "refs", "reports" or "notify"."""
+        with self._holding(self.own):
+            night = self._last_night() if only in ("reports", "notify") else self._open_night()
+            if not only:
+                self._tell_of_the_night_before(night)
+                self._build_cells(night)
+                self._bisect(BUILDER, self._own_records(night))
+            self._publish(night)
+            if only != "refs":
+                self._tell(night, only_if_whole=only != "notify")
+            if only != "notify":
+                remove(self.own / "unfinished.json")
+        return [outcome_of(self.history, record) for record in self._own_records(night)]
+
+    def awaiting_test(self, host: str) -> list[tuple[Cell, Record]]:
+        """Each cell's newest wheel, or that of the given date, unless this host has tested it."""
+        return [(cell, record) for cell, record in self._newest() if awaits_test(self.history, cell, record, host)]
+
+    def test(self, host: str, listener: Listener) -> list[Outcome]:
+        if not self.history.nights():
+            raise UsageError(f"No night is published in {self.history.folder}.", "Check `publish` in the matrix.")
+        folder = self.own.with_name(f"test-{slug(host)}-{self.own.name}")
+        with self._holding(folder):
+            for cell, record in self.awaiting_test(host):
+                self.say(f"{cell.name}: tests the wheel of {record.night}")
+                test = HostTest(cell, record, self.history, host, folder / "work", listener)
+                run = test.run(bisects=host in self.matrix.bisecting_hosts)
+                self.say(f"{cell.name}: {' '.join(run.complaints) or 'passed'}")
+                self._publish(self._last_night())
+            records = [record for _, record in self._newest()]
+            self._bisect(host, records)
+            self._publish(self._last_night())
+            self._tell(self._last_night(), only_if_whole=True)
+        return [outcome_of(self.history, record) for record in records]
+
+    @contextmanager
+    def _holding(self, folder: Path) -> Iterator[None]:
         ownership.refuse_foreign(self.top)
         self.history.claim()
         ownership.claim(self.top)
         in_use.use(self.top)
-        self.own.mkdir(parents=True, exist_ok=True)
-        with cancel.deferred_signals(), ownership.lock_workdir(self.own):
-            night = self._last_night() if only == "reports" else self._open_night()
-            if not only:
-                self._build_cells(night)
-            self._publish(night)
-            remove(self.own / "unfinished.json")
-        return self._own_records(night)
+        folder.mkdir(parents=True, exist_ok=True)
+        with cancel.deferred_signals(), ownership.lock_workdir(folder):
+            yield
+
+    def _newest(self) -> list[tuple[Cell, Record]]:
+        newest = []
+        for cell in self.cells:
+            records = [record for record in self.history.records_of(cell.name) if record.night.startswith(self.date)]
+            newest += [(cell, record) for record in records[-1:]]
+        return newest
 
     def _own_records(self, night: str) -> list[Record]:
         names = {cell.name for cell in self.cells}
@@ -113,7 +158,7 @@ class Nightly:
         """For every shard's cells, so that all of them build the same commits."""
         refs = self.history.night(night).refs
         for cell in self.matrix.cells:
-            for origin in _moving(cell).values():
+            for origin in moving(cell).values():
                 if origin.key not in refs:
                     refs[origin.key] = self._resolve(cell, origin)
         self.history.store_night(night, Night(refs={key: commit for key, commit in refs.items() if commit}))
@@ -137,15 +182,25 @@ class Nightly:
                 self._publish(night)
 
     def _build(self, cell: Cell, night: str) -> None:
-        earlier = self.history.records_of(cell.name)
-        if any(record.night == night for record in earlier):
+        if any(record.cell == cell.name for record in self.history.records_on(night)):
             return
-        last_pass = next((record for record in reversed(earlier) if record.state == "passed"), None)
         workdir = self._workdir_of(cell)
         self.say(f"{cell.name}: starts in {workdir}")
-        record = CellRun(cell, self._at_tonights_commits(cell, night), workdir, self.history, night, last_pass).run()
+        options = at_commits(cell, commits_among(cell, self.history.night(night).refs))
+        run = CellRun(cell, options, workdir, self.history, night, lambda stage: self.say(f"{cell.name}: {stage}"))
+        record = run.run(bisects=BUILDER in self.matrix.bisecting_hosts)
         self.history.add(record)
         self.say(". ".join(filter(None, [f"{cell.name}: {record.state}", record.error])))
+
+    def _bisect(self, host: str, records: list[Record]) -> None:
+        """After all cells, so that no wheel waits for it."""
+        if host not in self.matrix.bisecting_hosts or all(outcome_of(self.history, record).good for record in records):
+            return
+        self._publish(max((record.night for record in records), key=numbers))
+        cells = {cell.name: cell for cell in self.cells}
+        hunt = Hunt(self.history, host, self.matrix.bisect_seconds, self.say)
+        for record in records:
+            hunt.search(cells[record.cell], record, self._workdir_of(cells[record.cell]))
 
     def _workdir_of(self, cell: Cell) -> Path:
         if os.name == "nt":
@@ -153,21 +208,21 @@ class Nightly:
             return self.top / "cells" / short_digest(cell.name)[:6]
         return self.top / "cells" / cell.name
 
-    def _at_tonights_commits(self, cell: Cell, night: str) -> UserOptions:
-        options, refs = cell.options, self.history.night(night).refs
-        for attribute, origin in _moving(cell).items():
-            commit = refs.get(origin.key)
-            if commit and attribute == "ref":
-                options = options.changed(ref=commit)
-            elif commit:
-                options = options.changed(xpu_ops=f"{origin.location}@{commit}")
-        return options
-
     def _publish(self, night: str) -> None:
         with locks.lock_entry(self.history.folder / ".publish"):
-            records = self.history.records()
+            records = self.history.records(in_brief=True)
             apply_retention(self.history, records, self.matrix.keep, self.matrix.keep_bytes)
-            write_reports(self.history, self.matrix.cells, records, night)
+            write_reports(self.history, self.matrix.cells, records, night, self.matrix.url)
+
+    def _tell(self, night: str, only_if_whole: bool) -> None:
+        with locks.lock_entry(self.history.folder / ".publish"):
+            Messenger(self.matrix, self.addresses, self.say).tell(night, only_if_whole)
+
+    def _tell_of_the_night_before(self, night: str) -> None:
+        """Its message may still be waiting for a machine that died."""
+        nights = self.history.nights()
+        for earlier in nights[: nights.index(night)][-1:]:
+            self._tell(earlier, only_if_whole=False)
 
 
 def _spec_of(cell: Cell) -> BuildSpec:
@@ -178,13 +233,3 @@ def _spec_of(cell: Cell) -> BuildSpec:
         return make_spec(options, host_facts(), CheckoutFacts(), provisional=release_is_unknown)
     except UsageError as error:
         raise UsageError(f"The cell {cell.name}: {error.message}", error.fix) from error
-
-
-def _moving(cell: Cell) -> dict[str, Origin]:
-    """The refs that may move, by the option that will carry the commit."""
-    options = cell.options.options
-    origins = {"xpu_ops": ops_origin(options.xpu_ops)}
-    is_at_release = not options.ref and (options.torch or options.source in ("", "upstream"))
-    if not is_at_release:
-        origins["ref"] = source_origin(options, recipes.release(recipes.DEFAULT_RELEASE).url)
-    return {attribute: origin for attribute, origin in origins.items() if origin and source_kind(origin).is_a_ref}

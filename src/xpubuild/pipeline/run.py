@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from xpubuild.buildenv.build import Build
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import Outcome, execute
@@ -20,6 +22,8 @@ from xpubuild.pipeline.prepare import Prepared, prepare, workdir_of
 from xpubuild.sources.tree_owner import lock_checkout
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGE_NAMES, stages_of
+from xpubuild.stages.verify import Verify, rejected_by
+from xpubuild.suites.judging import SuiteResult
 from xpubuild.wording import counted
 from xpubuild.workdir import ownership
 from xpubuild.workdir.cache_folder import use_cache
@@ -31,6 +35,13 @@ from xpubuild.workdir.saved import load_saved, save_build
 class Failure(NamedTuple):
     stage: str
     error: XpubuildError
+
+
+class Rejected(msgspec.Struct):
+    """A wheel that passed our checks, but not the user's."""
+
+    by: str  # "suite" or "test"
+    wheel: str
 
 
 @dataclass
@@ -59,6 +70,21 @@ class Result:
     def reaches(self, stage: str) -> bool:
         """Whether the build was to go that far."""
         return any(decision.stage.name == stage for decision in self.decisions)
+
+    @property
+    def suites(self) -> list[SuiteResult]:
+        return self._verify.suites if self._verify else []
+
+    @property
+    def rejected(self) -> Rejected | None:
+        if self.failure is None or self._verify is None or self.build.options.develop:
+            return None
+        by = rejected_by(self.failure.error)
+        return Rejected(by, str(self._verify.wheel())) if by else None
+
+    @property
+    def _verify(self) -> Verify | None:
+        return next((decision.stage for decision in self.decisions if isinstance(decision.stage, Verify)), None)
 
     @property
     def wheel(self) -> Path | None:
@@ -135,6 +161,9 @@ def _run_stages(prepared: Prepared, listener: Listener) -> Result:
 
 def _findings(result: Result) -> list[Finding]:
     if result.failure is None or result.interruption:
+        return []
+    # The report has said what failed, and the first error in the log may be a known failure's.
+    if rejected_by(result.failure.error) == "suite" and not any(suite.problem for suite in result.suites):
         return []
     log = result.outcomes[result.failure.stage].log
     if log is None or not log.is_file():

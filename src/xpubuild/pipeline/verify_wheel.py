@@ -1,5 +1,6 @@
 """The verify stage alone, for a wheel that was built elsewhere."""
 
+import math
 import re
 import tempfile
 import zipfile
@@ -13,16 +14,19 @@ from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import execute_or_raise
 from xpubuild.engine.planner import Decision
-from xpubuild.engine.stage import shown_lines
+from xpubuild.engine.stage import Stage, shown_lines
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError
 from xpubuild.host.facts import host_facts
 from xpubuild.spec import recipes
 from xpubuild.spec.build_spec import make_spec
 from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.verify import VerifyForeign
+from xpubuild.stages.toolchain import InstallToolchain
+from xpubuild.stages.verify import VerifyForeign, rejected_by
+from xpubuild.suites.judging import SuiteResult
 from xpubuild.wheels.archive import check_contents
 from xpubuild.workdir import in_use
+from xpubuild.workdir.cache_folder import use_cache
 
 # A settings file may have these, which mean nothing for a finished wheel.
 _FOR_BUILDING = ("source", "ref", "xpu_ops", "develop", "sandbox", "sandbox_root")
@@ -33,6 +37,8 @@ class Verdict(msgspec.Struct, kw_only=True):
     wheel: str
     passed: list[str] = []
     gpu: str = ""
+    suites: list[SuiteResult] = []
+    rejected_by: str = ""  # "suite" or "test", if the wheel passed all else
     error: str = ""
     fix: str = ""
 
@@ -45,27 +51,67 @@ class _WheelName(NamedTuple):
 
 def verify_wheel(wheel: Path, given: UserOptions, listener: Listener, dry: bool = False) -> Verdict:
     with tempfile.TemporaryDirectory(prefix="xpubuild-verify-") as workdir:
-        build = _build_that_describes(wheel, given.changed(workdir=workdir))
-        stage = VerifyForeign(Runner(build), wheel)
+        verdict = ForeignWheel(wheel, given.changed(workdir=workdir), listener).verify(dry)
+    for suite in verdict.suites:
+        suite.report = ""  # It went with the folder.
+    return verdict
+
+
+class ForeignWheel:
+    def __init__(self, wheel: Path, given: UserOptions, listener: Listener) -> None:
+        self.wheel, self.listener = wheel, listener
+        self.build = _build_that_describes(wheel, given)
+
+    def verify(self, dry: bool = False, host: str = "", deadline: float = math.inf) -> Verdict:
+        build, verdict = self.build, Verdict(wheel=str(self.wheel))
         try:
-            check_contents(wheel, build.spec)
+            check_contents(self.wheel, build.spec)
         except XpubuildError as error:
-            return _failed(wheel, error)
-        _refuse_missing_runtime(build)
+            return _failed(verdict, error)
+        self._refuse_missing_runtime()
+        stage = VerifyForeign(Runner(build), self.wheel, host, deadline)
         if dry:
-            listener.noted(stage.name, "\n".join(shown_lines(stage.steps())))
-            return Verdict(wheel=str(wheel))
-        in_use.use(build.layout.cache)
+            self.listener.noted(stage.name, "\n".join(shown_lines(stage.steps())))
+            return verdict
         try:
-            execute_or_raise([Decision(stage, True, wheel.name, {})], build.results.checkpoints, listener)
+            self._run(stage)
         except XpubuildError as error:
-            return _failed(wheel, error)
-        result = build.results.verify()
-        return Verdict(wheel=str(wheel), passed=result.passed, gpu=result.gpu)
+            _failed(verdict, error)
+        verdict.passed, verdict.gpu, verdict.suites = stage.checked.passed, stage.checked.gpu, stage.suites
+        return verdict
+
+    def install_runtime(self) -> None:
+        """The whole toolchain, since Intel's runtime does not come apart from it for every release."""
+        if self._has_runtime():
+            return
+        stage = InstallToolchain(Runner(self.build))
+        if not self.build.options.yes or any(step.privileged for step in stage.steps()):
+            self._refuse_missing_runtime()
+        use_cache(self.build.layout.cache)
+        self._run(stage)
+
+    def _run(self, stage: Stage) -> None:
+        in_use.use(self.build.layout.cache)
+        execute_or_raise([Decision(stage, True, self.wheel.name, {})], self.build.results.checkpoints, self.listener)
+
+    def _has_runtime(self) -> bool:
+        toolchain = self.build.spec.toolchain
+        return toolchain is None or self.build.options.brings_its_runtime or self.build.exists(toolchain.proof)
+
+    def _refuse_missing_runtime(self) -> None:
+        toolchain, release = self.build.spec.toolchain, self.build.release
+        if toolchain is None or self._has_runtime():
+            return
+        raise HostNotReady(
+            f"The wheel needs the runtime of {toolchain.title}, which is not installed.",
+            f"Run `xpubuild build --torch {release.version} --until toolchain`, or give --toolchain FOLDER.",
+        )
 
 
-def _failed(wheel: Path, error: XpubuildError) -> Verdict:
-    return Verdict(status="failed", wheel=str(wheel), error=error.message, fix=error.fix or "Its output is above.")
+def _failed(verdict: Verdict, error: XpubuildError) -> Verdict:
+    verdict.status, verdict.rejected_by = "failed", rejected_by(error)
+    verdict.error, verdict.fix = error.message, error.fix or "Its output is above."
+    return verdict
 
 
 def _build_that_describes(wheel: Path, given: UserOptions) -> Build:
@@ -94,13 +140,3 @@ def _read_name(wheel: Path) -> _WheelName:
         raise UsageError(f"{wheel} is not a whole wheel under its own name.", fix)
     # --python takes 311 for 3.11.
     return _WheelName(name[1], name[2], name[3] or "")
-
-
-def _refuse_missing_runtime(build: Build) -> None:
-    toolchain = build.spec.toolchain
-    if toolchain is None or build.options.brings_its_runtime or build.exists(toolchain.proof):
-        return
-    raise HostNotReady(
-        f"The wheel needs the runtime of {toolchain.title}, which is not installed.",
-        f"Run `xpubuild build --torch {build.release.version} --until toolchain`, or give --toolchain FOLDER.",
-    )

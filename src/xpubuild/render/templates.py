@@ -1,6 +1,7 @@
 """Renders the files in templates/."""
 
 import functools
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xpubuild.files import DATA
@@ -31,3 +32,8 @@ def _environment() -> "jinja2.Environment":
 
 def render(name: str, **values: object) -> str:
     return _environment().get_template(f"{name}.j2").render(values)
+
+
+def render_to(path: Path, name: str, **values: object) -> None:
+    """Piece by piece, for a file that may be large."""
+    _environment().get_template(f"{name}.j2").stream(values).dump(str(path), "utf-8")

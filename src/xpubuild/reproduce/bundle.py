@@ -22,11 +22,13 @@ from xpubuild.provision.ocloc import FetchedOcloc
 from xpubuild.spec.options import Options
 from xpubuild.spec.places import is_url
 from xpubuild.spec.recipes import numbers, series_of
+from xpubuild.spec.suites import Suite
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.base import BuildStage
 from xpubuild.stages.companions import companion_version, fetch_companion, smoke_test_requirements
 from xpubuild.stages.source import Source
 from xpubuild.stages.system import System
+from xpubuild.suites.running import requirement_lines
 from xpubuild.toolchains.base import toolchain_kind
 from xpubuild.workdir.cache_folder import use_cache
 
@@ -85,9 +87,21 @@ class Gather(BuildStage):
         if numbers(self.build.python.version) < (3, 11):
             packages += _BEFORE_PYTHON_311
         steps.append(self._pip_download(packages, self.build.fetcher.registry(PIP)))
+        for suite in self.options.suite.values():
+            if suite.requirements:
+                steps.append(self._suites_requirements(suite))
         if self.release.mkl:
             steps.append(self._pip_download(["--no-deps", *self.release.mkl], self.build.fetcher.registry(PIP)))
         return steps
+
+    def _suites_requirements(self, suite: Suite) -> Step:
+        """A line such as `-r FILE` is two words here."""
+        words = []
+        for line in requirement_lines(suite, self.layout):
+            words += line.split(maxsplit=1) if line.startswith("-") else [line]
+        if numbers(self.build.python.version) < (3, 11):
+            words += _BEFORE_PYTHON_311
+        return self._pip_download(words, self.build.fetcher.registry(PIP))
 
     def _pip_download(self, arguments: list[str], index: str) -> Step:
         version = series_of(self.build.python.version or platform.python_version())

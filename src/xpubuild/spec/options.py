@@ -17,6 +17,7 @@ from xpubuild.spec.flags import Flag, Form, always, choice, flags_of, setting
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.places import is_url
 from xpubuild.spec.recipes import is_recipe_file
+from xpubuild.spec.suites import Suite
 
 LIBTORCH = "libtorch"
 
@@ -190,6 +191,7 @@ class Options:
     # Tables, which only a settings file or a matrix can give.
     mirrors: dict[str, str] = field(default_factory=dict)
     fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    suite: dict[str, Suite] = field(default_factory=dict)  # by name
 
     @property
     def variables(self) -> dict[str, str]:
@@ -209,6 +211,8 @@ class Options:
     def secrets(self) -> set[str]:
         """The passwords and tokens in any of the options."""
         texts = list(self.mirrors.values())
+        for suite in self.suite.values():
+            texts += [suite.command, *suite.requirements]
         for value in vars(self).values():
             if isinstance(value, tuple):
                 texts += value
@@ -228,7 +232,7 @@ class Options:
 
 BUILD_FLAGS = flags_of(Options)
 BY_NAME = {flag.name: flag for flag in BUILD_FLAGS}
-TABLES = ("mirrors", "fingerprints")
+TABLES = ("mirrors", "fingerprints", "suite")
 
 
 def in_groups(flags: Sequence[Flag]) -> dict[str, list[Flag]]:

@@ -7,7 +7,8 @@ from typing import Any
 from xpubuild.errors import UsageError, nearest
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME, TABLES
 from xpubuild.spec.places import absolute, is_url
-from xpubuild.spec.tables import Table, read_table
+from xpubuild.spec.suites import read_suites
+from xpubuild.spec.tables import Table, as_list, plain_key, read_table
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.spec.values import checked
 
@@ -43,10 +44,6 @@ def _in_environment(environ: Mapping[str, str]) -> Table:
     return values
 
 
-def plain_key(key: str) -> str:
-    return key.strip().lower().replace("_", "-").removeprefix("--")
-
-
 def settings_from(table: Table, path: Path) -> UserOptions:
     """The options in a table of the file at `path`."""
     values: Table = {}
@@ -60,11 +57,14 @@ def settings_from(table: Table, path: Path) -> UserOptions:
 
     mirrors = _text_table(values.pop("mirrors", {}), "mirrors", path)
     fingerprints = _text_table(values.pop("fingerprints", {}), "fingerprints", path)
+    suites = read_suites(values.pop("suite", []), path.parent, str(path))
     given = checked(values, path.parent, lambda flag: f"`{flag.name}` in {path}")
     if mirrors:
         given = given.changed(mirrors={prefix: _mirror(prefix, to[0], path) for prefix, to in mirrors.items()})
     if fingerprints:
         given = given.changed(fingerprints={key: _fingerprints(texts) for key, texts in fingerprints.items()})
+    if suites:
+        given = given.changed(suite=suites)
     return given
 
 
@@ -93,10 +93,3 @@ def _text_table(table: object, name: str, path: Path) -> dict[str, list[str]]:
             raise UsageError(f"`{key}` under [{name}] in {path} must be text.", "Quote both key and value.")
         result[key] = texts
     return result
-
-
-def as_list(value: Any) -> list[Any]:
-    """People write one value where a list may stand."""
-    if isinstance(value, list):
-        return value
-    return [value]

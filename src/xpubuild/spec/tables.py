@@ -93,6 +93,17 @@ def _pop_format(table: Table) -> object:
     return found
 
 
+def plain_key(key: str) -> str:
+    return key.strip().lower().replace("_", "-").removeprefix("--")
+
+
+def as_list(value: Any) -> list[Any]:
+    """People write one value where a list may stand."""
+    if isinstance(value, list):
+        return value
+    return [value]
+
+
 def merged(base: Table, over: Table) -> Table:
     """Tables merge key by key; any other value replaces the base's."""
     result = dict(base)

@@ -77,6 +77,8 @@ class UserOptions:
             name = flag_name(attribute)
             if value is False and f"no-{name}" in BY_NAME:
                 table[f"no-{name}"] = True
+            elif name == "suite":
+                table[name] = [suite.as_table() for suite in value.values()]
             elif isinstance(value, tuple):
                 table[name] = list(value)
             else:

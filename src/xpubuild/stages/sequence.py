@@ -33,6 +33,8 @@ STAGES: tuple[type[BuildStage], ...] = (
     Companions,
 )
 STAGE_NAMES = tuple(stage.name for stage in STAGES)
+# When one of the earlier stages fails, that is the machine's or the network's doing.
+STAGES_A_COMMIT_BREAKS = (Patches.name, Configure.name, Compile.name, Wheel.name)
 
 
 def stage_named(text: str, flag: str) -> str:

@@ -1,6 +1,8 @@
 """Installs the wheel into a clean venv, looks inside it, and tries it from outside the source tree."""
 
 import json
+import math
+import platform
 import shutil
 from functools import partial
 from pathlib import Path
@@ -18,19 +20,33 @@ from xpubuild.redact import without_secrets
 from xpubuild.render.templates import TEMPLATES
 from xpubuild.spec.features import Feature
 from xpubuild.spec.model import Evidence
-from xpubuild.stages.base import StageInEnvironment, if_so
+from xpubuild.spec.suites import Suite
+from xpubuild.stages.base import StageInEnvironment, if_so, present
 from xpubuild.stages.wheel import Wheel
+from xpubuild.suites.counts import Counts
+from xpubuild.suites.judging import SuiteResult
+from xpubuild.suites.running import SuiteRun
+from xpubuild.suites.shell import Shell
 from xpubuild.wheels.inspection import Inspection
 from xpubuild.wheels.publishing import parts_of, publish
 from xpubuild.workdir.results import VerifyResult
 
 
 class TestFailed(XpubuildError):
-    """One of the user's own tests."""
+    """One of the user's own commands."""
 
-    def __init__(self, message: str, fix: str, code: int) -> None:
-        super().__init__(message, fix)
-        self.code = code
+
+class SuitesFailed(XpubuildError):
+    """The wheel passed all else."""
+
+
+def rejected_by(error: BaseException | None) -> str:
+    """Which of the user's own checks, if any, is all that is wrong with a wheel."""
+    if isinstance(error, SuitesFailed):
+        return "suite"
+    if isinstance(error, TestFailed):
+        return "test"
+    return ""
 
 
 class Verify(StageInEnvironment):
@@ -39,19 +55,26 @@ class Verify(StageInEnvironment):
     folders = ("verify",)
     needs: tuple[str, ...] = ("wheel",)
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, host: str = "", deadline: float = math.inf) -> None:
         super().__init__(runner)
         self.venv = self.layout.venv if self.options.develop else self.folder / "venv"
         self.run_folder = self.folder / "run"
         # With the toolchain's script, its libraries would mix with pip's, and hide what those lack.
         self.where: Where = "clean" if self.options.pip_runtime else "runtime"
+        self.shell = Shell(runner, self.venv, self.where, self.run_folder, deadline)
+        self.host = host or platform.node()
+        self.checked = VerifyResult()
+        self.suites: list[SuiteResult] = []
         self._proved: list[str] = []
 
     def inputs(self) -> dict[str, str]:
-        return {"tests": LIST_SEPARATOR.join(self.options.test)}
+        return {
+            "tests": LIST_SEPARATOR.join(self.options.test),
+            **present({"suites": LIST_SEPARATOR.join(self.options.suite)}),
+        }
 
     def spoiled(self) -> str:
-        return if_so(self.options.test, "a test may read anything, so it always runs")
+        return if_so(self.options.test or self.options.suite, "a test may read anything, so it always runs")
 
     def steps(self) -> list[Step]:
         steps = [*self.install_steps(), *self.check_steps(), *self.test_steps()]
@@ -86,14 +109,29 @@ class Verify(StageInEnvironment):
             argv.append("pti")
         if self.spec.has_stand_in_ops:
             argv.append("stand-in")
+        stop_in_time = process.until(self.shell.deadline)
         return [
             action("look inside the libraries: what they need, their stacks, features and AOT images", self._inspect),
-            self.runner.command(*argv, where=self.where, cwd=self.run_folder, doing="importing and trying it"),
+            self.runner.command(
+                *argv, where=self.where, cwd=self.run_folder, doing="importing and trying it", watch=stop_in_time
+            ),
             action("say what ran", self._report),
         ]
 
     def test_steps(self) -> list[Step]:
-        return [Step((without_secrets(test),), partial(self._test, test=test)) for test in self.options.test]
+        """The suites come first, since a command that fails ends the stage."""
+        steps = self._suite_steps()
+        steps += [Step((without_secrets(test),), partial(self._test, test=test)) for test in self.options.test]
+        if self.options.suite:
+            steps.append(action("judge the suites", self._judge_suites))
+        return steps
+
+    def _suite_steps(self) -> list[Step]:
+        steps = []
+        for suite in self.options.suite.values():
+            shown = f"# suite {suite.name}: {without_secrets(suite.command)}"
+            steps.append(Step((shown,), partial(self._suite, suite=suite), doing=f"suite {suite.name}"))
+        return steps
 
     def _write_checks(self, _attempt: Attempt) -> None:
         remove(self.run_folder)
@@ -120,7 +158,7 @@ class Verify(StageInEnvironment):
         home = self.layout.checkout or self.venv
         if not Path(report["module"]).resolve().is_relative_to(home.resolve()):
             raise XpubuildError(f"Another {self.release.package} was imported, not the one in {home}.", "Uninstall it.")
-        result = VerifyResult(report["passed"] + self._proved, report["gpu"])
+        result = self.checked = VerifyResult(report["passed"] + self._proved, report["gpu"])
         if result.gpu:
             ran = f"Ran on {result.gpu}."
         else:
@@ -139,18 +177,23 @@ class Verify(StageInEnvironment):
             )
 
     def _test(self, attempt: Attempt, test: str) -> None:
-        env = self.runner.in_venv(self.venv, self.where)
-        # A wheel that was built elsewhere comes without one.
-        if self.layout.source.is_dir():
-            env["XPUBUILD_SOURCE_DIR"] = str(self.layout.source)
-        if self.spec.windows:
-            line = f'"{env.get("COMSPEC", "cmd.exe")}" /d /s /c "{test}"'
-            code = process.run(line, env, attempt.log, cwd=self.run_folder)
-        else:
-            code = self.build.machine.run(["bash", "-c", test], env, attempt.log, cwd=self.run_folder)
+        code = self.shell.run(test, attempt.log)
         if code:
-            where = f"It ran in {self.run_folder}, with the venv {self.venv}."
-            raise TestFailed(f"The test `{without_secrets(test)}` failed with exit code {code}.", where, code)
+            raise TestFailed(f"The test `{without_secrets(test)}` failed with exit code {code}.", self._place())
+
+    def _place(self) -> str:
+        return f"It ran in {self.run_folder}, with the venv {self.venv}."
+
+    def _suite(self, attempt: Attempt, suite: Suite) -> None:
+        counts = Counts(self.build)
+        result = SuiteRun(counts.expecting(suite), self.shell, self.host).run(attempt)
+        counts.remember(suite, result.expected_tests)
+        self.suites.append(result)
+
+    def _judge_suites(self, _attempt: Attempt) -> None:
+        complaints = [sentence for result in self.suites for sentence in result.complaints()]
+        if complaints:
+            raise SuitesFailed(" ".join(complaints), self._place())
 
     def _promote(self, attempt: Attempt) -> None:
         parts = parts_of(self.build, self.build.results.wheel().bundled)
@@ -162,8 +205,8 @@ class VerifyForeign(Verify):
 
     needs = ()
 
-    def __init__(self, runner: Runner, wheel: Path) -> None:
-        super().__init__(runner)
+    def __init__(self, runner: Runner, wheel: Path, host: str, deadline: float) -> None:
+        super().__init__(runner, host, deadline)
         self._wheel = wheel
 
     def begin(self) -> None:
@@ -183,10 +226,3 @@ class VerifyForeign(Verify):
 
     def steps(self) -> list[Step]:
         return [*interpreter_steps(self.build), *self.install_steps(), *self.check_steps(), *self.test_steps()]
-
-
-class BisectTest(Verify):
-    """The user's tests alone, for `bisect`: a commit is good or bad by those, whatever else ails it."""
-
-    def steps(self) -> list[Step]:
-        return [*self.install_steps(), *self.test_steps()]

@@ -15,5 +15,5 @@ def build(arguments: Arguments) -> int:
         show_plan(arguments.build_options())
         return 0
     # A script that reads a build's document finds its keys even if no stage could start.
-    output.if_unfinished(stages=[], wheel=None, lock=None, findings=[])
+    output.if_unfinished(stages=[], wheel=None, lock=None, findings=[], suites=[])
     return show_result(run_build(arguments.build_options(), Terminal(), output.ask))

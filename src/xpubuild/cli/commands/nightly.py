@@ -1,21 +1,33 @@
 import datetime
 import os
+import platform
 from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
+from xpubuild.cli.terminal import Terminal
 from xpubuild.errors import UsageError
 from xpubuild.spec.flags import Flag
 from xpubuild.spec.options import BUILD_FLAGS
+
+if TYPE_CHECKING:
+    from xpubuild.nightly.night import Nightly
+    from xpubuild.nightly.outcome import Outcome
 
 
 @command(
     Flag("matrix", "A TOML file of the cells to build; see docs/nightly.md.", value="FILE"),
     Flag("shard", "Build only the I-th of N parts, counted from 1.", value="I/N"),
     Flag("date", "The night's date, as YYYY-MM-DD. Default: today, in UTC.", value="DATE"),
-    Flag("only", "`refs` fixes the night's commits, for shards; `reports` rewrites indexes and reports."),
+    Flag(
+        "only",
+        "`test` tries the published wheels here; `refs` fixes the night's commits, for shards; "
+        "`reports` rewrites indexes and reports; `notify` sends the night's message now.",
+    ),
+    Flag("host", "With `--only test`, this machine's name on the page. Default: its host name."),
     *BUILD_FLAGS,
 )
 def nightly(arguments: Arguments) -> int:
@@ -26,28 +38,69 @@ def nightly(arguments: Arguments) -> int:
 
     given = arguments.options().without("json")
     matrix = read_matrix(arguments.required_file("matrix"), given)
-    only, date = arguments.one_of("only", ["refs", "reports"]), _date(arguments.text("date"))
+    only, date = arguments.one_of("only", ["test", "refs", "reports", "notify"]), _date(arguments.text("date"))
+    host = _host(arguments, only)
     night = Nightly(matrix, arguments.text("shard"), date, lambda text: output.say(output.wrapped(text, "", "  ")))
+    _check(night, only)
+    names = [cell.name for cell in night.cells]
+    if arguments.dry:
+        _say_what_it_would_do(night, host)
+        output.document_if_none(document(date, [], names))
+        return 0
+
+    outcomes = night.test(host, Terminal()) if host else night.run(only)
+    if only != "refs":
+        _add_to_step_summary(matrix.publish)
+    if outcomes:
+        date = outcomes[0].night
+        counts = Counter(outcome.state for outcome in outcomes)
+        output.say(f"\nCells: {', '.join(f'{count} {state}' for state, count in counts.items())}")
+    output.say(f"The report is {matrix.publish / 'index.html'}")
+    output.document_if_none(document(date, outcomes, names))
+    return 0 if all(_passed(outcome, host) for outcome in outcomes) else 1
+
+
+def _host(arguments: Arguments, only: str) -> str:
+    """Empty unless this is a test host."""
+    from xpubuild.nightly.runs import BUILDER
+
+    if only != "test":
+        if arguments.text("host"):
+            raise UsageError("--host names a machine that only tests.", "Add `--only test`, or drop it.")
+        return ""
+    host = arguments.text("host", platform.node()).strip().lower()
+    if host in ("", BUILDER) or not host.isprintable():
+        raise UsageError(f"--host cannot be {host!r}.", f"Give a name other than `{BUILDER}`, the build server's.")
+    return host
+
+
+def _check(night: "Nightly", only: str) -> None:
+    from xpubuild.nightly.notify import is_address
+
     other_distros = night.check()
     if other_distros and not only:
         others = " or ".join(other_distros)
         output.note(f"This host is not {others}: those cells will fail, unless they set sandbox = true.")
-    names = [cell.name for cell in night.cells]
-    if arguments.dry:
-        output.say(f"Would build these, unless unchanged, and publish to {matrix.publish}:\n  " + "\n  ".join(names))
-        output.document_if_none(document(date, [], names))
-        return 0
+    for number, address in enumerate(night.addresses, 1):
+        if not is_address(address):
+            output.note(f"Address {number} of `notify` is of no form that Apprise knows, and will get no message.")
 
-    records = night.run(only)
-    if only != "refs":
-        _add_to_step_summary(matrix.publish)
-    if records:
-        date = records[0].night
-        counts = Counter(record.state for record in records)
-        output.say(f"\nCells: {', '.join(f'{count} {state}' for state, count in counts.items())}")
-    output.say(f"The report is {matrix.publish / 'index.html'}")
-    output.document_if_none(document(date, records, names))
-    return 0 if all(record.good for record in records) else 1
+
+def _say_what_it_would_do(night: "Nightly", host: str) -> None:
+    if host:
+        wheels = [f"{cell.name} of {record.night}" for cell, record in night.awaiting_test(host)]
+        output.say("\n  ".join([f"Would test these as {host}:", *wheels]))
+        return
+    names = [cell.name for cell in night.cells]
+    output.say("\n  ".join([f"Would build these, unless unchanged, and publish to {night.matrix.publish}:", *names]))
+
+
+def _passed(outcome: "Outcome", host: str) -> bool:
+    """A test host answers only for what it ran itself."""
+    if not host:
+        return outcome.good
+    has_error = any(run.error for run in outcome.hosts if run.host == host)
+    return not has_error and all(suite.good for suite in outcome.suites_on(host))
 
 
 def _date(text: str) -> str:

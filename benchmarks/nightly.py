@@ -1,0 +1,124 @@
+"""Publishing one cell on a server that has a year of nights. Run as a module, this is that one publication."""
+
+import datetime
+import sys
+from pathlib import Path
+
+import msgspec
+from harness import ROOT, Tool
+
+from benchmarks.figure import Figure
+from benchmarks.streams import watched
+from xpubuild.files import MEGABYTE
+from xpubuild.host.commits import Commit
+from xpubuild.nightly.history import History, Night, Record
+from xpubuild.nightly.matrix import read_matrix
+from xpubuild.nightly.night import Nightly
+from xpubuild.nightly.recording import Recording
+from xpubuild.nightly.runs import BUILDER, Range, Run, Trouble
+from xpubuild.render.templates import render_to
+from xpubuild.spec.user_options import UserOptions
+from xpubuild.suites.judging import SuiteResult, judge
+from xpubuild.suites.junit import read_report
+
+TESTS, CELLS, NIGHTS = 200_000, 60, 365
+KNOWN_FAILURES, NEW_FAILURES = 3000, 500
+TRACEBACK = "    self.assertEqual(actual, expected)\nAssertionError: Tensor-likes are not close!\n" * 20
+GROUP = "third_party.torch-xpu-ops.test.xpu.test_ops_xpu.TestCommonXPU"
+
+
+def name_of(number):
+    return f"test_compare_cpu_nn_functional_{number}_xpu_float32"
+
+
+def all_nights():
+    first = datetime.date(2025, 1, 1)
+    return [f"{first + datetime.timedelta(days):%Y%m%d}" for days in range(NIGHTS)]
+
+
+def write_inputs(folder):
+    known = [f"{GROUP}::{name_of(number)}" for number in range(KNOWN_FAILURES)]
+    patterns = [f"*TestOther{number}*" for number in range(20)]
+    (folder / "known.txt").write_text("\n".join(known + patterns))
+    refs = [f"branch{number}" for number in range(CELLS)]
+    suite = '[[suite]]\nname = "ops"\ncommand = "pytest"\nknown-failures = "known.txt"'
+    (folder / "matrix.toml").write_text(f"ref = {refs}\n{suite}")
+    with (folder / "written.xml").open("w") as report:
+        report.write("<testsuites><testsuite>")
+        for number in range(TESTS):
+            failure = f"<failure>{TRACEBACK}</failure>" if number < KNOWN_FAILURES + NEW_FAILURES else ""
+            report.write(f'<testcase classname="{GROUP}" name="{name_of(number)}" time="0.01">{failure}</testcase>')
+        report.write("</testsuite></testsuites>")
+    return refs
+
+
+def store(path, value):
+    """Without waiting for the disk, as the product does."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(msgspec.json.encode(value))
+
+
+def failed_run(night, cell):
+    """With failures of its own, so that the page cannot fold the cells into one."""
+    tests = [f"{GROUP}::{name_of(f'{cell}_{number}')}" for number in range(NEW_FAILURES)]
+    commit = Commit(repo="pytorch", commit="a" * 40, author="An author", subject="A subject of usual length " * 3)
+    suite = SuiteResult(name="ops", host=BUILDER, passed=TESTS, new_failures=tests, new_failure_count=len(tests))
+    suite.messages = dict.fromkeys(tests[:50], TRACEBACK)
+    ranges = [Range(repo=repo, good="a" * 40, bad="b" * 40, count=50, commits=[commit] * 50) for repo in "ab"]
+    return Run(host=BUILDER, suites=[suite], troubles=[Trouble(suite="ops", tests=tests, since=night)], ranges=ranges)
+
+
+def fill_history(history, cells):
+    """Every fifth record has failed, and so has every cell in the last night. The last cell is yet to come."""
+    *past, tonight = all_nights()
+    for place, night in enumerate(past):
+        store(history.night_folder(night) / "night.json", Night())
+        # Each night wrote its own pages.
+        history.page_of(night).touch()
+        for number, cell in enumerate(cells):
+            record = Record(night=night, cell=cell, axes={"ref": cell}, state="passed", commit=night * 5)
+            record.seconds, record.hit_rate, record.wheel_bytes = 3000 + number, 0.9, 300 * MEGABYTE
+            record.wheels = [f"index/{cell}/torch/torch-2.9.0.dev{night}+xpu-cp312-cp312-linux_x86_64.whl"]
+            record.log = f"nights/{night}/{cell}/build.log"
+            if (place + number) % 5 == 0:
+                record.state, record.wheels, record.commits = "failed", [], [("a" * 40, "A subject " * 8)] * 50
+            store(history.cell_folder(night, cell) / "record.json", record)
+    store(history.night_folder(tonight) / "night.json", Night())
+    for cell in cells[:-1]:
+        folder = history.cell_folder(tonight, cell)
+        store(folder / "record.json", Record(night=tonight, cell=cell, axes={}, state="failed"))
+        store(folder / "hosts/build.json", failed_run(tonight, cell))
+
+
+def publish_the_last_cell(folder):
+    """All that happens between the end of its suite's command and the new pages."""
+    matrix = read_matrix(folder / "matrix.toml", UserOptions(workdir=str(folder / "work")))
+    history, cell, tonight = History(matrix.publish), matrix.cells[-1], all_nights()[-1]
+    report = read_report(folder / "written.xml")
+    result = judge(cell.options.options.suite["ops"], BUILDER, report, 1)
+    result.report = str(folder / "junit.xml")
+    render_to(Path(result.report), "suite.xml", result=result, report=report, new=set(result.new_failures))
+    recording = Recording(history, cell, tonight, BUILDER)
+    recording.add_suite(result)
+    record = Record(night=tonight, cell=cell.name, axes=cell.axes, state="failed")
+    recording.finish(record, bisects=False)
+    history.add(record)
+    outcomes = Nightly(matrix, "", "", print).run("reports")
+    assert [suite.new_failure_count for outcome in outcomes for suite in outcome.suites] == [NEW_FAILURES] * CELLS
+
+
+def measure(folder):
+    history = History(folder / "public")
+    history.claim()
+    fill_history(history, write_inputs(folder))
+    program = (sys.executable, "-m", "benchmarks.nightly")
+    publisher = Tool(folder, folder / "cache", env={"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}, program=program)
+    seconds, _, peak = watched(publisher, folder)
+    case = f"Publishing a cell of {TESTS} tests, among {CELLS} cells and {NIGHTS} nights"
+    yield Figure(f"{case}: seconds", seconds, at_most=30)
+    yield Figure(f"{case}: peak memory, MB", peak, at_most=500)
+    yield Figure(f"{case}: the first page, MB", (history.folder / "index.html").stat().st_size / MEGABYTE, at_most=1)
+
+
+if __name__ == "__main__":
+    publish_the_last_cell(Path(sys.argv[1]))

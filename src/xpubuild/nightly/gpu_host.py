@@ -1,0 +1,119 @@
+"""Tests a published wheel on a machine that did not build it."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from xpubuild.engine.checkpoints import Checkpoints
+from xpubuild.engine.events import Listener
+from xpubuild.errors import HostNotReady
+from xpubuild.files import remove
+from xpubuild.host.archive import unpack
+from xpubuild.nightly.history import History, Record
+from xpubuild.nightly.matrix import Cell
+from xpubuild.nightly.recording import Recording
+from xpubuild.nightly.runs import Run
+from xpubuild.pipeline.verify_wheel import ForeignWheel
+from xpubuild.redact import without_secrets
+from xpubuild.spec.places import Layout
+from xpubuild.spec.recipes import is_recipe_file
+from xpubuild.spec.suites import Suite, by_name
+from xpubuild.spec.user_options import UserOptions
+from xpubuild.stages.verify import Verify
+
+_NO_RUNTIME = (
+    "Set portable or pip-runtime in the matrix; or let this host install a toolchain that needs no root, "
+    'with yes = true and toolchain = "installer" or "conda".'
+)
+
+
+def awaits_test(history: History, cell: Cell, record: Record, host: str) -> bool:
+    """A cell without suites is still tried by `verify`'s own checks."""
+    is_for_this_host = cell.suites_on(host) or not cell.options.options.suite
+    is_for_this_system = ("-win_" in Path(record.wheel).name) == (os.name == "nt")
+    if not (is_for_this_host and is_for_this_system and history.holds(record.wheel)):
+        return False
+    run = history.run(record, host)
+    return run is None or not run.is_complete
+
+
+@dataclass
+class HostTest:
+    """It claims nothing in the published folder, so a host that dies blocks no one."""
+
+    cell: Cell
+    record: Record
+    history: History
+    host: str
+    workdir: Path
+    listener: Listener
+
+    def __post_init__(self) -> None:
+        self.recording = Recording(self.history, self.cell, self.record.night, self.host)
+        self.recording.run.is_complete = False
+        self.deadline = time.monotonic() + self.cell.timeout
+        self.logs: list[Path] = []
+
+    def run(self, bisects: bool) -> Run:
+        recording = self.recording
+        self._resume()
+        self._unpack_sources()
+        waiting = [suite for name, suite in recording.suites().items() if recording.run.suite(name) is None]
+        # One suite at a time, so that a kill loses only the one that was running. The commands go with the last.
+        for suite in waiting[:-1]:
+            if not self._verify([suite], commands=()):
+                break
+            self.history.add_run(self.record, recording.run)
+        else:
+            self._verify(waiting[-1:], self.cell.options.options.test)
+        recording.finish(self.record, bisects)
+        remove(self.workdir)
+        return recording.run
+
+    def _resume(self) -> None:
+        begun = self.history.run(self.record, self.host)
+        if begun is None:
+            return
+        self.recording.run = begun
+        self.logs.append(self.history.folder / begun.log)
+
+    def _unpack_sources(self) -> None:
+        remove(self.workdir)
+        self.workdir.mkdir()
+        if self.history.holds(self.record.sources):
+            unpack(self.history.folder / self.record.sources, Layout(self.workdir, Path()).source)
+
+    def _verify(self, suites: list[Suite], commands: tuple[str, ...]) -> bool:
+        """Whether all but the suites passed."""
+        run = self.recording.run
+        options = self._options().changed(suite=by_name(suites), test=commands)
+        wheel = ForeignWheel(self.history.folder / self.record.wheel, options, self.listener)
+        try:
+            wheel.install_runtime()
+        except HostNotReady as error:
+            raise HostNotReady(error.message, _NO_RUNTIME) from error
+        verdict = wheel.verify(host=self.host, deadline=self.deadline)
+        run.gpu = verdict.gpu or run.gpu
+        for result in verdict.suites:
+            self.recording.add_suite(result)
+        if verdict.error and verdict.rejected_by != "suite":
+            run.stage, run.error = Verify.name, without_secrets(verdict.error)
+            run.rejected_by_test = verdict.rejected_by == "test"
+        self._keep_log()
+        return not run.error
+
+    def _options(self) -> UserOptions:
+        """The wheel names its Python. The build server has looked for its AOT images, for which one needs ocloc."""
+        options = self.cell.options.without("python", "arch").changed(workdir=str(self.workdir))
+        if is_recipe_file(options.options.distro):
+            return options
+        return options.without("distro")
+
+    def _keep_log(self) -> None:
+        published = self.recording.tests_folder / "test.log"
+        checkpoint = Checkpoints(self.workdir).read(Verify.name)
+        if checkpoint:
+            self.logs.append(self.workdir / checkpoint.log)
+        self.recording.keep_log(self.logs, published)
+        self.logs = [published]

@@ -1,0 +1,102 @@
+"""One message a night, if there is news. An address is a secret, so only its number is ever shown."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from xpubuild.files import printable
+from xpubuild.nightly.history import FORMAT, History
+from xpubuild.nightly.matrix import Matrix
+from xpubuild.nightly.outcome import Item, News, Outcome, news_in, outcome_of
+from xpubuild.render.templates import render
+from xpubuild.stored import read_stored, write_stored
+
+VARIABLE = "XPUBUILD_NOTIFY"
+
+
+class _Told(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    items: list[str] = []
+
+
+def is_whole(matrix: Matrix, outcomes: Sequence[Outcome]) -> bool:
+    """Whether every cell is built and bisected, and every host that a suite names has tested it."""
+    by_cell = {outcome.cell: outcome for outcome in outcomes}
+    for cell in matrix.cells:
+        outcome = by_cell.get(cell.name)
+        if outcome is None or any(trouble.awaits_bisect for run in outcome.hosts for trouble in run.troubles):
+            return False
+        if outcome.wheel and cell.named_hosts - {run.host for run in outcome.hosts if run.is_complete}:
+            return False
+    return True
+
+
+class Messenger:
+    def __init__(self, matrix: Matrix, addresses: list[str], say: Callable[[str], None]) -> None:
+        self._matrix, self._addresses, self._say = matrix, addresses, say
+        self._history = History(matrix.publish)
+
+    def tell(self, night: str, only_if_whole: bool) -> None:
+        """For the holder of the published folder's lock."""
+        if not (self._addresses and night) or self._told(night):
+            return
+        outcomes = self._outcomes(night)
+        if only_if_whole and not is_whole(self._matrix, outcomes):
+            return
+        news, late = news_in(outcomes), self._late_news(night)
+        keys = [item.key for item in news.new + news.mended]
+        news.new += late.new
+        news.mended += late.mended
+        if (news.new or news.mended) and not self._send(night, news):
+            return
+        write_stored(self._history.night_folder(night) / "told.json", _Told(items=keys))
+
+    def _late_news(self, night: str) -> News:
+        """What a test host found after last night's message had gone."""
+        nights = self._history.nights()
+        if night not in nights[1:]:
+            return News()
+        last_night = nights[nights.index(night) - 1]
+        told = self._told(last_night)
+        if told is None:
+            return News()
+        news = news_in(self._outcomes(last_night))
+
+        def untold(items: list[Item]) -> list[Item]:
+            return [item for item in items if item.key not in told.items]
+
+        return News(new=untold(news.new), mended=untold(news.mended))
+
+    def _told(self, night: str) -> _Told | None:
+        return read_stored(self._history.night_folder(night) / "told.json", _Told, FORMAT)
+
+    def _outcomes(self, night: str) -> list[Outcome]:
+        return [outcome_of(self._history, record) for record in self._history.records_on(night)]
+
+    def _send(self, night: str, news: News) -> bool:
+        """Whether any address took it."""
+        title, _, body = printable(render("nightly/news.txt", night=night, news=news, url=self._matrix.url)).partition(
+            "\n"
+        )
+        delivered = [_deliver(address, title, body.strip()) for address in self._addresses]
+        for number, has_taken_it in enumerate(delivered, 1):
+            if not has_taken_it:
+                self._say(f"The message could not be sent to address {number} of {len(delivered)}.")
+        return any(delivered)
+
+
+def is_address(address: str) -> bool:
+    import apprise
+
+    return bool(apprise.Apprise().add(address))
+
+
+def _deliver(address: str, title: str, body: str) -> bool:
+    import apprise
+
+    service = apprise.Apprise()
+    try:
+        return bool(service.add(address) and service.notify(body, title, body_format=apprise.NotifyFormat.TEXT))
+    except Exception:
+        # Whatever one of its hundred plugins raises may quote the address, and must not fail the night.
+        return False

@@ -1,0 +1,43 @@
+"""The page of each night, and of each cell in it."""
+
+import shlex
+from pathlib import Path
+from urllib.parse import quote
+
+from xpubuild.files import printable, update_file
+from xpubuild.formats.lock import NAME as LOCK_NAME
+from xpubuild.nightly.history import History
+from xpubuild.nightly.outcome import Outcome, news_in, outcome_of
+from xpubuild.render.templates import render
+
+
+class Pages:
+    def __init__(self, history: History, url: str) -> None:
+        """`url` is where the published folder is served, if that is known."""
+        self._history, self._url = history, url
+
+    def write_all_that_changed(self, tonight: str) -> None:
+        """Whoever changes an earlier night deletes its page."""
+        for night in self._history.nights():
+            if night == tonight or not self._history.page_of(night).is_file():
+                self._write_night(night)
+
+    def _write_night(self, night: str) -> None:
+        history = self._history
+        outcomes = [outcome_of(history, record) for record in history.records_on(night)]
+        for outcome in outcomes:
+            page = history.cell_folder(night, outcome.cell) / "index.html"
+            self._write(page, "cell", outcome=outcome, news=news_in([outcome]), rebuild=self._rebuild(outcome))
+        # Last, since it marks the night's pages as whole.
+        tonight = {outcome.cell: outcome for outcome in outcomes}
+        self._write(history.page_of(night), "night", night=night, tonight=tonight, news=news_in(outcomes))
+
+    def _write(self, page: Path, template: str, **values: object) -> None:
+        update_file(page, printable(render(f"nightly/{template}.html", exists=self._history.holds, **values)))
+
+    def _rebuild(self, outcome: Outcome) -> str:
+        if not self._history.holds(outcome.lock):
+            return ""
+        if not self._url:
+            return shlex.join(["xpubuild", "build", "--lock", str(self._history.folder / outcome.lock)])
+        return f"curl -fO {shlex.quote(self._url + quote(outcome.lock))} && xpubuild build --lock {LOCK_NAME}"

@@ -1,0 +1,79 @@
+"""Reads the JUnit XML that test runners write."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from xpubuild.errors import XpubuildError
+from xpubuild.files import printable
+from xpubuild.redact import without_secrets
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+# When every test fails, their tracebacks would fill the memory. The log has all of them.
+_MOST_MESSAGES = 1000
+_LONGEST_MESSAGE = 4000
+
+
+class Report(msgspec.Struct):
+    """Each test is in one of the three, under its id."""
+
+    passed: set[str] = set()
+    skipped: set[str] = set()
+    failed: dict[str, str] = {}  # with what it said
+
+    @property
+    def total(self) -> int:
+        return len(self.passed) + len(self.skipped) + len(self.failed)
+
+
+def read_report(path: Path) -> Report:
+    """`path` is a file, or a folder of them. Raises if there is no whole report."""
+    files = [path]
+    if path.is_dir():
+        files = sorted(path.rglob("*.xml"))
+    if not (files and path.exists()):
+        raise XpubuildError("wrote no report to $XPUBUILD_JUNIT")
+    report = Report()
+    for file in files:
+        _add_file(report, file)
+    # A test stands twice if its teardown failed too, or if it ran again. The worst outcome counts.
+    report.passed -= report.failed.keys()
+    report.skipped -= report.passed | report.failed.keys()
+    return report
+
+
+def _add_file(report: Report, file: Path) -> None:
+    from xml.etree import ElementTree
+
+    try:
+        with file.open("rb") as stream:
+            for _, element in ElementTree.iterparse(stream):
+                if element.tag == "testcase":
+                    _add_case(report, element)
+                    element.clear()
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise XpubuildError(f"wrote a report that is cut short, or is no XML ({error})") from error
+
+
+def _add_case(report: Report, case: "Element") -> None:
+    test = "::".join(filter(None, [case.get("classname"), case.get("name")]))
+    failure = next((child for child in case if child.tag in ("failure", "error")), None)
+    if failure is not None:
+        is_kept = len(report.failed) < _MOST_MESSAGES
+        report.failed.setdefault(test, _message_of(failure) if is_kept else "")
+    elif case.find("skipped") is not None or case.get("status") == "notrun":
+        report.skipped.add(test)
+    elif test:
+        # An interrupted pytest leaves a test without a name.
+        report.passed.add(test)
+
+
+def _message_of(failure: "Element") -> str:
+    # Before it is cut, since half a secret is not recognised as one.
+    text = without_secrets(printable((failure.text or failure.get("message", "")).strip()))
+    if len(text) <= _LONGEST_MESSAGE:
+        return text
+    return "...\n" + text[-_LONGEST_MESSAGE:].partition("\n")[2]

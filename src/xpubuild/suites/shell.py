@@ -1,0 +1,41 @@
+"""Runs a user's command in the venv that holds the wheel."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from xpubuild.buildenv.runner import Runner, Where
+from xpubuild.host import process
+
+
+@dataclass(frozen=True)
+class Shell:
+    runner: Runner
+    venv: Path
+    where: Where
+    folder: Path
+    deadline: float = math.inf  # for all commands together, by time.monotonic
+
+    def run(
+        self,
+        command: str,
+        log: IO[bytes],
+        *,
+        variables: Mapping[str, str] | None = None,
+        output: IO[bytes] | None = None,
+        seconds: float = 0,
+    ) -> int:
+        """Its standard output goes to `output`, or else to the log. Raises process.TimedOut."""
+        build = self.runner.build
+        env = {**self.runner.in_venv(self.venv, self.where), **(variables or {})}
+        # A wheel that was built elsewhere may come without one.
+        if build.layout.source.is_dir():
+            env["XPUBUILD_SOURCE_DIR"] = str(build.layout.source)
+        argv: list[str] | str = build.machine.enter(["bash", "-c", command], self.folder)
+        if build.spec.windows:
+            argv = f'"{env.get("COMSPEC", "cmd.exe")}" /d /s /c "{command}"'
+        deadline = min(self.deadline, time.monotonic() + (seconds or math.inf))
+        return process.run(argv, env, output or log, cwd=self.folder, errors=log, watch=process.until(deadline))

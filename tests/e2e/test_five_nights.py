@@ -1,0 +1,261 @@
+"""Five nights of the sample for XPU, with real pytest, two moving repositories, bisecting, and then a test host."""
+
+import json
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+import pytest
+from harness import Tool, commit, edit, git, require_root, script
+from nightly_support import Page, follow_links, webhook
+
+MATRIX = """
+source = "{main}"
+ref = "main"
+xpu-ops = "{ops}@main"
+arch = "none"
+yes = true
+bisect = true
+notify = ["{address}"]
+
+[[suite]]
+name = "ops"
+command = "pytest $XPUBUILD_SOURCE_DIR/third_party/torch-xpu-ops/test -k 'not elsewhere' --junitxml $XPUBUILD_JUNIT"
+requirements = ["pytest"]
+timeout = "5min"
+known-failures = "known.txt"
+hosts = ["build"]
+"""
+ON_THE_TEST_HOST = """
+[[suite]]
+name = "lab"
+command = "pytest $XPUBUILD_SOURCE_DIR/third_party/torch-xpu-ops/test -k elsewhere --junitxml $XPUBUILD_JUNIT"
+requirements = ["pytest"]
+hosts = ["lab-1"]
+"""
+TESTS = """
+import pathlib
+import minitorch
+import pytest
+
+RUNS = pathlib.Path({runs!r})
+
+@pytest.mark.parametrize("value", [1, 7])
+def test_relu(value):
+    assert minitorch.run("relu", [value]) == [value]
+
+def test_answer():
+    assert minitorch.ANSWER == 42
+
+def test_moody():
+    if RUNS.exists():
+        RUNS.write_text(RUNS.read_text() + ".")
+        assert len(RUNS.read_text()) % 2 == 0
+
+@pytest.mark.parametrize("total", [3, 4])
+def test_elsewhere(total):
+    assert minitorch.xpu_is_compiled() and minitorch.prefix_sum([1, 2]) == [1, total]
+"""
+RELU = "test_ops::test_relu[7]"
+COMPILERS = "/usr/bin/gcc /usr/bin/g++ /usr/bin/ld /usr/bin/cmake /usr/bin/make"
+
+
+@dataclass
+class Night:
+    cell: dict
+    page: dict  # the text under each heading
+    junit: dict  # the text of each test that failed, by name
+    messages: list
+    terminal: str
+    culprit: str = ""
+
+
+class Server(Tool):
+    def night(self, day, code, culprit=""):
+        told = len(self.messages)
+        done = self.run("nightly", "--matrix", "matrix.toml", "--date", f"2026-01-0{day}", "--json", code=code)
+        [cell] = json.loads(done.stdout)["cells"]
+        public = self.folder / "public"
+        assert json.loads((public / "nightly.json").read_text())["cells"] == [cell]
+        cases = ElementTree.parse(public / "junit.xml").iterfind("*/testcase[failure]")
+        junit = {case.get("name"): case.find("failure").text for case in cases}
+        return Night(cell, Page(public / "index.html").sections, junit, self.messages[told:], done.stderr, culprit)
+
+
+def innocent(repository):
+    with (repository / "NOTES").open("a") as notes:
+        notes.write("A line.\n")
+    return commit(repository, "Innocent")
+
+
+@pytest.fixture(scope="module")
+def server(toolchain, cache, copy_sample, tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("five"), cache)
+    sample = copy_sample(server.folder / "sample")
+    server.main, server.ops = sample / "main", sample / "ops"
+    script(server.ops / "test/test_ops.py", TESTS.format(runs=str(server.folder / "runs")))
+    commit(server.ops)
+    script(server.folder / "known.txt", "# Not written yet\ntest/test_ops.py::test_answer\n")
+    with webhook() as (address, server.messages):
+        matrix = MATRIX.format(main=server.main.as_uri(), ops=server.ops.as_uri(), address=address)
+        script(server.folder / "matrix.toml", matrix)
+        yield server
+
+
+@pytest.fixture(scope="module")
+def first(server):
+    return server.night(1, code=0)
+
+
+@pytest.fixture(scope="module")
+def second(first, server):
+    """A commit of PyTorch breaks the build."""
+    innocent(server.main)
+    edit(server.main / "c10/sum.cpp", "<ideep.h>", "<ideep.h>\n#error Broken")
+    culprit = commit(server.main, "Break the build")
+    innocent(server.main)
+    return server.night(2, code=1, culprit=culprit)
+
+
+@pytest.fixture(scope="module")
+def third(second, server):
+    """The build is mended, and a commit of the ops breaks one test."""
+    git(server.main, "revert", "--no-edit", second.culprit)
+    innocent(server.main)
+    innocent(server.ops)
+    edit(server.ops / "src/kernels/Relu.cpp", "> 0.0f", "> 0.0f && input[index] < 6.0f")
+    culprit = commit(server.ops, "Cut ReLU off")
+    innocent(server.ops)
+    return server.night(3, code=1, culprit=culprit)
+
+
+@pytest.fixture(scope="module")
+def fourth(third, server):
+    """The known failure is mended."""
+    with (server.main / "minitorch/__init__.py").open("a") as file:
+        file.write("ANSWER = 42\n")
+    commit(server.main)
+    return server.night(4, code=1)
+
+
+@pytest.fixture(scope="module")
+def fifth(fourth, third, server):
+    """The broken test is mended, and another begins to fail every second time."""
+    git(server.ops, "revert", "--no-edit", third.culprit)
+    (server.folder / "runs").touch()
+    return server.night(5, code=1)
+
+
+def results(night):
+    [suite] = night.cell["suites"]
+    return suite["passed"], suite["failed"], suite["new_failures"], suite["newly_passing"]
+
+
+def test_a_known_failure_is_no_news(first):
+    assert (first.cell["state"], first.cell["culprit"], results(first)) == ("passed", None, (3, 1, [], []))
+    assert (first.junit, first.messages) == ({}, [])
+    assert "Nothing is broken" in first.page[""] and "New in this night" not in first.page
+
+
+def test_the_terminal_shows_each_stage(first):
+    for stage in ("source", "configure", "compile", "verify"):
+        assert f"main-none: {stage}\n" in first.terminal
+
+
+def test_a_broken_build_is_blamed_on_its_commit(second):
+    assert (second.cell["stage"], second.cell["suites"]) == ("compile", [])
+    culprit = {"repo": "pytorch", "commit": second.culprit, "author": "xpubuild", "subject": "Break the build"}
+    assert second.cell["culprit"].items() >= culprit.items()
+    [message] = second.messages
+    for text in (second.page["New in this night"], second.junit["main-none"], message):
+        assert f"The culprit is pytorch {second.culprit[:12]}" in text and "#error Broken" in text
+
+
+def test_a_broken_test_is_blamed_on_its_commit_of_the_ops(third, server):
+    assert results(third) == (2, 2, [RELU], [])
+    assert (third.cell["culprit"]["repo"], third.cell["culprit"]["commit"]) == ("xpu-ops", third.culprit)
+    assert [(span["repo"], span["count"]) for span in third.cell["ranges"]] == [("pytorch", 5), ("xpu-ops", 3)]
+    assert third.cell["xpu_ops_commit"] == third.cell["ranges"][1]["commits"][0]["commit"]
+    assert list(third.junit) == ["main-none", RELU] and "assert [0.0] == [7]" in third.junit[RELU]
+    [message] = third.messages
+    for text in (third.page["New in this night"], third.junit[RELU], message):
+        assert f"The culprit is xpu-ops {third.culprit[:12]}" in text and "Innocent" not in text
+    for text in (third.page["Mended"], message):
+        assert "The compile stage works again" in text
+
+
+def test_the_wheel_that_failed_its_tests_is_in_no_index(third, server):
+    public = server.folder / "public"
+    assert third.cell["wheels"] == [] and third.cell["download"] in follow_links(public)
+    assert list(public.glob("index/*/*/*dev20260103*")) == []
+
+
+def test_a_mended_known_failure_is_the_only_news_while_the_test_still_fails(fourth, third):
+    assert results(fourth) == (3, 1, [RELU], ["test_ops::test_answer"])
+    assert "bisects" not in fourth.terminal and "New in this night" not in fourth.page
+    assert "since 2026-01-03" in fourth.page["Still failing"] and third.culprit[:12] in fourth.page["Still failing"]
+    [message] = fourth.messages
+    assert message.splitlines()[0].endswith(": 1 mended") and RELU not in message
+    for text in (fourth.page["Mended"], message):
+        assert "1 known failure of the suite ops passes again" in text and "test_answer" in text
+
+
+def test_no_commit_is_blamed_for_a_flaky_test(fifth):
+    moody = "test_ops::test_moody"
+    assert results(fifth) == (3, 1, [moody], ["test_ops::test_answer", RELU])
+    assert fifth.cell["culprit"] is None and "Still failing" not in fifth.page
+    [message] = fifth.messages
+    for text in (fifth.page["New in this night"], fifth.junit[moody], message):
+        assert "It is flaky" in text and "The culprit is" not in text
+    assert RELU in fifth.page["Mended"] and "test_answer" not in message
+
+
+def test_every_night_opens_and_no_address_is_published(fifth, server):
+    reached = follow_links(server.folder / "public")
+    for day in range(1, 6):
+        for name in ("index.html", "xpubuild.lock.json", "build.log"):
+            assert f"nights/2026010{day}/main-none/{name}" in reached
+    files = [path for path in (server.folder / "public").rglob("*") if path.is_file()]
+    assert [path for path in files if b"is-secret" in path.read_bytes()] == []
+
+
+def test_the_printed_command_finds_the_same_commit(fifth, third, server, request):
+    words = shlex.split(third.cell["bisect"])[1:]
+    if not request.config.getoption("--long"):
+        assert server.run(*words, "--dry").stdout.count("Would bisect") == 2
+        return
+    assert Tool(server.folder / "desk", server.cache).json(*words)["commit"] == third.culprit
+
+
+def test_a_host_with_an_empty_cache_and_no_compiler_tests_the_wheel(fifth, server, tmp_path):
+    require_root()
+    (server.folder / "runs").unlink()
+    matrix = server.folder / "matrix.toml"
+    matrix.write_text(f"portable = true\n{matrix.read_text()}{ON_THE_TEST_HOST}")
+    sixth = server.night(6, code=0)
+    assert sixth.messages == [], "it waits for the host"
+
+    hide = f'for file in {COMPILERS}; do mount --bind /dev/null $file; done; exec "$@"'
+    program = ("unshare", "--mount", "sh", "-ec", hide, "sh", sys.executable, "-m", "xpubuild")
+    host = Tool(tmp_path / "lab", tmp_path / "cache", program=program)
+    words = ("nightly", "--matrix", matrix, "--only", "test", "--host", "Lab-1")
+    # Its sources must come from the published folder.
+    shutil.move(server.ops / ".git", tmp_path / "hidden")
+    try:
+        [cell] = host.json(*words, code=1)["cells"]
+    finally:
+        shutil.move(tmp_path / "hidden", server.ops / ".git")
+
+    wrong = "test_ops::test_elsewhere[4]"
+    suite = cell["suites"][1]
+    assert (cell["state"], suite["host"], suite["passed"], suite["new_failures"]) == ("failed", "lab-1", 1, [wrong])
+    public = server.folder / "public"
+    page = Page(public / "index.html").sections
+    assert "lab-1" in page["Test hosts"] and wrong in page["New in this night"]
+    assert "fails on lab-1" in server.messages[-1]
+    assert suite["report"] in follow_links(public)
+    assert "dev20260106" not in next(public.glob("index/*/minitorch/index.html")).read_text()
+    assert list(host.cache.glob("toolchains/*")) == []
+    assert "tests the wheel" not in host.run(*words, code=1).stdout

@@ -1,0 +1,192 @@
+"""What the history makes of a row of nights: the news, the pages, the index and the message."""
+
+import json
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+from harness import free_port
+from nightly_support import MadeUpServer, Page, follow_links, webhook
+
+from xpubuild.nightly.troubles import MOST_TESTS_LISTED
+
+SUITE = 'ref = "main"\n[[suite]]\nname = "ops"\ncommand = "pytest"\n'
+ALL = ["a", "b", "c"]
+
+
+def night(number):
+    return f"202601{number:02}"
+
+
+def troubles(run):
+    return [(trouble.stage or trouble.tests, trouble.since[-1], trouble.unseen) for trouble in run.troubles]
+
+
+def mended(run):
+    return [trouble.stage or trouble.tests for trouble in run.mended]
+
+
+@pytest.fixture
+def server(tmp_path):
+    return MadeUpServer(tmp_path, SUITE)
+
+
+def test_a_failure_is_new_once_then_still_failing_and_then_mended(server):
+    server.record(night(1), passed=ALL)
+    assert troubles(server.record(night(2), passed="bc", failed="a")) == [(["a"], "2", False)]
+    third = server.record(night(3), passed="c", failed="ab")
+    assert troubles(third) == [(["a"], "2", False), (["b"], "3", False)]
+    assert [trouble.good.pytorch[:8] for trouble in third.troubles] == [night(1), night(2)]
+    fourth = server.record(night(4), passed="ac", failed="b")
+    assert (mended(fourth), fourth.suites[0].newly_passing) == ([["a"]], ["a"])
+
+
+@pytest.mark.parametrize("hidden_by", [{"stage": "compile"}, {"crashes": True}])
+def test_a_night_that_could_not_run_a_test_neither_mends_nor_renews_it(server, hidden_by):
+    server.record(night(1), passed="bc", failed="a")
+    second = server.record(night(2), **hidden_by)
+    assert mended(second) == [] and (["a"], "1", True) in troubles(second)
+    third = server.record(night(3), passed="c", failed="ab")
+    assert troubles(third) == [(["a"], "1", False), (["b"], "3", False)]
+    assert third.troubles[1].good.pytorch[:8] == night(1)
+    assert len(third.mended) == 1
+
+
+def test_a_test_that_is_gone_is_not_mended(server):
+    server.record(night(1), passed="bc", failed="a")
+    second = server.record(night(2), passed="bcd")
+    assert (troubles(second), mended(second)) == ([], [])
+
+
+def test_a_known_failure_that_passes_is_news_only_once(tmp_path):
+    server = MadeUpServer(tmp_path, SUITE + 'known-failures = ["a"]')
+    server.record(night(1), passed="bc", failed="a")
+    assert mended(server.record(night(2), passed=ALL)) == [["a"]]
+    server.record(night(3), crashes=True)
+    fourth = server.record(night(4), passed=ALL)
+    assert (mended(fourth), fourth.suites[0].newly_passing) == ([[]], ["a"])
+
+
+def test_a_drop_in_the_number_of_tests_fails_night_after_night(server):
+    server.record(night(1), passed=ALL)
+    for number in (2, 3):
+        [trouble] = server.record(night(number), passed="ab").troubles
+        assert (trouble.since, "where 3 were expected" in trouble.error) == (night(2), True)
+    assert "expected-tests = 3" in trouble.bisect and "--case" not in trouble.bisect
+
+
+def test_when_every_test_fails_the_suite_is_broken_as_a_whole(server):
+    tests = [f"t{number}" for number in range(2 * MOST_TESTS_LISTED)]
+    server.record(night(1), passed=tests)
+    run = server.record(night(2), failed=tests)
+    assert troubles(run) == [([], "2", False)]
+    assert (len(run.suites[0].new_failures), run.suites[0].new_failure_count) == (MOST_TESTS_LISTED, len(tests))
+    assert sum(word.startswith("--case=") for word in shlex.split(run.troubles[0].bisect)) == 20
+
+
+def offered(server):
+    return sorted(link[6:14] for link in Page(server.history.folder / "index/main/torch/index.html").links)
+
+
+def test_a_wheel_that_fails_on_a_test_host_leaves_the_index_and_the_last_good_one_stays(tmp_path):
+    server = MadeUpServer(tmp_path, "keep = 1\n" + SUITE)
+    server.record(night(1), passed=ALL)
+    server.record(night(2), passed=ALL)
+    server.record(night(2), host="bmg", passed="bc", failed="a")
+    [outcome] = server.publish()
+    assert (outcome.state, outcome.wheels, [suite.host for suite in outcome.suites]) == ("failed", [], ["build", "bmg"])
+    assert offered(server) == [night(1)]
+    assert outcome.download in follow_links(server.history.folder)
+    server.record(night(2), host="bmg", passed=ALL)
+    assert server.publish()[0].state == "passed"
+    assert offered(server) == [night(2)]
+
+
+def test_every_night_opens_and_no_link_is_dead_after_old_files_have_gone(tmp_path):
+    server = MadeUpServer(tmp_path, "keep = 2\n" + SUITE)
+    for number in range(1, 7):
+        server.record(night(number), passed=ALL[number % 2 :], failed=ALL[: number % 2])
+        server.record(night(number), host="bmg", passed=ALL)
+        server.publish()
+        reached = follow_links(server.history.folder)
+    assert {f"nights/{night(number)}/main/index.html" for number in range(1, 7)} <= reached
+    assert sorted(name[-25:-17] for name in reached if name.endswith(".whl")) == [night(4), night(5), night(6)]
+    assert sorted(path.parts[-3] for path in server.history.folder.glob("nights/*/*/tests")) == [
+        night(number) for number in (4, 5, 6)
+    ]
+    first = Page(server.history.cell_folder(night(1), "main") / "index.html").sections
+    assert "assert <1> == 2" in first["New in this night"] and "The log of" in first["The host bmg"]
+
+
+def test_the_first_page_tells_the_news_first_and_once_for_all_cells(tmp_path):
+    server = MadeUpServer(tmp_path, 'python = ["3.10", "3.11"]\n' + SUITE)
+    for cell in (0, 1):
+        server.record(night(1), passed="c", failed="ab", cell=cell)
+        server.record(night(2), passed="a", failed="bc", cell=cell)
+    server.publish()
+    sections = Page(server.history.folder / "index.html").sections
+    assert list(sections)[1:5] == ["New in this night", "Still failing", "Mended", "Cells"]
+    assert sections["New in this night"].count("1 test of the suite ops fails In main-3.10 , main-3.11 c ") == 1
+    assert "since 2026-01-01" in sections["Still failing"]
+
+
+def test_a_tests_name_stays_text(server):
+    name = "m::<script>]]>&\"'```$(x)"
+    server.record(night(1), passed=[name])
+    run = server.record(night(2), failed=[name])
+    server.publish()
+    public = server.history.folder
+    for page in public.rglob("*.html"):
+        assert "script" not in Page(page).tags
+    assert ElementTree.parse(public / "junit.xml").findall("testsuite")[1].find("testcase").get("name") == name
+    assert json.loads((public / "nightly.json").read_text())["cells"][0]["suites"][0]["new_failures"] == [name]
+    assert shlex.split(run.troubles[0].bisect)[-1] == f"--case={name}"
+
+
+@pytest.fixture
+def hook():
+    with webhook() as address_and_messages:
+        yield address_and_messages
+
+
+def test_one_message_a_night_and_none_without_news(tmp_path, hook):
+    address, messages = hook
+    server = MadeUpServer(tmp_path, f'notify = ["{address}"]\nurl = "https://ci.example/x"\n' + SUITE)
+    for number, failed in enumerate(["", "a", "a", ""], 1):
+        server.record(night(number), passed=set(ALL) - set(failed), failed=failed)
+        server.publish()
+        server.publish()
+    assert [message.splitlines()[0][-24:] for message in messages] == [
+        "20260102: 1 newly broken",
+        "ghtly 20260104: 1 mended",
+    ]
+    assert messages[0].endswith("https://ci.example/x/nights/20260102/index.html")
+
+
+def test_the_message_waits_for_a_named_host_until_it_is_asked_for_and_late_news_comes_next_night(tmp_path, hook):
+    address, messages = hook
+    server = MadeUpServer(tmp_path, f'notify = "{address}"\n{SUITE}hosts = ["build", "bmg"]')
+    server.record(night(1), passed="bc", failed="a")
+    server.publish()
+    assert messages == []
+    server.publish("notify")
+    server.record(night(1), host="bmg", passed="ac", failed="b")
+    server.publish()
+    assert len(messages) == 1
+    server.record(night(2), passed="bc", failed="a")
+    server.record(night(2), host="bmg", passed="ac", failed="b")
+    server.publish()
+    assert "fails on bmg" in messages[1] and "1 newly broken" in messages[1]
+
+
+def test_a_dead_address_fails_nothing_and_no_address_is_shown(tmp_path, hook, monkeypatch, capfd):
+    address, messages = hook
+    monkeypatch.setenv("XPUBUILD_NOTIFY", address)
+    dead = [f"json://127.0.0.1:{free_port()}/dead-is-secret", "nothing://nor-is-secret"]
+    server = MadeUpServer(tmp_path, f"notify = {dead}\n{SUITE}")
+    server.record(night(1), stage="compile")
+    server.publish()
+    assert len(messages) == 1
+    assert server.said == [f"The message could not be sent to address {number} of 3." for number in (1, 2)]
+    published = [path.read_text() for path in server.history.folder.rglob("*") if path.is_file()]
+    assert "is-secret" not in "".join([*published, *capfd.readouterr()])

@@ -1,0 +1,128 @@
+"""For the tests of nightly servers: made-up results, a reader of the pages, and a server that takes messages."""
+
+import contextlib
+import json
+import threading
+from html.parser import HTMLParser
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote, urlsplit
+
+from xpubuild.nightly.history import History, Night, Record
+from xpubuild.nightly.matrix import read_matrix
+from xpubuild.nightly.night import Nightly
+from xpubuild.nightly.publish import add_wheel
+from xpubuild.nightly.recording import Recording
+from xpubuild.render.templates import render_to
+from xpubuild.spec.user_options import UserOptions
+from xpubuild.suites.judging import judge, unfinished
+from xpubuild.suites.junit import Report
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.links, self.tags, self.sections, self._heading, self._last_tag = [], set(), {"": ""}, "", ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self._last_tag = tag
+        self.links += [value for name, value in attributes if name in ("href", "src")]
+
+    def handle_endtag(self, tag):
+        self._last_tag = ""
+
+    def handle_data(self, data):
+        if self._last_tag == "h2":
+            self._heading = data
+        self.sections[self._heading] = " ".join(f"{self.sections.get(self._heading, '')} {data}".split())
+
+
+def follow_links(public):
+    """Every file that can be reached from the first page. Each link must lead to one."""
+    reached, waiting = set(), [public.resolve() / "index.html"]
+    while waiting:
+        path = waiting.pop()
+        if path.is_dir():
+            path /= "index.html"
+        assert path.is_file() and path.is_relative_to(public.resolve()), path
+        if path.suffix == ".html" and path not in reached:
+            links = [link for link in map(urlsplit, Page(path).links) if not link.scheme and link.path]
+            waiting += [(path.parent / unquote(link.path)).resolve() for link in links]
+        reached.add(path)
+    return {path.relative_to(public.resolve()).as_posix() for path in reached}
+
+
+@contextlib.contextmanager
+def webhook():
+    """Yields its address for Apprise, and the list that the messages go to."""
+    messages = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            messages.append(f"{sent['title']}\n{sent['message']}")
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"json://127.0.0.1:{server.server_port}/hook-path-is-secret", messages
+        finally:
+            server.shutdown()
+
+
+class MadeUpServer:
+    """Records results as the real machines do, without building or testing anything."""
+
+    def __init__(self, folder, matrix):
+        self.folder = folder
+        (folder / "matrix.toml").write_text(matrix)
+        self.matrix = read_matrix(folder / "matrix.toml", UserOptions(workdir=str(folder / "work")))
+        self.history = History(self.matrix.publish)
+        self.history.claim()
+        self.said = []
+
+    def record(self, night, host="build", passed=(), failed=(), crashes=False, stage="", cell=0, bisects=False):
+        history, cell = self.history, self.matrix.cells[cell]
+        history.store_night(night, Night())
+        recording = Recording(history, cell, night, host)
+        if stage:
+            recording.run.stage, recording.run.error = stage, "It failed."
+        for suite in recording.suites().values() if not stage else ():
+            recording.add_suite(self._result(suite, passed, failed, crashes))
+        (self.folder / "log").write_text(f"The log of {night}\n")
+        if host == "build":
+            recording.keep_log([self.folder / "log"], history.cell_folder(night, cell.name) / "build.log")
+            history.add(self._record(night, cell, recording.run))
+        else:
+            recording.keep_log([self.folder / "log"], recording.tests_folder / "test.log")
+        recording.finish(next(one for one in history.records_on(night) if one.cell == cell.name), bisects)
+        return recording.run
+
+    def publish(self, only="reports"):
+        return Nightly(self.matrix, "", "", self.said.append).run(only)
+
+    def _result(self, suite, passed, failed, crashes):
+        if crashes:
+            return unfinished(suite, "", "was killed")
+        report = Report(set(passed), set(), dict.fromkeys(failed, "assert <1> == 2"))
+        result = judge(suite, "", report, int(bool(failed)))
+        result.report = str(self.folder / "junit.xml")
+        render_to(self.folder / "junit.xml", "suite.xml", result=result, report=report, new=set(result.new_failures))
+        return result
+
+    def _record(self, night, cell, run):
+        record = Record(night=night, cell=cell.name, axes=cell.axes, state="failed", commit=night * 5, log=run.log)
+        record.stage, record.error = run.stage, " ".join(run.complaints)
+        wheel = self.folder / f"torch-{night}-py3-none-any.whl"
+        wheel.write_bytes(b"0" * 100)
+        if run.good:
+            record.state, record.wheels = "passed", [add_wheel(self.history, cell.name, wheel)]
+        elif not run.stage:
+            record.download = self.history.relative(wheel.rename(self.history.cell_folder(*record.key) / wheel.name))
+        return record
