@@ -46,42 +46,61 @@ if(NOT link_jobs)
   cmake_host_system_information(RESULT link_jobs QUERY NUMBER_OF_LOGICAL_CORES)
 endif()
 
-set(folder "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/torch_xpu_ops.dir")
 set(include_folder "${CMAKE_CURRENT_SOURCE_DIR}/src")
 list(JOIN host_flags " " host_flags)
-file(GLOB kernels src/kernels/*.cpp)
-foreach(source IN LISTS kernels)
-  get_filename_component(name "${source}" NAME)
-  set(object "${folder}/torch_xpu_ops_generated_${name}${CMAKE_CXX_OUTPUT_EXTENSION}")
-  if(NOT EXISTS "${object}.depend")
-    file(WRITE "${object}.depend" "set(headers)\n")
-  endif()
-  include("${object}.depend")
-  set(existing_headers)
-  foreach(header IN LISTS headers)
-    if(EXISTS "${header}")
-      list(APPEND existing_headers "${header}")
+
+# Compiles the kernels into the library, with one device link for them all.
+function(add_kernels library)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${library}.dir")
+  foreach(source IN LISTS ARGN)
+    get_filename_component(name "${source}" NAME)
+    set(object "${folder}/${library}_generated_${name}${CMAKE_CXX_OUTPUT_EXTENSION}")
+    if(NOT EXISTS "${object}.depend")
+      file(WRITE "${object}.depend" "set(headers)\n")
     endif()
+    include("${object}.depend")
+    set(existing_headers)
+    foreach(header IN LISTS headers)
+      if(EXISTS "${header}")
+        list(APPEND existing_headers "${header}")
+      endif()
+    endforeach()
+    configure_file(cmake/compile_kernel.cmake "${object}.cmake" @ONLY)
+    add_custom_command(
+      OUTPUT "${object}"
+      DEPENDS "${source}" "${object}.cmake" ${existing_headers}
+      COMMAND "${CMAKE_COMMAND}" -P "${object}.cmake"
+      WORKING_DIRECTORY "${folder}"
+      COMMENT "Building SYCL object ${name}"
+      VERBATIM)
+    list(APPEND objects "${object}")
   endforeach()
-  configure_file(cmake/compile_kernel.cmake "${object}.cmake" @ONLY)
+
+  set(device_object "${folder}/${library}_sycl_device_obj${CMAKE_CXX_OUTPUT_EXTENSION}")
   add_custom_command(
-    OUTPUT "${object}"
-    DEPENDS "${source}" "${object}.cmake" ${existing_headers}
-    COMMAND "${CMAKE_COMMAND}" -P "${object}.cmake"
-    WORKING_DIRECTORY "${folder}"
-    COMMENT "Building SYCL object ${name}"
+    OUTPUT "${device_object}"
+    DEPENDS ${objects}
+    COMMAND "${SYCL_EXECUTABLE}" ${CMAKE_CXX_COMPILE_OPTIONS_PIC} ${sycl_flags} -fsycl-max-parallel-link-jobs=${link_jobs}
+            -fsycl-link ${objects} ${aot_flags} -o "${device_object}"
+    COMMENT "Building SYCL device link file"
     VERBATIM)
-  list(APPEND objects "${object}")
-endforeach()
+  target_sources(${library} PRIVATE ${objects} "${device_object}")
+endfunction()
 
-set(device_object "${folder}/torch_xpu_ops_sycl_device_obj${CMAKE_CXX_OUTPUT_EXTENSION}")
-add_custom_command(
-  OUTPUT "${device_object}"
-  DEPENDS ${objects}
-  COMMAND "${SYCL_EXECUTABLE}" ${CMAKE_CXX_COMPILE_OPTIONS_PIC} ${sycl_flags} -fsycl-max-parallel-link-jobs=${link_jobs}
-          -fsycl-link ${objects} ${aot_flags} -o "${device_object}"
-  COMMENT "Building SYCL device link file"
-  VERBATIM)
-
-add_library(torch_xpu_ops STATIC src/Registry.cpp ${objects} "${device_object}")
+add_library(torch_xpu_ops STATIC src/Registry.cpp)
 target_include_directories(torch_xpu_ops PRIVATE src)
+file(GLOB kernels src/kernels/*.cpp)
+if("$ENV{BUILD_SEPARATE_OPS}")
+  foreach(source IN LISTS kernels)
+    get_filename_component(name "${source}" NAME_WLE)
+    set(library torch-xpu-ops-sycl-${name})
+    add_library(${library} SHARED)
+    add_kernels(${library} "${source}")
+    set_target_properties(${library} PROPERTIES LINKER_LANGUAGE CXX)
+    target_link_libraries(${library} PRIVATE "${SYCL_LIBRARY}")
+    target_link_libraries(torch_xpu_ops PUBLIC ${library})
+    install(TARGETS ${library} LIBRARY DESTINATION lib)
+  endforeach()
+else()
+  add_kernels(torch_xpu_ops ${kernels})
+endif()

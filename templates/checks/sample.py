@@ -1,4 +1,4 @@
-"""Run by `verify` in the wheel's venv: `sample.py RESULT.json [xpu] [pti]`. An exception fails the stage."""
+"""Run by `verify` in the wheel's venv: `sample.py RESULT.json [xpu] [aot-only]`. An exception fails the stage."""
 
 import json
 import sys
@@ -27,6 +27,8 @@ if "xpu" in wanted:
     passed.append("prefix_sum")
 
 device = minitorch.device_name() if "xpu" in wanted else ""
+if device and "aot-only" in wanted and not minitorch.device_is_gpu():
+    device = ""
 for name, result in expected.items() if device else ():
     if (found := minitorch.run(name, values)) != result:
         raise AssertionError(f"The kernel {name} gives {found}, not {result}")

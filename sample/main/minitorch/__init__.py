@@ -8,9 +8,13 @@ from .version import __version__  # noqa: F401
 
 
 def _load(name):
-    path = Path(__file__).parent / "lib" / (f"{name}.dll" if os.name == "nt" else f"lib{name}.so")
-    # winmode=0 lets Windows find the SYCL runtime on PATH.
-    return ctypes.CDLL(str(path), winmode=0) if path.exists() else None
+    # An editable install by scikit-build-core has two folders: the checkout's, and one with the libraries.
+    for folder in __path__:
+        path = Path(folder, "lib", f"{name}.dll" if os.name == "nt" else f"lib{name}.so")
+        if path.exists():
+            # winmode=0 lets Windows find the SYCL runtime on PATH.
+            return ctypes.CDLL(str(path), winmode=0)
+    return None
 
 
 _host, _xpu = _load("c10"), _load("minitorch_xpu")

@@ -26,6 +26,7 @@ class Resolved:
     source: Pin
     ops: Pin | None = None
     patches: tuple[Patch, ...] = ()
+    onednn: Pin | None = None
     sandbox_root: str = ""  # a digest of the local tarball
     warnings: tuple[str, ...] = ()  # about the user's checkout
     # From a lock file or a bundle:
@@ -78,7 +79,7 @@ class Build:
     def is_the_release(self) -> bool:
         """Whether the source is the release's own, of which the recipe knows what it can build."""
         source = self.resolved.source
-        is_changed = source.edits or self.resolved.ops or self.options.patch
+        is_changed = source.edits or self.resolved.ops or self.resolved.onednn or self.options.patch
         return source.identity == self.release.commit and not is_changed
 
     @property
@@ -119,9 +120,7 @@ def _machine_for(spec: BuildSpec) -> Machine:
     if os.path.isabs(options.python):
         places.append(str(Path(os.path.realpath(options.python)).parents[1]))
     read_only = [Path(place) for place in places if os.path.isabs(place) and place != "/usr"]
-    shared = [layout.workdir, layout.cache]
-    if layout.checkout:
-        shared.append(layout.checkout)
+    shared = [folder for folder in (layout.workdir, layout.cache, layout.checkout, layout.ops_checkout) if folder]
     return Sandbox(layout.root, layout.cache / "sandbox-home", shared, read_only)
 
 
@@ -139,7 +138,7 @@ def _wheel_version(spec: BuildSpec, resolved: Resolved) -> str:
 def _build_id(spec: BuildSpec, resolved: Resolved) -> str:
     """Tells builds apart by what went into them. Paths and job counts have no part in it."""
     options = spec.options
-    sources = [pin for pin in (resolved.source, resolved.ops) if pin]
+    sources = [pin for pin in (resolved.source, resolved.ops, resolved.onednn) if pin]
     pins = [(pin.identity, pin.submodules_digest, pin.edits_digest) for pin in sources]
     patches = [patch.content for patch in resolved.patches]
     toolchain: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ from xpubuild.cache import wrappers
 from xpubuild.host.windows import visual_studio
 from xpubuild.render.script import SHELLS, Script
 from xpubuild.spec.build_spec import BuildSpec
-from xpubuild.spec.places import OPS_FOLDER, Layout, is_url
+from xpubuild.spec.places import Layout, is_url
 from xpubuild.spec.recipes import series_of
 from xpubuild.spec.variables import SEARCH_PATHS
 
@@ -201,10 +201,6 @@ def target_names(spec: BuildSpec, found: list[str]) -> list[str]:
 def _git_settings(build: Build) -> GitSettings:
     layout, fetched = build.layout, build.results.source()
     replacements = {url: layout.text(build.fetcher.git().path(url)) for url in fetched.clones}
-    for path, url, _ in fetched.repositories:
-        if build.options.develop and path == OPS_FOLDER and url:
-            # Configure always runs `git fetch` in the user's clone of the ops; let that fetch from itself.
-            replacements[url] = layout.text(layout.source / OPS_FOLDER)
     settings = _instead_of(replacements)
     if layout.windows:
         settings.insert(0, ("core.longpaths", "true"))

@@ -11,9 +11,11 @@ from xpubuild.buildenv.helpers import SYSTEM_PROGRAMS, find_ccache, find_distcc,
 from xpubuild.buildenv.jobs import Jobs
 from xpubuild.buildenv.scripts import Purpose, describe_build, describe_runtime, script_file
 from xpubuild.cache import wrappers
-from xpubuild.files import remove, update_file
+from xpubuild.files import remove, replacing, update_file
+from xpubuild.host.git import git
 from xpubuild.render.script import Script
 from xpubuild.render.templates import render
+from xpubuild.spec.places import Layout
 from xpubuild.workdir.results import EnvResult
 
 # In the build tree: what the CMake include found at the end of configure.
@@ -43,6 +45,7 @@ def _write_cmake_include(build: Build) -> None:
         # torch-xpu-ops generates code with this one; PyTorch sets only Python_EXECUTABLE.
         "PYTHON_EXECUTABLE": layout.python(layout.venv).as_posix(),
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+        "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
         "CMAKE_C_COMPILER_LAUNCHER": launcher,
         "CMAKE_CXX_COMPILER_LAUNCHER": launcher,
         **spec.variables.cmake,
@@ -60,8 +63,21 @@ def _write_cmake_include(build: Build) -> None:
         recorded=sorted(recorded - {""}),
         outcome_file=OUTCOME_FILE,
         ops_commit_variable=spec.release.ops_commit_variable if layout.checkout else "",
+        empty_repository=_empty_repository(layout).as_posix() if layout.checkout else "",
+        ops_folder_variable=spec.release.ops_folder_variable,
+        ops_checkout=layout.ops_checkout.as_posix() if layout.ops_checkout else "",
     )
     update_file(layout.cmake_include, text)
+
+
+def _empty_repository(layout: Layout) -> Path:
+    """It is its own origin, so `git fetch` succeeds there and does nothing."""
+    folder = layout.env / "empty.git"
+    if not folder.is_dir():
+        with replacing(folder) as partial:
+            git("init", "--quiet", "--bare", "--template=", partial)
+            git("--git-dir", partial, "remote", "add", "origin", folder)
+    return folder
 
 
 def link_helpers(build: Build, ocloc: str) -> None:

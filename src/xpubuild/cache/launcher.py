@@ -29,6 +29,10 @@ STAND_IN_SOURCES = ["key.c", "key.h"]
 JOB = "_XPUBUILD_JOB"
 # While this variable is set, ccache is neither read nor fed.
 NO_CACHE = "_XPUBUILD_NO_CACHE"
+# While this variable is set, a quick build's kernels are compiled as upstream has them.
+NOT_LEAN = "_XPUBUILD_NOT_LEAN"
+# Beside each kernel's object lies a record of its compile.
+RECORD_SUFFIX = ".json"
 # Variables that change what a compiler or ocloc writes.
 KEY_VARIABLES = re.compile(r"IGC_|NEO|Override|SYCL_|ICP?XCFG|CPATH$|CPLUS_INCLUDE_PATH$|C_INCLUDE_PATH$")
 # For each kind of work, the programs whose identities are part of its key.
@@ -68,6 +72,8 @@ def sycl(arguments: list[str], config: dict[str, Any]) -> int:
     command = [config["sycl"], *arguments]
     if os.name == "nt":
         return subprocess.call(command)
+    if config["lean"] and NOT_LEAN not in os.environ:
+        command = lean(command)
     if "-fsycl-link" in command:
         return device_link(command, config)
     return compile_source(command, "kernel", config)
@@ -85,6 +91,12 @@ def without_aot(arguments: list[str]) -> list[str]:
         else:
             kept.append(word)
     return kept
+
+
+def lean(command: list[str]) -> list[str]:
+    """Without the second device pass, whose SPIR-V is for other GPUs, and without optimising the host's code."""
+    command = ["-fsycl-targets=spir64_gen" if word == "-fsycl-targets=spir64_gen,spir64" else word for word in command]
+    return with_host_options(command, "-O0")
 
 
 def take(command: list[str], option: str) -> tuple[list[str], str]:
@@ -124,11 +136,20 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
         built_depfile = os.path.join(folder, "out.d")
         stand_in = ["-c", source, "-o", built, "-MD", "-MF", built_depfile]
         code = through_cache(kind, key, {"command": command, "compile": True}, stand_in, config)
+        dependencies = []
         if code == 0:
             dependencies = [os.path.abspath(path) for path in read_depfile(built_depfile)]
             write_depfile(depfile, target or output, dependencies)
+        if kind == "kernel":
+            write_record(output, {"directory": os.getcwd(), "file": source, "command": command, "read": dependencies})
+        if code == 0:
             os.replace(built, output)
     return code
+
+
+def write_record(output: str, record: dict[str, Any]) -> None:
+    with open(output + RECORD_SUFFIX, "w", encoding="utf-8") as file:
+        file.write(json.dumps(record))
 
 
 def has_debug_information(command: list[str]) -> bool:

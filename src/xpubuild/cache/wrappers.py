@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from xpubuild.cache import launcher
+from xpubuild.cache import aot_targets, launcher
 from xpubuild.cache.identity import Program
 from xpubuild.files import remove, update_file
 from xpubuild.host.machine import Machine
@@ -47,6 +47,7 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "sycl": programs["sycl"].path,
         "ocloc": programs["ocloc"].path,
         "strip_aot": spec.strips_aot,
+        "lean": spec.is_lean,
         "ccache": str(ccache or ""),
         "base": str(layout.checkout or layout.workdir),
         "source": str(layout.source),
@@ -55,7 +56,8 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "stamps": {file: launcher.stamp(str(machine.path(Path(file)))) for file in files},
     }
     update_file(folder / "launcher.json", json.dumps(config, indent=1), spec.options.file_mode)
-    update_file(folder / "launcher.py", Path(launcher.__file__).read_text(encoding="utf-8"))
+    for program_file in (Path(launcher.__file__), Path(aot_targets.__file__)):
+        update_file(folder / program_file.name, program_file.read_text(encoding="utf-8"))
     python = layout.python(layout.venv)
     if spec.windows:
         _make_exe(folder, python)
@@ -146,5 +148,5 @@ def read_statistics(layout: Layout) -> dict[str, dict[str, int]]:
         if log.is_file():
             counters = log.read_text(errors="replace").splitlines()
             hits = counters.count("direct_cache_hit") + counters.count("preprocessed_cache_hit")
-            statistics[kind] = {"hits": hits, "misses": counters.count("cache_miss")}
+            statistics[kind] = {"hits": hits, "misses": counters.count("cache_miss") + counters.count("recache")}
     return statistics

@@ -1,6 +1,7 @@
 """Checks a task's command line, since invoke lets mistakes through: it ignores a last flag without a value,
 runs a stray word as a task, and obeys its own --version and --debug anywhere."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,12 +9,16 @@ from typing import Any
 
 from xpubuild.cli import output
 from xpubuild.errors import UsageError, nearest
-from xpubuild.pipeline.prepare import with_remembered_choices
+from xpubuild.pipeline.prepare import dropped_choices, with_remembered_choices, workdir_of
 from xpubuild.spec.flags import Flag
-from xpubuild.spec.settings import read_user_options
+from xpubuild.spec.settings import options_without_file, read_user_options
 from xpubuild.spec.user_options import UserOptions
+from xpubuild.workdir.finding import workdir_around
+from xpubuild.workdir.saved import load_saved
 
 DRY = Flag("dry", "Show what would be done, and change nothing.", "switch")
+# All after this word is another program's command line. A task that takes one finds it under the same name.
+END_OF_FLAGS = "--"
 
 
 class Arguments:
@@ -47,31 +52,68 @@ class Arguments:
             raise UsageError(f"--{name} cannot be `{value}`.", nearest(value, choices))
         return value
 
-    def options(self) -> UserOptions:
+    def own_options(self) -> UserOptions:
         """With those from variables and the settings file, which may also ask for JSON."""
         given = read_user_options(self._values, os.environ, Path.cwd())
         output.start(given.options.json)
         return given
 
+    def options(self) -> UserOptions:
+        """For a task that works on one workdir, which the current folder may name."""
+        given = self._with_workdir_around(self.own_options())
+        if not given.options.amend:
+            return given
+        workdir = workdir_of(given)
+        saved = load_saved(workdir)
+        if not saved.version:
+            raise UsageError(f"There is no build in {workdir} to amend.", "Give its --workdir, or drop --amend.")
+        # The settings file had its say when the choices were made, and a flag may have overruled it.
+        changes = options_without_file(self._values, os.environ, Path.cwd()).choices()
+        return changes.over(saved.given_choices().over(given))
+
+    def _with_workdir_around(self, given: UserOptions) -> UserOptions:
+        workdir = None if given.options.workdir else workdir_around(Path.cwd())
+        # Another source is another build, which gets its own ./work.
+        if workdir is None or given.options.source not in ("", load_saved(workdir).choices.get("source")):
+            return given
+        given = read_user_options(self._values, os.environ, Path.cwd(), also_in=workdir.parent)
+        output.start(given.options.json)
+        return given.changed(workdir=str(workdir))
+
     def build_options(self) -> UserOptions:
-        """Says so if the workdir chooses: after a rehearsal, a plain `build` would pass for the real one."""
+        """Says what the workdir adds or loses: after a rehearsal, a plain `build` would pass for the real one."""
         given = self.options()
         completed = with_remembered_choices(given)
         if completed != given:
-            # A variable may hold a secret, and this may be a CI log.
-            names = tuple(f"{name}=..." for name in completed.options.variables)
-            flags = completed.choices().without_secrets().changed(set_=names).as_flags()
-            output.note(f"As this workdir last had it: {' '.join(flags)}")
+            output.note(f"As this workdir last had it: {_as_flags(completed.choices())}")
+        elif given.options.amend:
+            output.note(f"Amended to: {_as_flags(given.choices())}")
+        elif dropped := _as_flags(dropped_choices(given)):
+            output.note(f"This drops what the workdir last had: {dropped}. To keep that, add --amend.")
         return completed
 
 
-def parse(task: str, words: Sequence[str], flags: Sequence[Flag]) -> dict[str, Any]:
+def _as_flags(choices: UserOptions) -> str:
+    # A variable may hold a secret, and this may be a CI log.
+    names = tuple(f"{name}=..." for name in choices.options.variables)
+    return " ".join(choices.without_secrets().changed(set_=names).as_flags())
+
+
+def own_words(words: Sequence[str]) -> list[str]:
+    return list(itertools.takewhile(END_OF_FLAGS.__ne__, words))
+
+
+def parse(task: str, words: Sequence[str], flags: Sequence[Flag], takes_command: bool = False) -> dict[str, Any]:
     known = {f"--{flag.name}": flag for flag in (*flags, DRY)}
     known["-R"] = DRY  # as invoke has it
     values: dict[str, Any] = {}
     remaining = list(words)
     while remaining:
         word = remaining.pop(0)
+        if word == END_OF_FLAGS and takes_command:
+            if not remaining:
+                raise UsageError("A command must follow `--`.", f"Write it as in `xpubuild {task} -- python test.py`.")
+            return {**values, END_OF_FLAGS: remaining}
         name, equals, value = word.partition("=")
         if name not in known:
             raise _unknown(task, word, list(known))

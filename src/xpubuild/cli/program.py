@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from xpubuild.cli import output
+from xpubuild.cli.arguments import own_words
 from xpubuild.cli.catalog import COMMANDS
 from xpubuild.cli.task import Command
 from xpubuild.errors import UsageError, nearest
@@ -26,7 +27,8 @@ def main(commands: Sequence[Command] = COMMANDS, binary: str = "xpubuild") -> No
     first, *rest = words or ["--help"]
 
     if first in tasks:
-        asks_for_help = bool(rest) and (rest[0] in _HELP or rest[-1] in _HELP)
+        own = own_words(rest)
+        asks_for_help = bool(own) and (own[0] in _HELP or own[-1] in _HELP)
         if not asks_for_help:
             # Straight to the task: invoke would answer a wrong flag with exit code 1, and without advice.
             sys.exit(tasks[first].run({}, dry, rest))

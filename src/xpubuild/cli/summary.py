@@ -4,18 +4,23 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
+from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.features import as_json, features_of
 from xpubuild.buildenv.runner import shown
 from xpubuild.buildenv.scripts import script_file
 from xpubuild.cache.wrappers import KINDS
 from xpubuild.cli import output
+from xpubuild.cli.own_errors import compilers_words, tests_words
 from xpubuild.engine.planner import Decision, skips
+from xpubuild.errors import XpubuildError
 from xpubuild.explain.describe import describe
-from xpubuild.explain.finding import Finding
+from xpubuild.explain.finding import UNKNOWN, Finding
 from xpubuild.files import GIGABYTE, chunks_of
 from xpubuild.pipeline.run import Failure, Result
+from xpubuild.sources.user_paths import UserPaths
 from xpubuild.spec.features import Feature
 from xpubuild.spec.options import LIBTORCH
+from xpubuild.stages.verify import TestFailed
 from xpubuild.wheels.libtorch import libtorch_zip
 from xpubuild.wheels.publishing import companion_wheels
 from xpubuild.wording import counted, duration
@@ -93,11 +98,16 @@ def _compiled_in_this_run(result: Result) -> CompileResult | None:
 
 
 def _show_failure(result: Result, failure: Failure) -> None:
-    findings = _findings_worth_showing(result, failure)[:_MOST_FINDINGS]
+    findings, error = _findings_worth_showing(result, failure), failure.error
+    if own_words := _own_words(result, failure):
+        output.complain(f"\n{own_words}\n")
+        findings = [finding for finding in findings if finding.kind != UNKNOWN]
+        if failure.stage == "compile" and not findings and _builds_own_code(result.build):
+            error = XpubuildError("The code does not compile.", "Mend it where the compiler says, above.")
     if findings:
-        output.complain(f"\n{output.as_typed(describe(findings))}\n")
+        output.complain(f"\n{output.as_typed(describe(findings[:_MOST_FINDINGS]))}\n")
     _show_new_failures(result)
-    output.error(failure.error)
+    output.error(error)
     log = result.outcomes[failure.stage].log
     if log:
         output.complain(f"  log: {log}")
@@ -105,6 +115,21 @@ def _show_failure(result: Result, failure: Failure) -> None:
     for warning in result.build.resolved.warnings:
         output.note(warning)
     output.complain(f"The {failure.stage} stage failed. The same command goes on from there.")
+
+
+def _own_words(result: Result, failure: Failure) -> str:
+    outcome = result.outcomes[failure.stage]
+    if outcome.log is None or not outcome.log.is_file():
+        return ""
+    if isinstance(failure.error, TestFailed):
+        return tests_words(outcome.log, failure.error.log_position, outcome.error_position)
+    if failure.stage == "compile":
+        return compilers_words(result.build, outcome.log)
+    return ""
+
+
+def _builds_own_code(build: Build) -> bool:
+    return bool(build.options.patch) or UserPaths(build).has_own_files
 
 
 def _show_new_failures(result: Result) -> None:
@@ -154,8 +179,17 @@ def _figures(result: Result) -> dict[str, str]:
         figures["Lacks"] = ", ".join(
             item.recipe.title for item in _features(result) if item.official and not item.built
         )
+    if build.options.profile == "quick":
+        figures["Quick"] = _what_quick_lacks(build)
     figures["Note"] = " ".join(build.spec.notices)
     return figures
+
+
+def _what_quick_lacks(build: Build) -> str:
+    lacks = ["optimised CPU code", "AVX2 and AVX-512", "torch.distributed, FBGEMM and XNNPACK, unless --set has them"]
+    if build.spec.is_lean and build.spec.targets:
+        lacks.insert(0, f"kernels for other devices than {build.spec.arch_list}")
+    return f"It lacks {'; '.join(lacks)}."
 
 
 def _compile_figures(compiled: CompileResult) -> dict[str, str]:

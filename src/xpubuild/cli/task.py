@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from xpubuild.cli import output
-from xpubuild.cli.arguments import Arguments, parse
+from xpubuild.cli.arguments import Arguments, own_words, parse
 from xpubuild.errors import Interrupted, XpubuildError, as_failure
 from xpubuild.spec.flags import Flag
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
@@ -27,15 +27,15 @@ def shared(*names: str) -> tuple[Flag, ...]:
 WORKDIR_FLAGS = shared("workdir", "cache-dir", "settings", "json")
 
 
-def command(*flags: Flag) -> Callable[[Body], "Command"]:
+def command(*flags: Flag, takes_command: bool = False) -> Callable[[Body], "Command"]:
     """Makes a task of a function. Its name and docstring are the task's."""
-    return lambda body: Command(body, flags)
+    return lambda body: Command(body, flags, takes_command)
 
 
 class Command:
-    def __init__(self, body: Body, flags: Sequence[Flag]) -> None:
+    def __init__(self, body: Body, flags: Sequence[Flag], takes_command: bool = False) -> None:
         self.name, self.__doc__ = body.__name__, body.__doc__
-        self._body = body
+        self._body, self._takes_command = body, takes_command
         self.flags = flags
         self.accepted = list(flags)
         if BY_NAME["workdir"] in flags:
@@ -48,10 +48,10 @@ class Command:
         # invoke turns this off, and compiling our modules at every start would double it.
         sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
         signal.signal(signal.SIGTERM, _stop)
-        output.start(wants_json="--json" in (words or ()))
+        output.start(wants_json="--json" in own_words(words or ()))
         try:
             if words is not None:
-                values = parse(self.name, words, self.accepted)
+                values = parse(self.name, words, self.accepted, self._takes_command)
             return self._body(Arguments(values, dry)) or 0
         except (KeyboardInterrupt, Interrupted) as interruption:
             output.complain("Interrupted.")

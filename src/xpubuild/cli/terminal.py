@@ -3,13 +3,15 @@
 import contextlib
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from xpubuild.cli import output
 from xpubuild.engine.events import Activity, Listener, Progress
 from xpubuild.files import MEGABYTE, printable
-from xpubuild.redact import without_secrets
+from xpubuild.redact import without_secrets, without_these
 from xpubuild.wording import duration
 
 if TYPE_CHECKING:
@@ -36,7 +38,9 @@ class Estimate:
 
 
 class Terminal(Listener):
-    def __init__(self) -> None:
+    def __init__(self, verbose: bool = False) -> None:
+        self._verbose = verbose
+        self._streamed: dict[Path, int] = {}  # how many bytes of each log
         self._lock = threading.Lock()
         self._bars: dict[str, tqdm[NoReturn]] = {}
         self._estimates: dict[str, Estimate] = {}
@@ -48,6 +52,15 @@ class Terminal(Listener):
     def noted(self, stage: str, text: str) -> None:
         self._line(stage, text)
 
+    def logged(self, log: Path, secrets: Callable[[], set[str]]) -> None:
+        if not self._verbose:
+            return
+        with self._lock, contextlib.suppress(OSError), log.open("rb") as stream:
+            stream.seek(self._streamed.get(log, 0))
+            while lines := _whole_lines(stream.read(MEGABYTE)):
+                self._streamed[log] = stream.seek(self._streamed.get(log, 0) + len(lines))
+                output.say(without_these(secrets(), lines.decode(errors="replace").removesuffix("\n")))
+
     def ended(self, stage: str, state: str, seconds: float) -> None:
         self._estimates.pop(stage, None)
         self._last_line.pop(stage, None)
@@ -58,7 +71,8 @@ class Terminal(Listener):
         self._line(stage, f"{state} {preposition} {duration(seconds)}")
 
     def working(self, stage: str, activity: Activity) -> None:
-        if not activity.step:
+        # The log itself shows that work is going on.
+        if self._verbose or not activity.step:
             return
         text = self._described(stage, activity)
         if sys.stderr.isatty():
@@ -111,6 +125,12 @@ class Terminal(Listener):
         if activity.progress:
             bar.n = _share_of(activity.progress)
         bar.set_description_str(printable(text))
+
+
+def _whole_lines(chunk: bytes) -> bytes:
+    """The rest waits, since half a secret is not recognised as one. A line that fills the chunk cannot."""
+    lines = chunk[: chunk.rfind(b"\n") + 1]
+    return chunk if not lines and len(chunk) == MEGABYTE else lines
 
 
 def _share_of(progress: Progress) -> float:

@@ -1,6 +1,7 @@
 """What each stage last did: its inputs by name, and the outputs that prove it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -71,6 +72,9 @@ class Checkpoints:
         if checkpoint.state == "done" and not _is_of_type(checkpoint.result, result_type):
             return Checkpoint(state="damaged")
         return checkpoint
+
+    def runs_of(self, stages: Iterable[str]) -> dict[str, str]:
+        return {stage: checkpoint.run for stage in stages if (checkpoint := self.read(stage))}
 
     def write(self, stage: str, checkpoint: Checkpoint) -> None:
         write_stored(self._file(stage), checkpoint)

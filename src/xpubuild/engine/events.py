@@ -1,5 +1,7 @@
 """What a running build tells whoever is watching it."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 
@@ -33,6 +35,9 @@ class Listener:
 
     def working(self, stage: str, activity: Activity) -> None:
         """Called several times a second."""
+
+    def logged(self, log: Path, secrets: Callable[[], set[str]]) -> None:
+        """The log may have grown. Called several times a second, and once more before its stage has `ended`."""
 
     def noted(self, stage: str, text: str) -> None: ...
 

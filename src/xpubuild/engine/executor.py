@@ -13,7 +13,7 @@ import msgspec
 
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, State
 from xpubuild.engine.events import Listener
-from xpubuild.engine.planner import Decision
+from xpubuild.engine.planner import Decision, reconsider
 from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.errors import Interrupted, XpubuildError, as_failure
 from xpubuild.files import PRIVATE, tail_of
@@ -39,7 +39,10 @@ def execute(
     listener: Listener,
     on_done: Callable[[str], object] = lambda _: None,
 ) -> dict[str, Outcome]:
-    """After a failure, stages that are under way finish, and no other starts."""
+    """After a failure, stages that are under way finish, and no other starts.
+
+    `on_done` also hears of a stage that turned out to be up to date, which has no outcome.
+    """
     unfinished = [_StageRun(decision, checkpoints, listener) for decision in decisions if decision.runs]
     finished: queue.SimpleQueue[_StageRun] = queue.SimpleQueue()
     outcomes: dict[str, Outcome] = {}
@@ -47,12 +50,13 @@ def execute(
         while True:
             has_failed = any(outcome.error for outcome in outcomes.values())
             if not has_failed and not cancel.requested():
-                _start_what_can(unfinished, finished)
+                _start_what_can(unfinished, finished, on_done)
             if not any(run.thread for run in unfinished):
                 return outcomes
             run = _next_to_end(unfinished, finished)
             unfinished.remove(run)
             outcomes[run.stage.name] = run.outcome
+            run.show_log()
             listener.ended(run.stage.name, run.outcome.state, run.outcome.seconds)
             if run.outcome.state == "done":
                 on_done(run.stage.name)
@@ -62,10 +66,17 @@ def execute(
                 run.thread.join()
 
 
-def _start_what_can(unfinished: list["_StageRun"], finished: "queue.SimpleQueue[_StageRun]") -> None:
-    for place, run in enumerate(unfinished):
-        may_overlap = all(earlier.stage.name in run.stage.overlaps for earlier in unfinished[:place])
-        if may_overlap and not run.thread:
+def _start_what_can(
+    unfinished: list["_StageRun"], finished: "queue.SimpleQueue[_StageRun]", on_kept: Callable[[str], object]
+) -> None:
+    for run in list(unfinished):
+        earlier_runs = unfinished[: unfinished.index(run)]
+        if run.thread or not all(earlier.stage.name in run.stage.overlaps for earlier in earlier_runs):
+            continue
+        if run.keep_if_unaffected():
+            unfinished.remove(run)
+            on_kept(run.stage.name)
+        else:
             run.start(finished.put)
 
 
@@ -100,13 +111,19 @@ class _StageRun:
         self.stage = decision.stage
         self.thread: threading.Thread | None = None
         self.outcome = Outcome("running", 0, None)
-        self._reason = decision.reason
+        self._decision = decision
         self._checkpoints = checkpoints
         self._listener = listener
         self._checkpoint = Checkpoint(state="running", run=os.urandom(8).hex(), inputs=decision.inputs)
         self._attempt: Attempt | None = None
         self._started = 0.0
         self._error_position = 0
+
+    def keep_if_unaffected(self) -> bool:
+        checkpoint = reconsider(self._decision, self._checkpoints)
+        if checkpoint:
+            self._checkpoints.write(self.stage.name, checkpoint)
+        return checkpoint is not None
 
     def start(self, when_ended: Callable[["_StageRun"], None]) -> None:
         def run() -> None:
@@ -115,11 +132,16 @@ class _StageRun:
             finally:
                 when_ended(self)
 
-        self._listener.started(self.stage.name, self._reason)
+        self._listener.started(self.stage.name, self._decision.reason)
         self.thread = threading.Thread(target=run)
         self.thread.start()
 
+    def show_log(self) -> None:
+        if self._attempt:
+            self._listener.logged(self._attempt.log_path, self.stage.secrets)
+
     def show_activity(self) -> None:
+        self.show_log()
         if self._attempt:
             self._listener.working(self.stage.name, self._attempt.activity())
 
@@ -137,9 +159,7 @@ class _StageRun:
 
     def _run_with_log(self) -> None:
         name = self.stage.name
-        for needed in self.stage.needs:
-            if earlier := self._checkpoints.read(needed):
-                self._checkpoint.built_on[needed] = earlier.run
+        self._checkpoint.built_on = self._checkpoints.runs_of(self.stage.needs)
         log_path = self._checkpoints.new_log(name)
         self._checkpoint.log = self._checkpoints.stored(log_path)
         secrets = self.stage.secrets()
@@ -160,7 +180,7 @@ class _StageRun:
                 blot_out(log_path, secrets)
 
     def _run_steps(self, attempt: Attempt) -> None:
-        attempt.write(f"# {self.stage.name}: {self._reason}")
+        attempt.write(f"# {self.stage.name}: {self._decision.reason}")
         self.stage.begin()
         # Before the old checkpoint goes, since steps may depend on it.
         steps = self.stage.steps()

@@ -33,6 +33,7 @@ class Decision(msgspec.Struct, frozen=True):
     reason: str
     inputs: dict[str, str]
     is_spoiled: bool = False  # it runs for that reason alone
+    may_hold: bool = False  # `reconsider` may still find it up to date
 
 
 def plan(stages: Sequence[Stage], checkpoints: Checkpoints, redo: str = "") -> list[Decision]:
@@ -46,7 +47,8 @@ def plan(stages: Sequence[Stage], checkpoints: Checkpoints, redo: str = "") -> l
         elif stage.name == redo:
             decision = Decision(stage, True, "--redo asks for it", inputs)
         elif reason := _own_reason(checkpoint, inputs, checkpoints) or _earlier_stages(stage, checkpoint, kept_runs):
-            decision = Decision(stage, True, reason, inputs)
+            # --redo is the way out of a state that nobody understands, so then nothing is second-guessed.
+            decision = Decision(stage, True, reason, inputs, may_hold=not redo)
         elif reason := stage.spoiled():
             decision = Decision(stage, True, reason, inputs, is_spoiled=True)
         else:
@@ -54,6 +56,22 @@ def plan(stages: Sequence[Stage], checkpoints: Checkpoints, redo: str = "") -> l
             kept_runs[stage.name] = checkpoint.run
         decisions.append(decision)
     return decisions
+
+
+def reconsider(decision: Decision, checkpoints: Checkpoints) -> Checkpoint | None:
+    """Once the earlier stages are done: the stage's checkpoint, brought up to date, if it need not run after all."""
+    stage = decision.stage
+    checkpoint = checkpoints.read(stage.name, stage.result_type)
+    if not decision.may_hold or checkpoint is None or checkpoint.state != "done" or checkpoint.doubt:
+        return None
+    runs = checkpoints.runs_of(stage.needs)
+    changed = {change.name for change in changes_between(_without_secrets(checkpoint.inputs), decision.inputs)}
+    changed |= {name for name in stage.needs if checkpoint.built_on.get(name) != runs.get(name)}
+    if changed and not stage.is_unaffected_by(changed):
+        return None
+    if checkpoints.spoiled_outputs(checkpoint) or stage.spoiled():
+        return None
+    return msgspec.structs.replace(checkpoint, inputs=decision.inputs, built_on=runs)
 
 
 def _without_secrets(inputs: dict[str, str]) -> dict[str, str]:

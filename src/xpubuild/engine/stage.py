@@ -168,6 +168,13 @@ class Stage(ABC):
         """Why its finished run no longer holds, though inputs and outputs are the same. Must be cheap."""
         return ""
 
+    def is_unaffected_by(self, changed: set[str]) -> bool:
+        """Whether its finished run holds after all. Asked when its turn comes, so it may look at what others made.
+
+        `changed` names its inputs that differ, and the stages that it needs and that have run since.
+        """
+        return False
+
     def refuse_to_lose_work(self) -> None:  # noqa: B027
         """Called before a build starts in which the stage runs only because it is `spoiled`. May raise."""
 

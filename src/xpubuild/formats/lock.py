@@ -63,6 +63,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
     own_recipe: str = ""  # a digest of what the author's recipe changed in the shipped one
     source: LockedSource
     ops: LockedSource | None = None
+    onednn: LockedSource | None = None
     repositories: list[LockedRepository] = []
     clones: dict[str, str] = {}  # what the build would clone by itself: the commit, by address
     source_packages: dict[str, Package] = {}

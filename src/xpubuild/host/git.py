@@ -106,6 +106,15 @@ class Mirrors(msgspec.Struct, frozen=True):
                 raise DamagedMirror(mirror)
         return mirror
 
+    def fetch_with_history(self, url: str, commit: str, clone: Path) -> bool:
+        """Into a clone whose origin is `url`, and not into a mirror. False if that is not to be had."""
+        if self.offline:
+            return False
+        arguments: list[object] = ["-C", clone, "fetch", "--quiet"]
+        if (clone / ".git" / "shallow").exists():
+            arguments.append("--unshallow")
+        return not self._remote(url, *arguments, then=("+refs/heads/*:refs/remotes/origin/*", commit)).code
+
     def offer_tag(self, url: str, tag: str) -> str:
         """Makes the mirror fit for `git clone` and `git checkout TAG`. Gives the commit."""
         mirror = self.path(url)

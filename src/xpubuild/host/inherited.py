@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "FTP_PROXY")
@@ -23,6 +23,15 @@ _ALLOWED = (
 )
 # These would send packages somewhere else than the venv.
 _REFUSED = ("PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
+# These reach the user's shells and tests, and never a build.
+_FOR_DEBUGGING = (
+    *("PYTORCH_*", "TORCH_*", "TORCHDYNAMO_*", "TORCHINDUCTOR_*", "TRITON_*", "KINETO_*", "PYTEST_*"),
+    *("ONEDNN_*", "DNNL_*", "MKL_VERBOSE", "CCL_LOG_LEVEL", "OMP_NUM_THREADS", "SYCL_*", "UR_*", "ZET_*", "IGC_*"),
+    *("NEOREADDEBUGKEYS", "PYTHONFAULTHANDLER", "PYTHONWARNINGS", "PYTHONBREAKPOINT", "PYTHONUNBUFFERED"),
+    *("EDITOR", "VISUAL", "PAGER", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "COLORTERM", "NO_COLOR"),
+)
+# Although they look like those, they would change what is built in a shell.
+_FOR_BUILDING = ("PYTORCH_BUILD_*", "TORCH_*_ARCH_LIST", "SYCL_ROOT", "ONEDNN_ROOT")
 LINUX_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -35,9 +44,19 @@ def system_path() -> str:
 
 
 def clean_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
-    allowed = re.compile("|".join(map(fnmatch.translate, _ALLOWED)))
-    kept = {name: value for name, value in environ.items() if allowed.match(name.upper()) and name not in _REFUSED}
+    kept = _matching(environ, _ALLOWED, unless=_REFUSED)
     return {**kept, "PATH": system_path(), "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
+
+
+def passed_variables(names: Sequence[str]) -> dict[str, str]:
+    """For shells and tests: the usual debugging variables, and those of --pass-env."""
+    named = {name: os.environ[name] for name in names if name in os.environ}
+    return _matching(os.environ, _FOR_DEBUGGING, unless=_FOR_BUILDING) | named
+
+
+def _matching(environ: Mapping[str, str], patterns: Sequence[str], unless: Sequence[str]) -> dict[str, str]:
+    wanted, refused = (re.compile("|".join(map(fnmatch.translate, group))) for group in (patterns, unless))
+    return {name: value for name, value in environ.items() if wanted.match(name.upper()) and not refused.match(name)}
 
 
 def which(name: str, search: str) -> Path | None:

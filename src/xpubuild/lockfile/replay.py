@@ -85,6 +85,8 @@ class Replay:
             values["xpu-ops"] = location_of(ops)
             if ops.pin.commits:
                 values["xpu-ops"] += f"@{ops.pin.identity}"
+        if onednn := self.lock.onednn:
+            values["onednn"] = f"{location_of(onednn)}@{onednn.pin.identity}"
         return values
 
     def _has_unusual_python(self) -> bool:

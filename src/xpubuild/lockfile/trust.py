@@ -46,7 +46,7 @@ def refuse_false_names(lock: Lock, path: Path) -> None:
     wrong += [commit for commit in _commits(lock) if not is_commit(commit)]
     if wrong:
         raise UsageError(f"{path} holds {wrong[0]!r} where a name, version or commit belongs.", "Do not trust it.")
-    for source in filter(None, (lock.source, lock.ops)):
+    for source in filter(None, (lock.source, lock.ops, lock.onednn)):
         # The first is shown for trust, and the second would be built.
         if source.pin.commits and source.pin.identity != source.pin.commits.get(""):
             raise UsageError(f"{path} names two commits for {printable(source.location)}.", "Do not trust it.")
@@ -66,6 +66,8 @@ def _commits(lock: Lock) -> list[str]:
     commits = [*lock.source.pin.commits.values(), *(repository.commit for repository in lock.repositories)]
     if lock.ops:
         commits += lock.ops.pin.commits.values()
+    if lock.onednn:
+        commits.append(lock.onednn.pin.identity)
     return commits + [companion["commit"] for companion in lock.companions.values() if companion.get("commit")]
 
 
@@ -83,6 +85,8 @@ def untrusted_inputs(lock: Lock, ops: LockedSource | None) -> list[str]:
         if not lock.ops:
             usual_commit = ops.pin.identity
         parts += _of_source("torch-xpu-ops", ops, release.ops_url, usual_commit)
+    if lock.onednn:
+        parts.append(f"oneDNN: {location_of(lock.onednn)} at {lock.onednn.pin.identity}")
     parts += [*_patches(lock), *_options(lock), *_suites(lock)]
     return [*parts, *_python_packages(lock, release), *_conda_packages(lock)]
 

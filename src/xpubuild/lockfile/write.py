@@ -36,6 +36,7 @@ def lock_of(build: Build, results: Results) -> Lock:
         own_recipe=spec.own_recipe,
         source=source_kind(spec.source).locked(resolved.source),
         ops=_ops(build),
+        onednn=source_kind(spec.onednn).locked(resolved.onednn) if spec.onednn and resolved.onednn else None,
         repositories=[LockedRepository(*row) for row in source.repositories],
         clones=source.clones,
         source_packages=source.packages,

@@ -9,6 +9,7 @@ import msgspec
 
 from xpubuild.buildenv.build import Build, Resolved, fetcher_for
 from xpubuild.engine.checkpoints import Checkpoints
+from xpubuild.errors import UsageError
 from xpubuild.files import sha256_of
 from xpubuild.formats.bundle import Manifest, read_manifest, unpack_bundle, unpacked_folder
 from xpubuild.formats.pins import Pin
@@ -56,6 +57,17 @@ def with_remembered_choices(given: UserOptions) -> UserOptions:
     if given.choices():
         return given
     return given.over(load_saved(workdir_of(given)).given_choices())
+
+
+def dropped_choices(given: UserOptions) -> UserOptions:
+    """What the workdir remembers, and a build with `given` would forget."""
+    try:
+        remembered = load_saved(workdir_of(given)).given_choices()
+    except UsageError:
+        return UserOptions()  # They are damaged, and giving them again is the cure.
+    kept = given.options.variables
+    variables = tuple(item for item in remembered.options.set_ if item.partition("=")[0] not in kept)
+    return remembered.without(*given.values).changed(set_=variables)
 
 
 def options_in(workdir: Path, given: UserOptions, saved: SavedBuild) -> Options:
@@ -110,7 +122,9 @@ def prepare(
     source = source_kind(spec.source).pin(pinner)
 
     spec = make_spec(options_in(workdir, given, before), host_facts(), source.facts)
-    resolved = Resolved(source, pin_ops(spec, pinner), read_patches(spec), companions=manifest.companions)
+    resolved = Resolved(source, pin_ops(spec, pinner), read_patches(spec, pinner), companions=manifest.companions)
+    if spec.onednn:
+        resolved = replace(resolved, onednn=source_kind(spec.onednn).pin(replace(pinner, read_facts=False)))
     resolved = replace(resolved, sandbox_root=_pin_root(spec, pinner), warnings=tuple(pinner.warnings))
     saved = SavedBuild(
         choices=dict(choices.values),

@@ -21,7 +21,9 @@ def reopen_build(given: UserOptions) -> Build:
         raise UsageError(f"There is no build in {workdir}.", "Run `xpubuild build` first, or give its --workdir.")
     options = options_in(workdir, saved.effective_choices().over(given.without_choices()), saved)
     # What was copied may be gone by now; the workdir's copy is what counts.
-    options = options.changed(xpu_ops="")
+    options = options.changed(onednn="")
+    if not (options.develop and os.path.isdir(options.xpu_ops)):
+        options = options.changed(xpu_ops="")
     if not options.develop and os.path.isabs(options.source):
         options = options.changed(source="upstream", ref="")
     return build_of_version(make_spec(options, host_facts(), saved.checkout), saved.version)

@@ -29,6 +29,7 @@ from xpubuild.workdir import ownership
 from xpubuild.workdir.cache_folder import use_cache
 from xpubuild.workdir.clock import follow_clock_back
 from xpubuild.workdir.debris import clear_debris
+from xpubuild.workdir.finding import leave_pointers
 from xpubuild.workdir.saved import load_saved, save_build
 
 
@@ -138,6 +139,7 @@ def _run_stages(prepared: Prepared, listener: Listener) -> Result:
         listener.note("The clock has gone back; the build's file times were moved with it.")
     clear_debris(build.layout)
     save_build(build.layout.workdir, prepared.saved)
+    leave_pointers(build.layout)
 
     # Another build may have come and gone since the first plan.
     result = Result(build, plan_build(build))
@@ -152,11 +154,19 @@ def _run_stages(prepared: Prepared, listener: Listener) -> Result:
 
     write_lock(build, stale)
     result.outcomes = execute(result.decisions, build.results.checkpoints, listener, add_to_lock)
+    unaffected = set(STAGE_NAMES) - stale - result.outcomes.keys()
+    result.decisions = [_as_it_went(decision, unaffected) for decision in result.decisions]
     try:
         cancel.check()
     except Interrupted as interruption:
         result.interruption = interruption
     return result
+
+
+def _as_it_went(decision: Decision, unaffected: set[str]) -> Decision:
+    if decision.runs and decision.stage.name in unaffected:
+        return Decision(decision.stage, False, "nothing that it reads has changed", decision.inputs)
+    return decision
 
 
 def _findings(result: Result) -> list[Finding]:

@@ -29,7 +29,7 @@ from xpubuild.workdir import in_use
 from xpubuild.workdir.cache_folder import use_cache
 
 # A settings file may have these, which mean nothing for a finished wheel.
-_FOR_BUILDING = ("source", "ref", "xpu_ops", "develop", "sandbox", "sandbox_root")
+_FOR_BUILDING = ("source", "ref", "xpu_ops", "onednn", "develop", "sandbox", "sandbox_root")
 
 
 class Verdict(msgspec.Struct, kw_only=True):

@@ -9,7 +9,7 @@ from xpubuild.host.tree import PLAIN, Listing, content_of, list_commit, moved_to
 from xpubuild.sources.listing import stored_entry
 from xpubuild.spec.model import Clone
 
-_IN_CMAKE = re.compile(r"GIT_REPOSITORY\s+(https://[\w./-]+)\s+GIT_TAG\s+(\w[\w./-]*)\s")
+CLONE_IN_CMAKE = re.compile(r"GIT_REPOSITORY\s+(https://[\w./-]+)\s+GIT_TAG\s+(\w[\w./-]*)\s")
 _PLACEHOLDER = b"This folder is here so that the build does not clone it.\n"
 
 
@@ -43,7 +43,7 @@ def _addresses(clone: Clone, files: Listing) -> list[tuple[str, str]]:
     text = content_of(files[clone.file]).decode(errors="replace")
     if clone.url:
         return [(clone.url, text.strip())]
-    return _IN_CMAKE.findall(text)
+    return CLONE_IN_CMAKE.findall(text)
 
 
 def _has_folder(files: Listing, folder: str) -> bool:

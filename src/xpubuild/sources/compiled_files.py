@@ -34,6 +34,11 @@ class CompiledFiles:
         self._record = _read_record(layout)
         self._is_settled = _settled_size(layout) == _log_size(layout)
 
+    def changed(self) -> list[str]:
+        """The files that were edited, added or removed since the last command."""
+        edited = [name for name, version in self._versions.items() if self._has_other_version(name, version)]
+        return edited + [name for name in self._record if name not in self._versions]
+
     def doubtful(self) -> list[str]:
         """The files that seem as they were last time, but may have been compiled with other content meanwhile."""
         if not self._record:
@@ -56,9 +61,8 @@ class CompiledFiles:
 
     def begin(self) -> None:
         """Gives a new time to each file that ninja would wrongly take for compiled."""
-        changed = [name for name, version in self._versions.items() if self._has_other_version(name, version)]
         last_run = _last_run_ns(self._layout)
-        for name in (*changed, *self.doubtful()):
+        for name in (*self.changed(), *self.doubtful()):
             self._make_newer(name, last_run)
         remove(self._layout.build / _SETTLED)
         record = {name: (version, self._signatures[name]) for name, version in self._versions.items()}
@@ -70,7 +74,7 @@ class CompiledFiles:
 
     def _make_newer(self, name: str, last_run: int) -> None:
         path = Path(self._prefix + name)
-        if not path.is_file():
+        if name not in self._versions or not path.is_file():
             return
         # After a kill, ninja's log may be older than its outputs. Through a link, ninja sees the target's time.
         if self._is_settled and path.stat().st_mtime_ns > last_run:

@@ -47,7 +47,7 @@ def generating(build: Build, step: Step) -> Step:
 
 def _begin(build: Build) -> CompiledFiles:
     files = CompiledFiles(build.layout, load_listing(build.layout, "patch"))
-    forget_untracked_results(build, files.doubtful())
+    forget_untracked_results(build, files.changed(), files.doubtful())
     files.begin()
     return files
 

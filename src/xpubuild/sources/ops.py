@@ -6,13 +6,14 @@ from pathlib import Path
 
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt
-from xpubuild.errors import XpubuildError
+from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.formats.pins import Pin
 from xpubuild.host.builtin import builtin_repository
 from xpubuild.host.git import joined_url
 from xpubuild.host.tree import Listing, content_of
 from xpubuild.sources.kinds.base import Listed, source_kind
 from xpubuild.sources.ops_clone import OpsClone
+from xpubuild.sources.ops_link import has_our_link, is_linked_as_asked, link_as_asked
 from xpubuild.sources.pinning import UNKNOWN, Pinner
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, is_url
@@ -26,10 +27,19 @@ def own_clone(spec: BuildSpec) -> Origin:
 
 def pin_ops(spec: BuildSpec, pinner: Pinner) -> Pin | None:
     """None if the source's xpu.txt decides."""
-    if spec.ops:
-        return source_kind(spec.ops).pin(replace(pinner, read_facts=False))
+    if spec.ops is None:
+        return _pin_own_clone(spec, pinner)
+    if spec.options.develop and not is_linked_as_asked(spec.layout) and _pin_own_clone(spec, pinner):
+        raise UsageError(
+            f"{own_clone(spec).location} holds work of yours, and --xpu-ops would take its place.",
+            "Move it elsewhere, or drop --xpu-ops to build it.",
+        )
+    return source_kind(spec.ops).pin(replace(pinner, read_facts=False))
+
+
+def _pin_own_clone(spec: BuildSpec, pinner: Pinner) -> Pin | None:
     work_tree = source_kind(spec.source).work_tree
-    if not (spec.toolchain and work_tree and (work_tree / OPS_FOLDER / ".git").exists()):
+    if not (spec.toolchain and work_tree and (work_tree / OPS_FOLDER / ".git").exists()) or has_our_link(work_tree):
         return None
     clone = OpsClone(work_tree)
     # Its first fetch was cut short.
@@ -53,19 +63,21 @@ def pin_ops(spec: BuildSpec, pinner: Pinner) -> Pin | None:
 def list_ops(runner: Runner, attempt: Attempt, source: Listing) -> Listed:
     build = runner.build
     spec, pin = build.spec, build.resolved.ops or UNKNOWN
+    if spec.options.develop:
+        link_as_asked(spec.layout, attempt)
     if spec.ops:
         return source_kind(spec.ops).list_files(runner, attempt, pin)
     if OPS_PIN not in source:
         raise XpubuildError(f"The source has no {OPS_PIN}, so it has no XPU support.", "Choose PyTorch 2.4 or later.")
     ref = content_of(source[OPS_PIN]).decode(errors="replace").strip()
     if spec.layout.checkout and not pin.identity:
-        OpsClone(spec.layout.checkout).move_to(ref, _usual_address(spec), build.fetcher.git(attempt.note))
+        OpsClone(spec.layout.checkout).move_to(ref, usual_address(spec), build.fetcher.git(attempt.note))
     if spec.options.develop or pin.identity:
         return source_kind(own_clone(spec)).list_files(runner, attempt, pin)
-    return source_kind(Origin("git", _usual_address(spec), ref)).list_files(runner, attempt, UNKNOWN)
+    return source_kind(Origin("git", usual_address(spec), ref)).list_files(runner, attempt, UNKNOWN)
 
 
-def _usual_address(spec: BuildSpec) -> str:
+def usual_address(spec: BuildSpec) -> str:
     if is_url(spec.release.ops_url):
         return spec.release.ops_url
     # The sample's ops lie beside it, as its submodules do. A copy that has none takes the built-in ones.

@@ -41,7 +41,7 @@ class OpsClone:
         return bool(try_git("-C", self.checkout, *search).text)
 
     def move_to(self, ref: str, url: str, mirrors: Mirrors) -> None:
-        """What configure would do, but from our mirror. Only for a clone that is absent or follows the pin."""
+        """What configure would do, but through [mirrors]. Only for a clone that is absent or follows the pin."""
         if not (self.folder / ".git").exists():
             git("init", "--quiet", self.folder)
             git("-C", self.folder, "remote", "add", "origin", url)
@@ -71,6 +71,9 @@ class OpsClone:
 
     def _fetch(self, ref: str, url: str, mirrors: Mirrors) -> str:
         commit = mirrors.resolve(url, ref)
+        # The user will want to branch, blame and rebase here. A bundle has only the one commit.
+        if mirrors.fetch_with_history(url, commit, self.folder):
+            return commit
         mirror = mirrors.fetch(url, commit)
         git("-C", self.folder, "fetch", "--quiet", "--update-shallow", "--", mirror, f"refs/pins/{commit}")
         return commit

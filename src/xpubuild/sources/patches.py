@@ -6,19 +6,25 @@ from pathlib import Path
 from xpubuild.errors import UsageError
 from xpubuild.files import DATA, MEGABYTE, decode, read_user_bytes, read_user_text
 from xpubuild.formats.pins import Patch
+from xpubuild.sources.pinning import Pinner
+from xpubuild.sources.pull_requests import pull_request_patch
 from xpubuild.spec.build_spec import BuildSpec
+from xpubuild.spec.options import is_pull_request
 
 LIMIT = 50 * MEGABYTE
 SHIPPED = DATA / "patches"
 _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")
 
 
-def read_patches(spec: BuildSpec) -> tuple[Patch, ...]:
+def read_patches(spec: BuildSpec, pinner: Pinner) -> tuple[Patch, ...]:
     patches: list[Patch] = []
     for series in _shipped_series(spec):
         patches += [read_patch(path, shipped=True) for path in _files_of(SHIPPED / series)]
     for given in spec.options.patch:
-        patches += [read_patch(path) for path in _files_of(Path(given))]
+        if is_pull_request(given):
+            patches.append(pull_request_patch(given, spec, pinner))
+        else:
+            patches += [read_patch(path) for path in _files_of(Path(given))]
     return tuple(patches)
 
 

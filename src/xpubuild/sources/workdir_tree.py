@@ -28,10 +28,14 @@ def source_tree(layout: Layout) -> Tree:
 
 
 def write_tree(layout: Layout, attempt: Attempt, listing: Listing, keep: Collection[str] = ()) -> None:
-    """Brings the tree to `listing`, but for the files in `keep`. What the user changed there is saved first."""
-    tree = source_tree(layout)
+    """Brings the tree to `listing`, but for the files in `keep`. What the user changed there is saved first.
+
+    Files that the build rewrote stay as they are, until `restore_generated`.
+    """
+    tree, edits = source_tree(layout), users_edits(layout)
+    generated = (generated_names(layout) & listing.keys() & tree.written_names()) - edits.keys()
     lost = []
-    for name, version in (users_edits(layout) | _own_files_in_the_way(tree, listing)).items():
+    for name, version in (edits | _own_files_in_the_way(tree, listing)).items():
         is_wanted = name in listing and listing[name].version == version
         if version != DELETED and name not in keep and not is_wanted:
             lost.append(name)
@@ -41,7 +45,19 @@ def write_tree(layout: Layout, attempt: Attempt, listing: Listing, keep: Collect
             f"Files edited in {layout.source} were restored ({some_of(lost)}); the edits are in {folder}. "
             "To build your own changes, use --source PATH or --patch."
         )
-    tree.sync(listing, keep)
+    tree.sync(listing, generated.union(keep))
+
+
+def restore_generated(layout: Layout, listing: Listing) -> None:
+    """So that configure generates from the source's own files, and not from its earlier work."""
+    generated = generated_names(layout) - users_edits(layout).keys()
+    if generated:
+        source_tree(layout).sync(listing, listing.keys() - generated)
+
+
+def generated_names(layout: Layout) -> set[str]:
+    """The source's files that the build has ever rewritten."""
+    return _read_generated(layout).keys() - {REWRITTEN_BY_PACKING}
 
 
 def _own_files_in_the_way(tree: Tree, listing: Listing) -> dict[str, str]:

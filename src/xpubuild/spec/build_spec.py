@@ -16,7 +16,7 @@ from xpubuild.spec.options import Options
 from xpubuild.spec.places import Layout, absolute
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.release import choose_release
-from xpubuild.spec.source import Origin, ops_origin, source_of_release
+from xpubuild.spec.source import Origin, onednn_origin, ops_origin, source_of_release
 from xpubuild.spec.toolchain import Toolchain, ToolchainChooser
 from xpubuild.spec.variables import Variables, choose_variables
 
@@ -42,6 +42,7 @@ class BuildSpec:
     # A CPU build has none of these.
     toolchain: Toolchain | None = None
     ops: Origin | None = None  # None also means the pin in the source
+    onednn: Origin | None = None  # and here the source's own
     stream: Stream | None = None
     pti: bool = False
     targets: tuple[Target, ...] = ()
@@ -114,6 +115,11 @@ class BuildSpec:
         return self.options.profile in ("release", "quick")
 
     @property
+    def is_lean(self) -> bool:
+        """Whether our wrapper leaves out of each kernel what a first try does not need."""
+        return self.options.profile == "quick" and self.toolchain is not None and not self.windows
+
+    @property
     def toolchain_name(self) -> str:
         if self.toolchain is None:
             return ""
@@ -167,6 +173,7 @@ class BuildSpec:
             "no-pti": not self.pti,
             "mkl": bool(self.release.mkl),
             "stripped": self.is_stripped,
+            "develop": self.options.develop,
             "distro-source": self.source_package is not None,
             "stand-in-ops": self.has_stand_in_ops,
         }
@@ -178,6 +185,7 @@ def make_spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provis
     """A `provisional` spec only locates the source: nothing is refused that depends on its release."""
     if provisional:
         options = options.changed(device="cpu", pti=None, portable=False, pip_runtime=False, with_=(), set_=())
+        options = options.changed(onednn="")
     warnings: list[str] = []
     distro = _choose_distro(options, host)
     if recipes.fits(distro, host.identity, host.wsl) and not (options.sandbox or options.sandbox_root):
@@ -301,7 +309,10 @@ def _with_xpu(spec: BuildSpec, host: HostFacts, warnings: list[str]) -> BuildSpe
     if options.pip_runtime:
         refuse_unfit_pip_runtime(release, toolchain)
     ops = ops_origin(options.xpu_ops, release.stand_in_ops)
-    return replace(spec, distro=distro, toolchain=toolchain, ops=ops, stream=stream, pti=pti, targets=targets)
+    if ops and options.develop:
+        spec = replace(spec, layout=replace(spec.layout, ops_checkout=Path(ops.location)))
+    spec = replace(spec, ops=ops, onednn=onednn_origin(options.onednn))
+    return replace(spec, distro=distro, toolchain=toolchain, stream=stream, pti=pti, targets=targets)
 
 
 def _choose_stream(driver: str, distro: Distro, installed: str, warnings: list[str]) -> str:

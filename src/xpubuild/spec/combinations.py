@@ -7,8 +7,9 @@ from pathlib import Path
 from xpubuild.errors import UsageError
 from xpubuild.spec.model import Distro, Release
 from xpubuild.spec.options import Options
+from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.spec.recipes import series_of
-from xpubuild.spec.source import Origin
+from xpubuild.spec.source import Origin, ops_origin
 from xpubuild.spec.toolchain import Toolchain
 
 
@@ -18,7 +19,7 @@ def refuse_wrong_combinations(options: Options, distro: Distro, release: Release
             f"PyTorch {release.version} has no XPU build for {distro.title}.", "Use --torch 2.5.1 or later."
         )
     if options.develop:
-        _check_develop(options, source)
+        _check_develop(options, distro, source)
     _check_device(options, distro)
     if options.sandbox or options.sandbox_root:
         _check_sandbox(options, distro)
@@ -45,14 +46,22 @@ def _refuse_open_brackets(options: Options, release: Release) -> None:
             )
 
 
-def _check_develop(options: Options, source: Origin) -> None:
+def _check_develop(options: Options, distro: Distro, source: Origin) -> None:
     if source.kind != "checkout":
         raise UsageError("--develop needs a local git checkout, as it stands.", "Give --source PATH, without --ref.")
-    if options.patch or options.xpu_ops:
+    if options.patch or options.onednn:
         raise UsageError(
-            "--develop changes none of your files, so it takes no --patch or --xpu-ops.",
+            "--develop changes none of your files, so it takes no --patch or --onednn.",
             "Make the change in the checkout itself.",
         )
+    ops = ops_origin(options.xpu_ops)
+    if ops and ops.kind != "checkout":
+        raise UsageError(
+            "--develop builds the ops in place, so --xpu-ops must be a local git checkout, as it stands.",
+            "Clone them, and give --xpu-ops PATH, without @REF.",
+        )
+    if ops and distro.platform == "windows":
+        raise UsageError("On Windows, --develop takes no --xpu-ops.", f"Work in the checkout's own {OPS_FOLDER}.")
     if options.portable or options.pip_runtime or options.with_:
         raise UsageError("--develop makes no wheel for --portable, --pip-runtime or --with.", "Drop one of them.")
 
@@ -65,6 +74,8 @@ def _check_device(options: Options, distro: Distro) -> None:
         raise UsageError("--pip-runtime is for XPU builds on Linux.", "Drop --pip-runtime.")
     if options.pip_runtime and options.portable:
         raise UsageError("--pip-runtime requires the runtime, and --portable brings its own.", "Drop one of them.")
+    if for_cpu and options.onednn:
+        raise UsageError("--onednn chooses the GPU's oneDNN, and --device cpu has none.", "Drop --onednn.")
     if for_cpu and options.pti:
         raise UsageError("PTI profiles GPUs, and --device cpu has none.", "Drop --pti.")
 

@@ -35,6 +35,7 @@ class Flag(Struct, frozen=True):
     keywords: tuple[str, ...] = ()  # words with a meaning of their own, where any other text is a path
     form: Form | None = None
     is_path: Callable[[str], bool] = never
+    yields_to_files: bool = False  # whatever else a value could mean, it is a path if that file exists
     is_number: bool = False
     verbatim: bool = False  # spaces at its ends count
     multiline: bool = False

@@ -251,6 +251,7 @@ class Release(Data, frozen=True):
     xpu_patches: str = ""
     stand_in_ops: str = "ops"
     ops_commit_variable: str = ""
+    ops_folder_variable: str = ""
     prepare: tuple[Preparation, ...] = ()
     kernel_objects: tuple[str, ...] = ()
     device_objects: tuple[str, ...] = ()

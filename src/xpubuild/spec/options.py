@@ -6,6 +6,7 @@ line here.
 
 import dataclasses
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ _CMAKE_TARGET = Form(r"[^-].*", "a CMake target")
 _DATE = Form(r"20[0-9]{6}", "a date such as 20250131")
 _JOB_COUNT = Form(r"0*[1-9][0-9]{0,3}", "a whole number from 1 to 9999")
 _REF = Form(r"[^\s:?*\[\\~^-][^\s:?*\[\\]*", "a branch, tag, commit or pull/N")
+_VARIABLE_NAME = Form(r"[A-Za-z_][A-Za-z0-9_]*", "the name of one variable, without its value")
 _SIZE = Form(r"[0-9]+(\.[0-9]+)? ?[kMGT]i?B?", "a size such as 20G")
 
 _FILE: dict[str, Any] = {"value": "FILE", "is_path": always, "verbatim": True}
@@ -43,7 +45,19 @@ def _has_slash(text: str) -> bool:
 
 
 def _split_paths(text: str) -> list[str]:
-    return text.split(os.pathsep)
+    return re.split(rf"(?<!xpu-ops){os.pathsep}|{os.pathsep}(?!pull/)", text)
+
+
+def _split_names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def is_pull_request(text: str) -> bool:
+    return re.fullmatch(r"(xpu-ops:)?pull/[0-9]+", text, re.IGNORECASE) is not None
+
+
+def _unless_pull_request(text: str) -> bool:
+    return not is_pull_request(text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +91,16 @@ class Options:
         is_path=_unless_url,
     )
     patch: tuple[str, ...] = choice(
-        "A patch file or folder, applied after the shipped series. Repeatable.", (), split=_split_paths, **_FILE
+        "A patch file or folder, pull/N or xpu-ops:pull/N, applied after the shipped series. Repeatable.",
+        (),
+        value="FILE",
+        is_path=_unless_pull_request,
+        yields_to_files=True,
+        verbatim=True,
+        split=_split_paths,
+    )
+    onednn: str = choice(
+        "Another oneDNN for the GPU: URL[@REF] or PATH@REF. Default: the source's.", value="WHERE", is_path=_unless_url
     )
     device: str = choice(
         "xpu (default), or cpu to tell XPU faults from general ones.",
@@ -164,6 +187,7 @@ class Options:
     lock: str = choice("Build exactly what this lock file or report archive records.", per_cell=False, **_FILE)
     bundle: str = choice("Take every download from this bundle.", **_FILE)
 
+    amend: bool = setting("Keep the workdir's choices, and change only those that are given.", False, per_cell=False)
     jobs: int = setting(
         "Parallel compiles. Default: from cores, memory and cgroup limits.", 0, value="N", form=_JOB_COUNT
     )
@@ -185,6 +209,13 @@ class Options:
     offline: bool = setting("Use only the cache and the bundle.", False)
     yes: bool = setting("Agree to system changes and to Intel's licence.", False)
     trust_lock: bool = setting("Use a lock file's own patches, sources and variables without asking.", False)
+    pass_env: tuple[str, ...] = setting(
+        "A variable of yours to hand to shells and tests, and never to the build. Repeatable.",
+        (),
+        form=_VARIABLE_NAME,
+        split=_split_names,
+    )
+    verbose: bool = setting("Print each stage's log as it grows.", False, per_cell=False)
     json: bool = setting("Print one JSON document on standard output, and all else on standard error.", False)
     settings: str = setting("A settings file. Default: ./xpubuild.toml.", **_FILE)
 

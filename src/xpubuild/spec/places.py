@@ -35,6 +35,7 @@ class Layout:
     cache: Path
     windows: bool = False
     checkout: Path | None = None  # with --develop, the user's own tree
+    ops_checkout: Path | None = None  # and with --xpu-ops, theirs of the ops
 
     @property
     def source(self) -> Path:

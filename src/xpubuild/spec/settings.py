@@ -15,18 +15,31 @@ from xpubuild.spec.values import checked
 SETTINGS_KEYS = (*(name for name in BY_NAME if name != "settings"), *TABLES)
 
 
-def read_user_options(flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path) -> UserOptions:
-    """Flags win over variables, and those over the settings file."""
-    build_flags = {name: value for name, value in flags.items() if name in BY_NAME}
-    from_flags = checked(build_flags, cwd, lambda flag: f"--{flag.name}")
-    from_variables = checked(_in_environment(environ), cwd, lambda flag: f"{flag.variable} in the environment")
-    given = from_flags.over(from_variables)
-
-    settings = Path(given.options.settings or cwd / "xpubuild.toml")
+def read_user_options(
+    flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path, also_in: Path | None = None
+) -> UserOptions:
+    """Flags win over variables, and those over the settings file, which may be `also_in` another folder."""
+    from_flags, from_variables = _from_flags(flags, cwd), _from_variables(environ, cwd)
+    named = from_flags.over(from_variables).options.settings
+    usual = (folder / "xpubuild.toml" for folder in (cwd, also_in) if folder)
+    settings = Path(named) if named else next(filter(Path.is_file, usual), None)
     from_file = UserOptions()
-    if given.options.settings or settings.is_file():
+    if settings:
         from_file = settings_from(read_table(settings, "settings file"), settings)
     return from_flags.over(from_variables.over(from_file)).without("settings")
+
+
+def options_without_file(flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path) -> UserOptions:
+    return _from_flags(flags, cwd).over(_from_variables(environ, cwd))
+
+
+def _from_flags(flags: Mapping[str, Any], cwd: Path) -> UserOptions:
+    build_flags = {name: value for name, value in flags.items() if name in BY_NAME}
+    return checked(build_flags, cwd, lambda flag: f"--{flag.name}")
+
+
+def _from_variables(environ: Mapping[str, str], cwd: Path) -> UserOptions:
+    return checked(_in_environment(environ), cwd, lambda flag: f"{flag.variable} in the environment")
 
 
 def _in_environment(environ: Mapping[str, str]) -> Table:

@@ -1,4 +1,4 @@
-"""What `--source`, `--ref` and `--xpu-ops` point at."""
+"""What `--source`, `--ref`, `--xpu-ops` and `--onednn` point at."""
 
 import os
 import re
@@ -72,6 +72,21 @@ def ops_origin(text: str, stand_in: str = "ops") -> Origin | None:
     origin = _recognised(location, ref, "--xpu-ops", ["sample"])
     if origin.kind not in ("git", "checkout"):
         raise UsageError(f"--xpu-ops {location} is not a git repository.", "PyTorch's configure needs one.")
+    return origin
+
+
+def onednn_origin(text: str) -> Origin | None:
+    if not text:
+        return None
+    location, ref = _split_ref(text)
+    if ref.startswith("-"):
+        raise UsageError(f"--onednn has the ref `{ref}`.", "Give a branch, tag, commit or pull/N.")
+    origin = _recognised(location, ref, "--onednn", [])
+    if origin.kind != "git":
+        raise UsageError(
+            f"--onednn takes a commit of a git repository, and {location} names none.",
+            "Give URL, URL@REF or PATH@REF. For a checkout's last commit, that is PATH@HEAD.",
+        )
     return origin
 
 

@@ -1,5 +1,6 @@
 """Checks options' values as people type them, wherever they come from."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -85,7 +86,7 @@ def _text(flag: Flag, value: object, base: Path, label: str) -> str:
         raise UsageError(f"{label} cannot be `{text}`.", f"Give {flag.form.description}.")
     if text.lower() in flag.keywords:
         return text.lower()
-    if flag.is_path(text):
+    if flag.is_path(text) or (flag.yields_to_files and os.path.exists(base / text)):
         return absolute(text, base)
     return text
 

@@ -10,7 +10,7 @@ from xpubuild.spec.values import FALSE, TRUE
 
 CONDITIONS = (
     *("always", "linux", "windows", "xpu", "cpu", "pti", "no-pti", "mkl", "distro-source", "stand-in-ops"),
-    *("release", "debug", "profile", "quick", "stripped"),
+    *("release", "debug", "profile", "quick", "stripped", "develop"),
 )
 
 _OWNED = {

@@ -1,6 +1,6 @@
 """Runs ninja, and goes on with fewer jobs when a compiler is killed for memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +13,14 @@ from xpubuild.engine.events import Progress
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.explain.findings import explain_stream
-from xpubuild.files import remove
-from xpubuild.sources.build_tree import compile_finished, prepare_for_compile
+from xpubuild.files import remove, short_digest
+from xpubuild.sources.build_tree import prepare_for_compile
+from xpubuild.sources.compile_commands import write_compile_commands
 from xpubuild.sources.compiled_files import was_built_by_hand
+from xpubuild.sources.distrust import Distrust
 from xpubuild.sources.guard import guarded
+from xpubuild.sources.listing import load_listing
+from xpubuild.sources.roles import digest_for_compilers
 from xpubuild.stages.base import StageInEnvironment, if_so
 from xpubuild.workdir.results import CompileResult, Hits
 
@@ -27,7 +31,6 @@ class Compile(StageInEnvironment):
     name = "compile"
     result_type = CompileResult
     needs = ("patch", "configure")
-    _distrusts_cache = False
 
     def inputs(self) -> dict[str, str]:
         return {"arch": self.spec.arch_list, "target": self.options.target}
@@ -35,11 +38,20 @@ class Compile(StageInEnvironment):
     def spoiled(self) -> str:
         return if_so(was_built_by_hand(self.layout), "ninja has run in the build tree since")
 
+    def is_unaffected_by(self, changed: set[str]) -> bool:
+        # A wheel's version changes with every edit, and ninja writes it into the package.
+        last = self.build.results.compile()
+        return self.options.develop and changed == {"patch"} and last is not None and last.sources == self._sources()
+
+    def _sources(self) -> str:
+        files = digest_for_compilers(self.release, load_listing(self.layout, "patch"))
+        return short_digest(files, self.build.resolved.source.identity, self.build.version)
+
     def steps(self) -> list[Step]:
         prepare = partial(self._prepare, spoiled=self._spoiled_outputs())
         return [
-            action("if the source changed, drop the SYCL objects: upstream loses their dependencies", prepare),
-            guarded(self.build, self._ninja().instead(self._run)),
+            action("drop the objects that a change reaches unseen by ninja", prepare),
+            guarded(self.build, self._ninja([self._target]).instead(self._run)),
         ]
 
     def _spoiled_outputs(self) -> list[str]:
@@ -55,29 +67,38 @@ class Compile(StageInEnvironment):
             remove(self.layout.workdir / name)
         if not (self.layout.build / "build.ninja").exists():
             run_step(guarded(self.build, self.runner.command("cmake", self.layout.build)), attempt)
-        self._distrusts_cache = prepare_for_compile(self.runner, attempt)
+        prepare_for_compile(self.build)
 
-    def _ninja(self, watch: Callable[[int], None] | None = None) -> Step:
-        target = self.options.target or route_of(self.runner).default_target
+    @property
+    def _target(self) -> str:
+        return self.options.target or route_of(self.runner).default_target
+
+    def _ninja(self, targets: Sequence[str], afresh: bool = False, watch: Callable[[int], None] | None = None) -> Step:
         # CMake takes a file of the same second for the same file, even one that a kill cut short.
         env = {"CMAKE_INSTALL_ALWAYS": "1"}
-        if self._distrusts_cache:
+        if afresh:
             env["CCACHE_RECACHE"] = "1"
-        argv = ("cmake", "--build", self.layout.build, "--target", target, "--parallel", self.runner.jobs.total)
+        argv = ("cmake", "--build", self.layout.build, "--target", *targets, "--parallel", self.runner.jobs.total)
         return self.runner.command(*argv, env=env, watch=watch, doing="compiling")
 
     def _run(self, attempt: Attempt) -> None:
-        folder = self.layout.build
-        watcher, times_before = Watcher(attempt, SlowSteps(self.spec, self._all_outputs())), step_times(folder)
+        folder, distrust = self.layout.build, Distrust(self.runner)
+        distrust.notice_new_headers(load_listing(self.layout, "patch"), attempt)
+        times_before = step_times(folder)
         reset_statistics(self.layout)
-        self._compile_within_memory(attempt, watcher)
+        try:
+            if distrusted := distrust.targets_within(self._target):
+                self._compile_within_memory(attempt, distrusted, afresh=True)
+                distrust.trust_again(distrusted)
+            watcher = self._compile_within_memory(attempt, [self._target])
+        finally:
+            # After a compile error the editor is needed most.
+            write_compile_commands(self.build)
         if watcher.total:
             attempt.progress(Progress(watcher.total, watcher.total))
-        if not self.options.target:
-            compile_finished(self.layout)
         cache = msgspec.convert(read_statistics(self.layout), dict[str, Hits])
         slowest = _slowest(times_before, step_times(folder))
-        attempt.record(CompileResult(self.runner.jobs.total, cache, watcher.peak_memory, slowest))
+        attempt.record(CompileResult(self.runner.jobs.total, cache, watcher.peak_memory, slowest, self._sources()))
         for library in (*folder.glob("lib/*.so"), *folder.glob("bin/*.dll")):
             attempt.produced(library, "size")
 
@@ -89,13 +110,14 @@ class Compile(StageInEnvironment):
         listing = self.build.machine.capture(argv, self.runner.environment("build"), self.layout.build).text
         return [line.rpartition(": ")[0] for line in listing.splitlines()]
 
-    def _compile_within_memory(self, attempt: Attempt, watcher: Watcher) -> None:
+    def _compile_within_memory(self, attempt: Attempt, targets: Sequence[str], afresh: bool = False) -> Watcher:
+        watcher = Watcher(attempt, SlowSteps(self.spec, self._all_outputs()))
         is_last_try = False
         while True:
             start = attempt.log_position()
             try:
-                self._ninja(watcher).run(attempt)
-                return
+                self._ninja(targets, afresh, watcher).run(attempt)
+                return watcher
             except XpubuildError:
                 if is_last_try or not _ran_out_of_memory(attempt.log_path, start):
                     raise
@@ -105,7 +127,7 @@ class Compile(StageInEnvironment):
             is_last_try = fewer == 1
             attempt.note(f"A compiler was killed for memory. Going on with --jobs {fewer}, and remembering that.")
             self.runner.lower_jobs(fewer)
-            attempt.write(f"$ {self._ninja().shown[0]}")
+            attempt.write(f"$ {self._ninja(targets, afresh).shown[0]}")
 
 
 def _slowest(before: dict[str, tuple[int, int]], after: dict[str, tuple[int, int]]) -> list[tuple[str, float]]:

@@ -12,11 +12,16 @@ from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import short_digest
 from xpubuild.formats.pins import Pin
+from xpubuild.host.tree import LINK
 from xpubuild.sources.build_tree import prepare_for_configure, wipe
+from xpubuild.sources.compiled_files import was_built_by_hand
 from xpubuild.sources.guard import generating, guarded
+from xpubuild.sources.listing import load_listing
 from xpubuild.sources.ops_clone import OpsClone
+from xpubuild.sources.roles import digest_for_cmake, may_be_built, may_be_read_by_cmake
 from xpubuild.sources.strangers import doubtful_by_products
 from xpubuild.sources.tree_owner import other_owner
+from xpubuild.sources.workdir_tree import generated_names
 from xpubuild.spec.model import Expectation, FeatureRecipe, Preparation
 from xpubuild.spec.places import OPS_FOLDER, Layout
 from xpubuild.stages.base import Deletion, StageInEnvironment, if_so, present
@@ -26,7 +31,7 @@ from xpubuild.workdir.results import ConfigureResult
 
 # The values that CMake takes for false.
 _OFF = re.compile(r"(?i)(0|off|no|false|n|ignore|.*notfound|)")
-_BUILD_FILE = re.compile(r"(CMakeLists\.txt|\.cmake|\.in|\.bzl|\.yaml|setup\.py|xpu\.txt)$|^(tools|torchgen)/")
+_BUILD_FILES = "the build files"
 
 
 class Configure(StageInEnvironment):
@@ -37,7 +42,7 @@ class Configure(StageInEnvironment):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         if self.options.develop:
-            # In the edit-and-test loop, only an edit that CMake must see is worth its time.
+            # A checkout's edits are known beforehand, so that even a plan can tell whether CMake must see them.
             self.needs = ("env",)
 
     @classmethod
@@ -53,13 +58,30 @@ class Configure(StageInEnvironment):
     def inputs(self) -> dict[str, str]:
         return {
             **shaping_settings(self.spec),
-            "the build files": self._build_files(),
+            _BUILD_FILES: self._build_files(),
             **present({"your recipe": self.spec.own_recipe}),
         }
 
     def spoiled(self) -> str:
         owner = other_owner(self.layout)
         return if_so(owner, f"the checkout's build tree now holds the build of {owner}")
+
+    def is_unaffected_by(self, changed: set[str]) -> bool:
+        if not changed <= {"patch", _BUILD_FILES}:
+            return False
+        # Then CMake may have globbed a file that was never part of the source.
+        if was_built_by_hand(self.layout) and not self.options.develop:
+            return False
+        return self.build.results.configure().sources == self._sources()
+
+    def _sources(self) -> str:
+        # Later releases write their commit into a header. In a checkout that is not worth compiling everything.
+        ignored = ("", OPS_FOLDER) if self.options.develop else (OPS_FOLDER,)
+        commits = [
+            (path, commit) for path, _, commit in self.build.results.source().repositories if path not in ignored
+        ]
+        files = digest_for_cmake(self.release, load_listing(self.layout, "patch"), generated_names(self.layout))
+        return short_digest(files, commits)
 
     def _build_files(self) -> str:
         if not self.options.develop:
@@ -77,7 +99,9 @@ class Configure(StageInEnvironment):
         """CMake reads the build files, and globs for the names of the others."""
         edits = []
         for name, edit in sorted(pin.edits.items()):
-            if _BUILD_FILE.search(name) or name.startswith(self.release.nested_source):
+            if not may_be_built(self.release, name):
+                continue
+            if edit.mode == LINK or may_be_read_by_cmake(self.release, name):
                 edits.append((name, edit.mode, edit.content))
             elif edit.added or not edit.mode:
                 edits.append((name, edit.mode, b""))
@@ -140,7 +164,7 @@ class Configure(StageInEnvironment):
 
     def _check_features(self, attempt: Attempt, outcome: dict[str, str]) -> None:
         lacking = [feature for feature in self.spec.built_features if not self._has(feature.recipe, outcome)]
-        attempt.record(ConfigureResult([feature.name for feature in lacking]))
+        attempt.record(ConfigureResult([feature.name for feature in lacking], self._sources()))
         if not lacking:
             return
         message = f"CMake ended well, but left out {', '.join(feature.recipe.title for feature in lacking)}."

@@ -38,6 +38,7 @@ class WriteEnvironment(BuildStage):
             "source folder": str(self.layout.checkout or ""),
             "ocloc": str(own_ocloc or ""),
             **present({"locked ocloc": if_so(locked, short_digest(locked))}),
+            **present({"ops folder": str(self.layout.ops_checkout or "")}),
         }
 
     def steps(self) -> list[Step]:

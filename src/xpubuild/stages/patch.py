@@ -32,7 +32,6 @@ class Patches(BuildStage):
         series = self.build.resolved.patches
         return {
             "patches": ", ".join(f"{patch.name} ({short_digest(patch.content)[:6]})" for patch in series),
-            # This stage undoes what a recipe's `prepare` commands wrote.
             **present({"your recipe": self.spec.own_recipe}),
         }
 

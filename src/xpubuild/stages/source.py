@@ -12,13 +12,15 @@ from xpubuild.sources.clones import add_clones
 from xpubuild.sources.fetching import GitRepository
 from xpubuild.sources.kinds.base import Listed, SourceKind, source_kind
 from xpubuild.sources.listing import load_listing, save_listing, stored_entry
+from xpubuild.sources.onednn import replace_onednn
 from xpubuild.sources.ops import list_ops
 from xpubuild.sources.ops_clone import OpsClone
+from xpubuild.sources.ops_link import is_linked_as_asked
 from xpubuild.sources.strangers import begin_by_products
 from xpubuild.sources.workdir_tree import source_tree, write_repositories, write_tree
 from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, is_url
 from xpubuild.spec.source import Origin
-from xpubuild.stages.base import BuildStage, if_so
+from xpubuild.stages.base import BuildStage, if_so, present
 from xpubuild.workdir.results import SourceResult
 
 # For a source without commits: the earliest time that a zip file can hold.
@@ -35,7 +37,7 @@ class Source(BuildStage):
         return source_kind(self.spec.source)
 
     def inputs(self) -> dict[str, str]:
-        source, ops = self.build.resolved.source, self.build.resolved.ops
+        source, ops, onednn = self.build.resolved.source, self.build.resolved.ops, self.build.resolved.onednn
         identity_name = "commit" if source.commits else "content"
         return {
             "source": self.kind.name,
@@ -45,6 +47,7 @@ class Source(BuildStage):
             "xpu-ops": self._ops_identity(),
             "xpu-ops edits": ops.edits_digest if ops else "",
             "develop": if_so(self.options.develop, "yes"),
+            **present({"oneDNN": (onednn.identity or "a moving ref") if onednn else ""}),
         }
 
     def _ops_identity(self) -> str:
@@ -56,7 +59,11 @@ class Source(BuildStage):
         return ops.identity or "a moving ref"
 
     def spoiled(self) -> str:
-        if not (self.options.develop and self.spec.toolchain) or self.build.resolved.ops:
+        if not (self.options.develop and self.spec.toolchain):
+            return ""
+        if not is_linked_as_asked(self.layout):
+            return f"{OPS_FOLDER} is another checkout of the ops"
+        if self.build.resolved.ops:
             return ""
         # Another workdir may have taken the clone to the pin of another branch.
         commits = {path: commit for path, _, commit in self.build.results.source().repositories}
@@ -69,9 +76,12 @@ class Source(BuildStage):
         if self.spec.toolchain:
             ops = self.spec.ops or Origin("git", self.release.ops_url, f"the commit in {OPS_PIN}")
             addresses.append(ops.location)
-            lines.append(
-                f"# fetch torch-xpu-ops from {mirror(source_kind(ops).name)}{if_so(ops.ref, f' at {ops.ref}')}"
-            )
+            where = mirror(source_kind(ops).name) + if_so(ops.ref, f" at {ops.ref}")
+            is_linked = self.layout.ops_checkout is not None
+            lines.append(f"# link {OPS_FOLDER} to {where}" if is_linked else f"# fetch torch-xpu-ops from {where}")
+        if onednn := self.spec.onednn:
+            addresses.append(onednn.location)
+            lines.append(f"# take the GPU's oneDNN from {mirror(source_kind(onednn).name)} at {onednn.ref or 'HEAD'}")
         downloads = tuple(mirror(address) for address in addresses if is_url(address))
         return [Step(tuple(lines), self._run, doing="fetching and writing the source", downloads=downloads)]
 
@@ -94,6 +104,7 @@ class Source(BuildStage):
             raise XpubuildError("The source has no CMakeLists.txt and setup.py at its top.", "Check --source.")
         if self.spec.toolchain:
             self._add_ops(attempt, source)
+        replace_onednn(self.runner, attempt, source)
         clones = add_clones(self.build, self.build.fetcher.git(attempt.note), source.files)
         if not self.options.develop:
             write_tree(self.layout, attempt, source.files, keep=self._still_patched(source.files))

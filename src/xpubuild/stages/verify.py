@@ -15,9 +15,12 @@ from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.host import process
 from xpubuild.host.gpus import gpu_that_must_work
+from xpubuild.host.inherited import passed_variables
 from xpubuild.provision.venvs import interpreter_steps, new_venv
-from xpubuild.redact import without_secrets
+from xpubuild.redact import is_secret, without_secrets
 from xpubuild.render.templates import TEMPLATES
+from xpubuild.sources.listing import load_listing
+from xpubuild.sources.roles import digest_of, is_prose
 from xpubuild.spec.features import Feature
 from xpubuild.spec.model import Evidence
 from xpubuild.spec.suites import Suite
@@ -34,6 +37,10 @@ from xpubuild.workdir.results import VerifyResult
 
 class TestFailed(XpubuildError):
     """One of the user's own commands."""
+
+    def __init__(self, message: str, fix: str, log_position: int) -> None:
+        super().__init__(message, fix)
+        self.log_position = log_position  # where its output begins
 
 
 class SuitesFailed(XpubuildError):
@@ -57,6 +64,9 @@ class Verify(StageInEnvironment):
 
     def __init__(self, runner: Runner, host: str = "", deadline: float = math.inf) -> None:
         super().__init__(runner)
+        if self.options.develop and self.needs:
+            # An edit reaches an editable install even if the stages between have nothing to do.
+            self.needs = ("patch", "compile", "wheel")
         self.venv = self.layout.venv if self.options.develop else self.folder / "venv"
         self.run_folder = self.folder / "run"
         # With the toolchain's script, its libraries would mix with pip's, and hide what those lack.
@@ -75,6 +85,17 @@ class Verify(StageInEnvironment):
 
     def spoiled(self) -> str:
         return if_so(self.options.test or self.options.suite, "a test may read anything, so it always runs")
+
+    def secrets(self) -> set[str]:
+        passed = passed_variables(self.options.pass_env)
+        return super().secrets() | {value for name, value in passed.items() if is_secret(name, value)}
+
+    def is_unaffected_by(self, changed: set[str]) -> bool:
+        return changed == {"patch"} and self.build.results.verify().sources == self._sources()
+
+    def _sources(self) -> str:
+        listing = load_listing(self.layout, "patch")
+        return digest_of(listing, (name for name in listing if not is_prose(name)))
 
     def steps(self) -> list[Step]:
         steps = [*self.install_steps(), *self.check_steps(), *self.test_steps()]
@@ -109,6 +130,8 @@ class Verify(StageInEnvironment):
             argv.append("pti")
         if self.spec.has_stand_in_ops:
             argv.append("stand-in")
+        if self.spec.is_lean and self.spec.targets:
+            argv.append("aot-only")
         stop_in_time = process.until(self.shell.deadline)
         return [
             action("look inside the libraries: what they need, their stacks, features and AOT images", self._inspect),
@@ -164,6 +187,8 @@ class Verify(StageInEnvironment):
         else:
             self._refuse_overlooked_gpu()
             ran = "Nothing ran on a GPU."
+        if self.options.develop:
+            result.sources = self._sources()
         attempt.record(result)
         attempt.note(f"Passed: {', '.join(result.passed)}. {ran}")
 
@@ -177,9 +202,10 @@ class Verify(StageInEnvironment):
             )
 
     def _test(self, attempt: Attempt, test: str) -> None:
+        start = attempt.log_position()
         code = self.shell.run(test, attempt.log)
         if code:
-            raise TestFailed(f"The test `{without_secrets(test)}` failed with exit code {code}.", self._place())
+            raise TestFailed(f"The test `{without_secrets(test)}` failed with exit code {code}.", self._place(), start)
 
     def _place(self) -> str:
         return f"It ran in {self.run_folder}, with the venv {self.venv}."

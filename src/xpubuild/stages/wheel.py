@@ -4,13 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from xpubuild.buildenv.routes import route_of
+from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.planner import Change
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.sources.guard import guarded
 from xpubuild.sources.listing import load_listing
+from xpubuild.sources.roles import digest_for_compilers
 from xpubuild.sources.workdir_tree import REWRITTEN_BY_PACKING, write_tree
+from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.stages.base import StageInEnvironment, if_so, present
 from xpubuild.wheels.archive import check_checksums, check_contents
 from xpubuild.wheels.pip_runtime import require_runtime
@@ -23,8 +26,13 @@ class Wheel(StageInEnvironment):
     name = "wheel"
     result_type = WheelResult
     folders = ("wheel",)
-    needs = ("compile",)
+    needs: tuple[str, ...] = ("compile",)
     _bundled: tuple[str, ...] = ()
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        if self.options.develop:
+            self.needs = ("configure", "compile")
 
     def inputs(self) -> dict[str, str]:
         return {
@@ -41,6 +49,14 @@ class Wheel(StageInEnvironment):
             return ""
         return str(Change("version", version, self.build.version))
 
+    def is_unaffected_by(self, changed: set[str]) -> bool:
+        # With setup.py, ninja itself installs the ops' libraries into the checkout.
+        is_in_place = self.options.develop and self.spec.route == "setuptools"
+        return is_in_place and changed == {"compile"} and self.build.results.wheel().sources == self._sources()
+
+    def _sources(self) -> str:
+        return digest_for_compilers(self.release, load_listing(self.layout, "patch"), without=f"{OPS_FOLDER}/")
+
     def steps(self) -> list[Step]:
         route = route_of(self.runner)
         if self.options.develop:
@@ -55,7 +71,7 @@ class Wheel(StageInEnvironment):
         return [*steps, action(f"publish version {self.build.version} to {dist}", self._publish)]
 
     def _record_version(self, attempt: Attempt) -> None:
-        attempt.record(WheelResult(version=self.build.version))
+        attempt.record(WheelResult(version=self.build.version, sources=self._sources()))
 
     def _after_clearing(self, pack: Step) -> Step:
         def run(attempt: Attempt) -> None:

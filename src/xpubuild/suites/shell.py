@@ -9,6 +9,7 @@ from typing import IO
 
 from xpubuild.buildenv.runner import Runner, Where
 from xpubuild.host import process
+from xpubuild.host.inherited import passed_variables
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Shell:
     ) -> int:
         """Its standard output goes to `output`, or else to the log. Raises process.TimedOut."""
         build = self.runner.build
-        env = {**self.runner.in_venv(self.venv, self.where), **(variables or {})}
+        env = self.runner.in_venv(self.venv, self.where) | passed_variables(build.options.pass_env)
+        env.update(variables or {})
         # A wheel that was built elsewhere may come without one.
         if build.layout.source.is_dir():
             env["XPUBUILD_SOURCE_DIR"] = str(build.layout.source)

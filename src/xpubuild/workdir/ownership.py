@@ -19,7 +19,7 @@ _HARMLESS = {"lost+found", ".DS_Store", "desktop.ini", "xpubuild.toml"}
 
 
 def is_ours(folder: Path) -> bool:
-    return (folder / MARKER).is_file()
+    return os.path.isfile(folder / MARKER)
 
 
 def refuse_foreign(folder: Path, flag: str = "--workdir") -> None:

@@ -56,6 +56,8 @@ class Hits(Struct):
 
 class ConfigureResult(Struct):
     lacking: list[str] = []  # features that were promised
+    # Here and below: a digest of the part of the source that the stage read.
+    sources: str = ""
 
 
 class CompileResult(Struct):
@@ -63,18 +65,21 @@ class CompileResult(Struct):
     cache: dict[str, Hits]
     peak_memory: int
     slowest: list[tuple[str, float]]
+    sources: str = ""
 
 
 class WheelResult(Struct):
     name: str = ""  # --develop makes no wheel
     bundled: list[str] = []
     version: str = ""
+    sources: str = ""
 
 
 class VerifyResult(Struct):
     # `bisect` runs only the user's tests, and so records neither.
     passed: list[str] = []
     gpu: str = ""
+    sources: str = ""
 
 
 class CompanionResult(Struct):

@@ -16,4 +16,5 @@ def build(arguments: Arguments) -> int:
         return 0
     # A script that reads a build's document finds its keys even if no stage could start.
     output.if_unfinished(stages=[], wheel=None, lock=None, findings=[], suites=[])
-    return show_result(run_build(arguments.build_options(), Terminal(), output.ask))
+    given = arguments.build_options()
+    return show_result(run_build(given, Terminal(given.options.verbose), output.ask))

@@ -36,7 +36,7 @@ def nightly(arguments: Arguments) -> int:
     from xpubuild.nightly.night import Nightly
     from xpubuild.nightly.reports import document
 
-    given = arguments.options().without("json")
+    given = arguments.own_options().without("json")
     matrix = read_matrix(arguments.required_file("matrix"), given)
     only, date = arguments.one_of("only", ["test", "refs", "reports", "notify"]), _date(arguments.text("date"))
     host = _host(arguments, only)

@@ -9,7 +9,7 @@ Row = dict[str, str | list[str]]
 @command(*shared("json"))
 def recipes(arguments: Arguments) -> None:
     """List distros, releases, toolchains and GPUs."""
-    arguments.options()
+    arguments.own_options()
     tables = {"distros": _distros(), "releases": _releases(), "toolchains": _toolchains(), "gpus": _gpus()}
     if output.wants_json():
         output.document(tables)

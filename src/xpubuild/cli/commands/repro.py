@@ -30,7 +30,7 @@ def repro(arguments: Arguments) -> None:
     from xpubuild.reproduce.derive import derive
     from xpubuild.reproduce.reading import read_report
 
-    arguments.options()
+    arguments.own_options()
     reading = read_report(_read(arguments.required("report", "FILE")))
     driver = drivers.compare(reading.driver, drivers.hosts_driver(host_facts()))
     _show(msgspec.structs.asdict(reading.report))

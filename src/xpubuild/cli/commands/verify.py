@@ -16,7 +16,7 @@ from xpubuild.spec.flags import Flag
 def verify(arguments: Arguments) -> int:
     """Try a wheel that was built elsewhere, on this host's GPU."""
     wheel = arguments.required_file("wheel")
-    verdict = verify_wheel(wheel, arguments.options(), Terminal(), arguments.dry)
+    verdict = verify_wheel(wheel, arguments.own_options(), Terminal(), arguments.dry)
     if output.wants_json():
         output.document(verdict)
     if not verdict.error:

@@ -1,0 +1,96 @@
+"""Stands in for ocloc during a device link. It has the launcher compile each GPU apart, so that each is cached apart.
+
+Like the launcher, it is copied into the workdir, and uses the standard library only. `ocloc concat` would not do for
+joining the results: it repeats the SPIR-V for every GPU, and so gives another file than one run of ocloc.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+LAUNCHER = [
+    sys.executable,
+    "-I",
+    "-S",
+    os.path.join(os.path.dirname(os.path.abspath(__file__)), "launcher.py"),
+    "ocloc",
+]
+MAGIC = b"!<arch>\n"
+HEADER_SIZE = 60
+ALIGNMENT = 8
+SHARED_MEMBER = b"generic_ir/"
+# Each waits for one of the launcher's slots, so more would mostly be idle processes.
+MOST_AT_ONCE = 3
+
+
+def main(arguments: list[str]) -> int:
+    if not {"-device", "-output"} <= set(arguments[:-1]) or not {"-spirv_input", "-output_no_suffix"} <= set(arguments):
+        return subprocess.call([*LAUNCHER, *arguments])
+    output = value_of(arguments, "-output")
+    targets = [target for target in dict.fromkeys(value_of(arguments, "-device").split(",")) if target]
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(output) or ".") as folder:
+        parts = [os.path.join(folder, f"{number}.out") for number in range(len(targets))]
+        commands = [for_one_target(arguments, target, part) for target, part in zip(targets, parts, strict=True)]
+        with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+            failures = [code for code in pool.map(subprocess.call, commands) if code]
+        if failures:
+            return failures[0]
+        archives = [read(part) for part in parts]
+    if not all(archive.startswith(MAGIC) for archive in archives):
+        return subprocess.call([*LAUNCHER, *arguments])
+    with open(output, "wb") as file:
+        file.write(joined(archives))
+    return 0
+
+
+def value_of(arguments: list[str], option: str) -> str:
+    return arguments[arguments.index(option) + 1]
+
+
+def for_one_target(arguments: list[str], target: str, output: str) -> list[str]:
+    changed = list(arguments)
+    # The comma makes it a list, for which ocloc writes an archive, with the image as it would be in a longer one.
+    changed[arguments.index("-device") + 1] = f"{target},"
+    changed[arguments.index("-output") + 1] = output
+    return [*LAUNCHER, *changed]
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def joined(archives: list[bytes]) -> bytes:
+    """One `ar` archive, laid out as ocloc does it: the SPIR-V comes last, and a filler aligns each member."""
+    members: dict[bytes, bytes] = {}
+    for archive in archives:
+        for name, member in members_of(archive):
+            members.setdefault(name, member)
+    result = bytearray(MAGIC)
+    for number, name in enumerate(sorted(members, key=SHARED_MEMBER.__eq__)):
+        filler = ALIGNMENT - (len(result) + 2 * HEADER_SIZE) % ALIGNMENT
+        result += f"{f'pad_{number}/':<16}{0:<12}{0:<6}{0:<6}{644:<8}{filler:<10}`\n".encode()
+        result += b" " * filler + members[name]
+    return bytes(result)
+
+
+def members_of(archive: bytes) -> list[tuple[bytes, bytes]]:
+    """Each name, and the member with its header. Fillers are left out."""
+    members = []
+    start = len(MAGIC)
+    while start < len(archive):
+        header = archive[start : start + HEADER_SIZE]
+        name, size = header[:16].strip(), int(header[48:58])
+        end = start + HEADER_SIZE + size + size % 2
+        if not name.startswith(b"pad_"):
+            members.append((name, archive[start:end]))
+        start = end
+    return members
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
