@@ -22,6 +22,7 @@ LONGEST_FIRST = [
     "sample",
     "provisioning",
     "caches",
+    "edit_loop",
     "reproducing",
     "nightly",
     "windows",

@@ -243,7 +243,7 @@ words = sys.argv[1:]
 if "-file" not in words:
     sys.exit(print("<device_type> can be: {known}"))
 value = lambda flag: words[words.index(flag) + 1]
-for target in value("-device").split(","):
+for target in filter(None, value("-device").split(",")):
     if target not in "{known}".split():
         sys.exit(f"Error: Cannot get HW Info for device {{target}}.")
 digest = hashlib.sha256(open(value("-file"), "rb").read() + value("-device").encode()).hexdigest()

@@ -34,11 +34,13 @@ SAMPLE_VALUES = {
     "jobs": ["1", "3"],
     "cache-size": ["30G"],
     "target": ["c10"],
+    "pass-env": ["HOME"],
     "test": ["python ../../../../check.py"],
 }
 LEFT_OUT = {
     "the actions give it": ["source", "workdir", "cache-dir", "settings", "redo", "until", "yes", "json"],
-    "it names another source": ["ref", "xpu-ops", "lock", "bundle"],
+    "the actions give all choices anew": ["amend"],
+    "it names another source": ["ref", "xpu-ops", "onednn", "lock", "bundle"],
     "it needs another system": ["distro", "sandbox", "sandbox-root", "toolchain", "python", "driver", "pti"],
     "it needs a server": ["with", "remote-cache", "distcc", "offline"],
     "the tiny source has no SYCL code": ["portable", "pip-runtime"],

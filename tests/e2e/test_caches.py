@@ -90,7 +90,7 @@ def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(
     shutil.copy(project.top / "Negate.cpp", project.sample / KERNELS)
     edit(project.sample / "main/third_party/ideep/mkl-dnn/src/prefix_sum.cpp", "+= values", "-= values")
     result = project.build()
-    assert (counts(result, "kernel"), counts(result, "nested")) == ((1, 1), (0, 1))
+    assert (counts(result, "kernel"), counts(result, "nested")) == ((0, 1), (0, 1))
     assert project.evaluate("[minitorch.run('negate', [1]), minitorch.prefix_sum([1, 5])]") == [[-1], [1, 4]]
     # Only the new kernel's image went to ocloc.
     assert counts(result, "aot") == (1, 1)
@@ -102,6 +102,30 @@ def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(
     uncached = project.build("--no-compiler-cache", "--redo", "compile")
     assert counts(uncached, "link") == counts(uncached, "aot") == (0, 0)
     assert device_object.read_bytes() == cached
+
+
+def test_a_further_gpu_is_compiled_for_alone_and_joined_as_ocloc_would(project, toolchain, ocloc):
+    result = project.build("--arch", "pvc,bmg")
+    assert [counts(result, kind) for kind in ("kernel", "link", "aot")] == [(0, 0), (0, 1), (1, 1)]
+
+    build = project.work / "pytorch/build"
+    link = sh(project.work / "venv/bin/ninja", "-t", "commands", "torch_xpu_ops", cwd=build).stdout
+    [link] = [line for line in link.splitlines() if "-fsycl-link" in line]
+    device_object = next(build.glob("**/*device_obj.o"))
+    joined = device_object.read_bytes()
+    device_object.unlink()
+    plain_link = link.replace(str(project.work / "env/wrappers/sycl"), str(toolchain / "bin/icpx"))
+    project.run("shell", "--command", plain_link)
+    assert plain_link != link and device_object.read_bytes() == joined
+    assert len(list(native_images(joined))) == 2
+
+
+def test_a_quick_build_has_kernels_for_its_gpus_alone_and_says_so(project):
+    said = project.run("build", *project.flags, "--profile", "quick", "--until", "verify").stdout
+    assert "It lacks kernels for other devices than pvc" in said
+    assert "AOT images for pvc" in project.run("logs", "--stage", "verify").stdout
+    [kernel] = project.work.glob("pytorch/build/**/*Scale.cpp.o")
+    assert b"sycl-spir64_gen" in kernel.read_bytes() and b"sycl-spir64-" not in kernel.read_bytes()
 
 
 def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain, ocloc):
@@ -128,7 +152,10 @@ def test_a_new_header_that_hides_an_old_one_is_seen(project):
     (hiding.parent / "keep.txt").touch()
     project.build()
     hiding.write_text("namespace ideep { inline float sum(const float*, int) { return 42; } }\n")
-    project.build()
+    # Only the one file that includes it is compiled afresh, and only once.
+    assert project.build("--target", "c10")["cache"] == {"host": {"hits": 0, "misses": 1}}
+    (project.work / "pytorch/build/CMakeFiles/c10.dir/c10/sum.cpp.o").unlink()
+    assert project.build()["cache"] == {"host": {"hits": 1, "misses": 0}}
     assert project.evaluate("minitorch.host_sum([1])") == 42
 
 
@@ -192,7 +219,7 @@ def test_debians_own_ocloc_is_blamed_by_the_probe_and_cached_on_spirv_that_it_ac
         "-output_no_suffix",
         "-spirv_input",
         "-device",
-        "pvc",
+        "pvc,",
         cwd=folder,
     )
     assert statistics.read_text().count("direct_cache_hit") == 1

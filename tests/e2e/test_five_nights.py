@@ -58,7 +58,9 @@ def test_moody():
 def test_elsewhere(total):
     assert minitorch.xpu_is_compiled() and minitorch.prefix_sum([1, 2]) == [1, total]
 """
-RELU = "test_ops::test_relu[7]"
+# pytest names a test from the folder that has setup.py.
+MODULE = "third_party.torch-xpu-ops.test.test_ops"
+RELU, ANSWER = f"{MODULE}::test_relu[7]", f"{MODULE}::test_answer"
 COMPILERS = "/usr/bin/gcc /usr/bin/g++ /usr/bin/ld /usr/bin/cmake /usr/bin/make"
 
 
@@ -193,7 +195,7 @@ def test_the_wheel_that_failed_its_tests_is_in_no_index(third, server):
 
 
 def test_a_mended_known_failure_is_the_only_news_while_the_test_still_fails(fourth, third):
-    assert results(fourth) == (3, 1, [RELU], ["test_ops::test_answer"])
+    assert results(fourth) == (3, 1, [RELU], [ANSWER])
     assert "bisects" not in fourth.terminal and "New in this night" not in fourth.page
     assert "since 2026-01-03" in fourth.page["Still failing"] and third.culprit[:12] in fourth.page["Still failing"]
     [message] = fourth.messages
@@ -203,8 +205,8 @@ def test_a_mended_known_failure_is_the_only_news_while_the_test_still_fails(four
 
 
 def test_no_commit_is_blamed_for_a_flaky_test(fifth):
-    moody = "test_ops::test_moody"
-    assert results(fifth) == (3, 1, [moody], ["test_ops::test_answer", RELU])
+    moody = f"{MODULE}::test_moody"
+    assert results(fifth) == (3, 1, [moody], [ANSWER, RELU])
     assert fifth.cell["culprit"] is None and "Still failing" not in fifth.page
     [message] = fifth.messages
     for text in (fifth.page["New in this night"], fifth.junit[moody], message):
@@ -248,7 +250,7 @@ def test_a_host_with_an_empty_cache_and_no_compiler_tests_the_wheel(fifth, serve
     finally:
         shutil.move(tmp_path / "hidden", server.ops / ".git")
 
-    wrong = "test_ops::test_elsewhere[4]"
+    wrong = f"{MODULE}::test_elsewhere[4]"
     suite = cell["suites"][1]
     assert (cell["state"], suite["host"], suite["passed"], suite["new_failures"]) == ("failed", "lab-1", 1, [wrong])
     public = server.folder / "public"

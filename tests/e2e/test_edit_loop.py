@@ -1,0 +1,129 @@
+"""A kernel engineer's day: their own checkouts of both repositories, built in place with the real compiler."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from harness import Tool, commit, edit, git, on_a_copy, ran, require, script, sh
+
+KERNELS, HEADERS = "src/kernels", "src/ATen/xpu"
+
+
+@pytest.fixture(scope="module")
+def built(toolchain, cache, copy_sample, tmp_path_factory):
+    tool = Tool(tmp_path_factory.mktemp("loop"), cache, ("--until", "wheel"))
+    sample = copy_sample(tool.folder / "sample")
+    tool.checkout, tool.ops = sample / "main", tool.folder / "my ops"
+    git(tool.folder, "clone", "--quiet", sample / "ops", tool.ops)
+    git(tool.ops, "switch", "--create", "topic")
+    for kernel in (tool.ops / KERNELS).iterdir():
+        if kernel.stem not in ("Negate", "Scale"):
+            kernel.unlink()
+    tool.head, tool.refs = commit(tool.ops), git(tool.ops, "for-each-ref")
+    tool.build("--source", tool.checkout, "--xpu-ops", tool.ops, "--develop")
+    return tool
+
+
+@pytest.fixture
+def desk(built):
+    with on_a_copy(built.folder):
+        yield built
+
+
+def work_done(result):
+    return {kind: sum(counts.values()) for kind, counts in result["cache"].items()}
+
+
+def run_kernel(tool, name):
+    code = f"import minitorch; print(minitorch.run({name!r}, [1, 2]))"
+    return json.loads(tool.run("shell", "--", "python", "-c", code).stdout)
+
+
+def test_both_checkouts_stay_as_they_were_left(built):
+    assert (git(built.ops, "rev-parse", "HEAD"), git(built.ops, "branch", "--show-current")) == (built.head, "topic")
+    assert git(built.ops, "for-each-ref") == built.refs
+    assert git(built.ops, "status", "--porcelain") == git(built.checkout, "status", "--porcelain") == ""
+    assert ran(built.build()) == []
+
+
+def test_an_edited_kernel_is_compiled_and_linked_alone(desk):
+    edit(desk.ops / KERNELS / "Negate.cpp", "-input", "-3 * input")
+    result = desk.build()
+    assert (ran(result), work_done(result)) == (["source", "patch", "compile"], {"kernel": 1, "link": 1})
+    assert (run_kernel(desk, "negate"), run_kernel(desk, "scale")) == ([-3, -6], [2, 4])
+    commit(desk.ops)
+    assert ran(desk.build()) == ["source", "patch"]
+
+
+def test_a_header_reaches_only_the_kernels_that_include_it(desk):
+    edit(desk.ops / HEADERS / "ScaleHost.h", "kHostOffset = 0", "kHostOffset = 100")
+    result = desk.build()
+    assert "configure" not in ran(result) and work_done(result)["kernel"] == 1
+    assert run_kernel(desk, "scale") == [102, 104]
+
+
+def test_a_deleted_header_fails_in_the_compilers_words_and_names_the_users_file(desk):
+    (desk.ops / HEADERS / "ScaleFactor.h").unlink()
+    said = desk.run("build", code=1).stderr
+    assert f"{desk.ops}/{KERNELS}/Scale.cpp:3:10: fatal error: 'ATen/xpu/ScaleFactor.h' file not found" in said
+
+
+def test_a_typo_is_shown_whole_and_is_no_failure_of_the_tool(desk):
+    kernel = desk.ops / KERNELS / "Negate.cpp"
+    edit(kernel, "-input[", "-inptu[")
+    said = desk.run("build", code=1).stderr
+    [line] = [line for line in kernel.read_text().splitlines() if "inptu" in line]
+    assert f"{kernel}:4:" in said and line in said and "The code does not compile" in said
+    assert "no rule knows" not in said.lower() and "report" not in said
+
+
+def test_real_clangd_checks_a_kernel_and_a_host_file(desk):
+    require("clangd")
+
+    def check(file):
+        # Otherwise it also tries its refactorings at every word.
+        options = (f"--compile-commands-dir={desk.work}", f"--check={file}", "--check-lines=1")
+        done = sh("clangd", *options, check=False)
+        assert "Compile command from CDB" in done.stderr, done.stderr
+        return done
+
+    kernel = desk.ops / KERNELS / "Scale.cpp"
+    for file in (kernel, desk.ops / "src/Registry.cpp", desk.checkout / "c10/sum.cpp"):
+        done = check(file)
+        assert done.returncode == 0 and "0 errors" in done.stderr, done.stderr
+    edit(kernel, "* kFactor", "* kFactr")
+    assert "kFactr" in check(kernel).stderr
+
+
+def test_commands_find_the_workdir_from_inside_either_checkout(desk):
+    script(desk.ops / "test/where.py", "import os; print(os.getcwd())")
+    for folder in (desk.checkout / "c10/xpu", desk.ops / "test"):
+        here = replace(desk)
+        here.folder = folder
+        assert {stage["state"] for stage in here.json("status")["stages"][:-1]} == {"done"}
+    assert here.run("shell", "--", "python", "where.py", "--help").stdout == f"{folder}\n"
+
+
+def test_without_the_flag_the_pin_is_back_with_its_history(desk):
+    usual = desk.checkout / "third_party/torch-xpu-ops"
+    (desk.checkout / "third_party/xpu.txt").write_text(f"{commit(desk.checkout.parent / 'ops')}\n")
+    flags = ("--source", desk.checkout, "--develop", "--until", "source")
+    desk.build(*flags)
+    assert not usual.is_symlink() and git(usual, "rev-list", "--count", "HEAD") == "2"
+    assert git(desk.ops, "rev-parse", "HEAD") == desk.head
+
+    git(usual, "switch", "--create", "mine")
+    commit(usual)
+    assert "holds work of yours" in desk.build(*flags, "--xpu-ops", desk.ops, code=2)["error"]
+    git(usual, "switch", "--detach", "HEAD~")
+    desk.build(*flags, "--xpu-ops", desk.ops)
+    assert usual.resolve() == desk.ops and git(desk.work / "displaced/torch-xpu-ops", "branch", "--list", "mine")
+
+
+def test_develop_works_with_scikit_build_core(can_build, cache, copy_sample, tmp_path):
+    checkout = copy_sample(tmp_path / "sample") / "main"
+    git(checkout, "switch", "scikit-build-core")
+    tool = Tool(tmp_path, cache, ("--source", checkout, "--develop", "--device", "cpu"))
+    tool.build("--test", "python -c 'import minitorch; assert minitorch.host_sum([1, 2]) == 3'")
+    edit(checkout / "c10/sum.cpp", "return ideep", "return 2 * ideep")
+    tool.build("--test", "python -c 'import minitorch; assert minitorch.host_sum([1, 2]) == 6'")
