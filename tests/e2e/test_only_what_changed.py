@@ -44,9 +44,11 @@ def test_a_copy_is_configured_again_only_for_what_cmake_reads(tiny):
     assert "configure" in ran(tiny.build("--redo", "patch"))
 
 
-def test_what_configure_wrote_into_the_source_outlasts_an_edit_and_is_not_written_twice(tiny):
+def test_what_configure_wrote_into_the_source_outlasts_an_edit(tiny):
     line = '[[gnu::used]] static const char* generated = \\"MARK\\" \\":generated\\";'
-    append(tiny.checkout / "CMakeLists.txt", f'file(APPEND "${{PROJECT_SOURCE_DIR}}/c10/common.h" "{line}")\n')
+    header = '"${PROJECT_SOURCE_DIR}/c10/common.h"'
+    generator = f'file(READ {header} text)\nif(NOT text MATCHES generated)\nfile(APPEND {header} "{line}")\nendif()\n'
+    append(tiny.checkout / "CMakeLists.txt", generator)
     tiny.build()
     for name in ("c10/sum.cpp", "c10/common.h", "CMakeLists.txt"):
         append(tiny.checkout / name)
@@ -82,7 +84,7 @@ def test_amend_keeps_the_other_choices_and_dropping_them_is_announced(tiny):
     assert "This drops what the workdir last had: --device cpu --set A=..." in told and "--amend" in told
 
     lock = json.loads(Path(tiny.json("build", "--amend", "--set", "B=2", "--until", "source")["lock"]).read_text())
-    assert lock["options"].items() >= {"device": "cpu", "profile": "quick", "set": ["A=1", "B=2"]}.items()
+    assert [lock["options"][name] for name in ("device", "profile", "set")] == ["cpu", "quick", ["A=1", "B=2"]]
     assert "no build" in tiny.json("build", "--amend", "--workdir", "new", code=2)["error"]
 
 

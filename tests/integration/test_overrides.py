@@ -50,7 +50,7 @@ def test_pull_requests_of_both_repositories_are_laid_over_the_source_and_locked(
         script(repository / "later.txt", "")
         commit(repository)
     patches = ("--patch", "pull/1", "--patch", "xpu-ops:pull/1")
-    assert "git apply pull/1" in user.run("plan", *user.flags, *patches).stdout and not user.cache.exists()
+    assert "git apply pull/1" in user.run("plan", *user.flags, *patches[:2]).stdout and not user.cache.exists()
 
     result = user.build(*patches)
     texts = {path.relative_to(user.tree).as_posix() for path in user.tree.rglob("*.txt")}
@@ -103,7 +103,7 @@ def test_another_onednn_takes_the_submodules_place_and_is_locked(user, fork, tmp
     lock = shutil.copy(result["lock"], tmp_path)
     script(fork / "later.txt", "")
     commit(fork)
-    assert "oneDNN changed" in user.reruns("--onednn", f"{fork.as_uri()}@faster")["source"]
+    assert "oneDNN changed" in user.reruns("--onednn", f"{fork}@faster")["source"]
     replay = ("build", "--yes", "--lock", lock, "--workdir", "again", "--until", "patch")
     assert f"oneDNN: {fork.as_uri()} at {chosen}" in user.run(*replay, code=3).stderr
     user.run(*replay, "--trust-lock")

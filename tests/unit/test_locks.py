@@ -58,7 +58,7 @@ def build_with(tmp_path):
         usual = {"distro": "debian12", "torch": "2.5.1", "arch": "none", "workdir": str(tmp_path / "work")}
         spec = make_spec(Options(**usual | chosen), host, CheckoutFacts())
         ops = Pin(identity="sample") if spec.ops else None
-        return Build(spec, Resolved(at(RELEASE.commit), ops, read_patches(spec)), fetcher_for(spec))
+        return Build(spec, Resolved(at(RELEASE.commit), ops, read_patches(spec, pinner=None)), fetcher_for(spec))
 
     return make
 
