@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import download, nightly, real_tree, sample, streams
+from benchmarks import download, loop, nightly, real_tree, sample, streams
 from benchmarks.figure import Figure
 
 
@@ -16,6 +16,7 @@ def downloads(_folder):
 
 CASES = {
     "sample": sample.measure,
+    "loop": loop.measure,
     "flood": streams.flood,
     "explain": streams.explain,
     "download": downloads,

@@ -39,14 +39,18 @@ def timed(work):
     return time.perf_counter() - wall, cpu() - before
 
 
-def no_change(tool, label):
+def seconds_of(result, name):
+    return next(stage["seconds"] for stage in result["stages"] if stage["name"] == name)
+
+
+def beside_invoke(tool, label, build, at_most):
     """Taking turns, so that a busy moment slows both."""
     invoke = (tool.program[0], "-m", "invoke", "--version")
-    pairs = [(timed(lambda: tool.run("build"))[0], timed(lambda: sh(*invoke))[0]) for _ in range(11)]
+    pairs = [(timed(build)[0], timed(lambda: sh(*invoke))[0]) for _ in range(11)]
     ours, baseline = map(statistics.median, zip(*pairs, strict=True))
-    return Figure(
-        f"{label}, nothing changed: build / invoke --version",
-        ours / baseline,
-        f"{ours:.2f} s / {baseline:.2f} s",
-        at_most=2,
-    )
+    detail = f"{ours:.2f} s / {baseline:.2f} s"
+    return Figure(f"{label}: build / invoke --version", ours / baseline, detail, at_most=at_most)
+
+
+def no_change(tool, label):
+    return beside_invoke(tool, f"{label}, nothing changed", lambda: tool.run("build"), at_most=2)

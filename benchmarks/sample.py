@@ -6,9 +6,10 @@ import signal
 import subprocess
 import time
 
-from harness import Tool, edit, free_port, listening, processes_in, sh, wait_for
+from harness import Tool, edit, free_port, listening, processes_in, wait_for
 
-from benchmarks.figure import Figure, no_change, timed
+from benchmarks.figure import Figure, no_change, seconds_of
+from benchmarks.upstream import Upstream
 from xpubuild.host.builtin import builtin_repository
 from xpubuild.wheels.gpu_images import native_images
 from xpubuild.workdir.cache_folder import claim_cache
@@ -70,23 +71,10 @@ def resume(tool, remote):
 
 def warm(tool, folder):
     tool.run("clean")
-    baseline = shutil.copytree(tool.work / "pytorch", folder / "baseline")
-    ours = next(stage["seconds"] for stage in tool.build("--until", "compile")["stages"] if stage["name"] == "compile")
-    toolchain = tool.cache / "toolchains/dpcpp-2024.2.1"
-    ocloc = (tool.work / "env/bin/ocloc").resolve()
-    env = {
-        "PATH": f"{tool.work}/venv/bin:{ocloc.parent}:/usr/bin:/bin:{toolchain}/bin",
-        "CMPLR_ROOT": str(toolchain),
-        "LD_LIBRARY_PATH": str(toolchain / "sycl-runtime"),
-        "CCACHE_DIR": str(folder / "baseline-cache"),
-        "TORCH_XPU_ARCH_LIST": "pvc",
-        "MAX_JOBS": "2",
-    }
-    for _ in ("to warm its ccache", "to be measured"):
-        shutil.rmtree(baseline / "build", ignore_errors=True)
-        # Less its configure, as ours is.
-        sh("python", "setup.py", "build", "--cmake-only", cwd=baseline, env=env)
-        seconds = timed(lambda: sh("python", "setup.py", "bdist_wheel", cwd=baseline, env=env))[0]
+    upstream = Upstream(tool, folder / "baseline")
+    ours = seconds_of(tool.build("--until", "compile"), "compile")
+    upstream.seconds_to_rebuild()  # This fills its ccache.
+    seconds = upstream.seconds_to_rebuild()
     yield Figure("Warm rebuild: baseline / compile", seconds / ours, f"{seconds:.1f} s / {ours:.1f} s", at_least=10)
 
 
