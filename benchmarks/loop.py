@@ -79,7 +79,9 @@ def cold(tool, upstream):
     tool.build(*flags[:2], "--until", "configure")
     ours = timed(lambda: tool.build(*flags))[1]
     detail = f"{ours:.0f} s / {baseline:.0f} s"
-    return Figure("Cold and quick, kernels and device link: CPU time / baseline's", ours / baseline, detail, at_most=0.8)
+    return Figure(
+        "Cold and quick, kernels and device link: CPU time / baseline's", ours / baseline, detail, at_most=0.8
+    )
 
 
 def further_gpu(tool):

@@ -64,10 +64,8 @@ def test_the_editor_is_given_the_users_paths_and_an_error_names_them(tiny):
 
 
 def test_a_changed_requirement_installs_or_removes_that_package_alone(tiny):
-    recipe = script(
-        tiny.folder / "own.toml",
-        'format = 1\nextends = "2.5.1"\nbuild_tools = ["cmake>=3.19,<4", "ninja", "setuptools==72.1.0", "wheel", "six"]\n',
-    )
+    tools = ["cmake>=3.19,<4", "ninja", "setuptools==72.1.0", "wheel", "six"]
+    recipe = script(tiny.folder / "own.toml", f'format = 1\nextends = "2.5.1"\nbuild_tools = {tools}\n')
     [packages] = tiny.work.glob("venv/lib/*/site-packages")
     untouched = (packages / "cmake/__init__.py").stat().st_ino
     for flags, has_it in ((("--torch", recipe), True), ((), False)):
