@@ -65,7 +65,7 @@ def test_a_header_reaches_only_the_kernels_that_include_it(desk):
 def test_a_deleted_header_fails_in_the_compilers_words_and_names_the_users_file(desk):
     (desk.ops / HEADERS / "ScaleFactor.h").unlink()
     said = desk.run("build", code=1).stderr
-    assert f"{desk.ops}/{KERNELS}/Scale.cpp:3:10: fatal error: 'ATen/xpu/ScaleFactor.h' file not found" in said
+    assert f"{desk.ops}/{KERNELS}/Scale.cpp:3:10: fatal error: ATen/xpu/ScaleFactor.h: No such file" in said
 
 
 def test_a_typo_is_shown_whole_and_is_no_failure_of_the_tool(desk):
