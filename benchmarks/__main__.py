@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import download, loop, nightly, real_tree, sample, streams
+from benchmarks import download, loop, nightly, real_loop, real_tree, sample, streams
 from benchmarks.figure import Figure
 
 
@@ -22,6 +22,7 @@ CASES = {
     "download": downloads,
     "nightly": nightly.measure,
     "real": real_tree.measure,
+    "real-loop": real_loop.measure,
 }
 
 

@@ -41,6 +41,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def without_our_own_options():
+    """They would reach each pytest that a test runs as a suite."""
+    os.environ.pop("PYTEST_ADDOPTS", None)
+
+
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     """One folder for all workers. TESTS_KEEP names one that outlasts the run, which spares the cold builds."""
