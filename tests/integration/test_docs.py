@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARK = "<!-- The rest is written from the code. -->\n"
 DEVELOPING = (developing.test, developing.lint, developing.bench)
 INVOKES_FLAGS = {"--dry", "--help", "--print-completion-script"}
-OTHER_PROGRAMS_FLAGS = {"--array", "--enable-tcp-insecure"}
+OTHER_PROGRAMS_FLAGS = {"--array", "--compile-commands-dir", "--enable-tcp-insecure"}
 
 
 def page(name):
