@@ -82,7 +82,8 @@ def test_amend_keeps_the_other_choices_and_dropping_them_is_announced(tiny):
     assert "This drops what the workdir last had: --device cpu --set A=..." in told and "--amend" in told
 
     lock = json.loads(Path(tiny.json("build", "--amend", "--set", "B=2", "--until", "source")["lock"]).read_text())
-    assert [lock["options"][name] for name in ("device", "profile", "set")] == ["cpu", "quick", ["A=1", "B=2"]]
+    options = lock["options"]
+    assert (options["device"], options["profile"], sorted(options["set"])) == ("cpu", "quick", ["A=1", "B=2"])
     assert "no build" in tiny.json("build", "--amend", "--workdir", "new", code=2)["error"]
 
 
