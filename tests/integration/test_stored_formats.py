@@ -5,22 +5,28 @@ import shutil
 from pathlib import Path
 
 import pytest
+from nightly_support import Page, webhook
 
 from xpubuild.engine.planner import changes_between
 from xpubuild.formats.bundle import parse_manifest
 from xpubuild.lockfile.replay import Replay
 from xpubuild.nightly.history import History
-from xpubuild.nightly.matrix import Cell
+from xpubuild.nightly.matrix import Cell, read_matrix
+from xpubuild.nightly.notify import Messenger
+from xpubuild.nightly.outcome import outcome_of
 from xpubuild.nightly.reports import write_reports
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.reopen import status_of
 from xpubuild.spec.facts import HostFacts
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
+from xpubuild.suites.counts import Counts
 from xpubuild.workdir.results import Results
 from xpubuild.workdir.saved import load_saved
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
+# The files and keys that test suites added to that format.
+WITH_SUITES = STORED.with_name("format-1-suites")
 
 
 def test_a_workdir():
@@ -52,6 +58,51 @@ def test_a_nightly_history(tmp_path):
     cells = [Cell(record.cell, record.axes, UserOptions(), 1) for record in records[:4]]
     write_reports(history, cells, records, history.nights()[-1])
     assert "2 of 4 cells are broken" in (history.folder / "index.html").read_text()
+
+
+@pytest.fixture
+def server(tmp_path):
+    return shutil.copytree(WITH_SUITES, tmp_path / "server")
+
+
+def test_a_lock_file_with_a_suite():
+    [suite] = Replay(WITH_SUITES / "xpubuild.lock.json", UserOptions()).options().options.suite.values()
+    assert (suite.name, suite.expected_tests, list(suite.known_failures)) == (
+        "ops",
+        4,
+        ["test/test_ops.py::test_answer"],
+    )
+
+
+def test_the_number_of_tests_that_a_suite_last_had(server):
+    given = Replay(server / "xpubuild.lock.json", UserOptions()).options()
+    suite = given.options.suite["ops"].changed(expected_tests=0)
+    build = prepare(UserOptions(source="sample", workdir=str(server / "workdir"))).build
+    assert Counts(build).expecting(suite).expected_tests == 4
+
+
+def test_a_nightly_history_with_culprits_and_a_test_host(server):
+    history = History(server / "public")
+    records = history.records()
+    outcomes = [outcome_of(history, record) for record in records]
+    assert [outcome.state for outcome in outcomes] == ["passed", *["failed"] * 5]
+    assert [outcome.culprit.subject for outcome in outcomes[1:3]] == ["Break the build", "Cut ReLU off"]
+    assert [(suite.host, suite.failed) for suite in outcomes[-1].suites] == [("build", 0), ("lab-1", 1)]
+    assert history.failed_on_test_hosts() == {records[-1].key}
+
+    cells = read_matrix(server / "matrix.toml", UserOptions()).cells
+    write_reports(history, cells, records, records[-1].night)
+    assert "fails on lab-1" in Page(history.folder / "index.html").sections["New in this night"]
+
+
+def test_a_night_that_was_told_is_not_told_again(server):
+    with webhook() as (address, messages):
+        messenger = Messenger(read_matrix(server / "matrix.toml", UserOptions()), [address], print)
+        messenger.tell("20260106", only_if_whole=False)
+        assert messages == []
+        (server / "public/nights/20260106/told.json").unlink()
+        messenger.tell("20260106", only_if_whole=False)
+        assert len(messages) == 1
 
 
 @pytest.mark.parametrize(
