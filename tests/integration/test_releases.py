@@ -76,7 +76,7 @@ def test_develop_builds_in_place_and_an_edit_skips_configure(toolchain, cache, c
     assert git(main, "status", "--porcelain") == "" and not (tool.work / "pytorch").exists()
     assert tool.reruns() == {}
     edit(main / "third_party/torch-xpu-ops/src/kernels/Negate.cpp", "-input", "-3 * input")
-    assert ran(tool.build()) == ["source", "patch", "compile", "wheel"]
+    assert ran(tool.build()) == ["source", "patch", "compile"]
     use = f"cd / && . {tool.work}/env/runtime.sh && python -c \"import minitorch; print(minitorch.run('negate', [1]))\""
     assert tool.run("shell", "--command", use).stdout == "[-3.0]\n"
     (main / "c10/new.cpp").touch()
