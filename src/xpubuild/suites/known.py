@@ -18,20 +18,27 @@ def _spellings(test: str) -> list[str]:
     return [".".join(parts[start:]) + parameters for start in range(len(parts))]
 
 
-def _as_expression(pattern: str) -> str:
-    # Only * is special, since ids are full of brackets.
-    return fnmatch.translate(re.sub(r"([\[?])", r"[\1]", _spellings(pattern)[0]))
+class _Pattern:
+    def __init__(self, entry: str) -> None:
+        text = _spellings(entry)[0]
+        # Only * is special, since ids are full of brackets.
+        self._expression = re.compile(fnmatch.translate(re.sub(r"([\[?])", r"[\1]", text)))
+        self._longest_part = max(text.split("*"), key=len)
+
+    def matches(self, spellings: list[str]) -> bool:
+        # The plain search rules out nearly every test, in a small part of the expression's time.
+        return self._longest_part in spellings[0] and any(map(self._expression.match, spellings))
 
 
 class KnownFailures:
     def __init__(self, entries: Iterable[str]) -> None:
-        self._patterns: list[str] = []
+        self._patterns: list[_Pattern] = []
         self._ids: set[str] = set()
         # A runner that starts deeper in the tree than the list's author did leaves out the first folders.
         self._ends_of_ids: set[str] = set()
         for entry in entries:
             if "*" in entry:
-                self._patterns.append(_as_expression(entry))
+                self._patterns.append(_Pattern(entry))
                 continue
             spellings = _spellings(entry)
             self._ids.add(spellings[0])
@@ -42,20 +49,19 @@ class KnownFailures:
 
     def passing_again(self, passed: Collection[str], failed: Collection[str]) -> set[str]:
         """A pattern may cover tests that always passed, so it counts only once none of its tests fails."""
-        patterns = {pattern: re.compile(pattern) for pattern in self._patterns}
+        patterns = self._patterns
         for test in self.among(failed):
             spellings = _spellings(test)
-            patterns = {text: regex for text, regex in patterns.items() if not any(map(regex.match, spellings))}
-        return self._matching(passed, list(patterns))
+            patterns = [pattern for pattern in patterns if not pattern.matches(spellings)]
+        return self._matching(passed, patterns)
 
-    def _matching(self, tests: Iterable[str], patterns: list[str]) -> set[str]:
+    def _matching(self, tests: Iterable[str], patterns: list[_Pattern]) -> set[str]:
         if not (self._ids or patterns):
             return set()
-        any_pattern = re.compile("|".join(patterns) or "(?!)")
         found = set()
         for test in tests:
             spellings = _spellings(test)
             is_listed = spellings[0] in self._ends_of_ids or not self._ids.isdisjoint(spellings)
-            if is_listed or any(map(any_pattern.match, spellings)):
+            if is_listed or any(pattern.matches(spellings) for pattern in patterns):
                 found.add(test)
         return found
