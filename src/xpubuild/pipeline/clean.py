@@ -113,7 +113,7 @@ def _all_that_we_made(layout: Layout) -> list[Deletion]:
     for stage in STAGES:
         paths += [layout.workdir / name for name in stage.folders]
     paths += [layout.workdir / name for name in _OTHER_FOLDERS]
-    deletions = _of_paths([*paths, layout.lock_file, layout.state])
+    deletions = _of_paths([*paths, layout.lock_file, layout.compile_commands, layout.state])
     if layout.dist.is_dir():
         deletions.append(Deletion(f"delete {layout.dist}, if it is empty", partial(_remove_if_empty, layout.dist)))
     return deletions

@@ -15,7 +15,6 @@ from xpubuild.files import update_file
 from xpubuild.sources.kernels import KernelRecord, kernel_records
 from xpubuild.sources.user_paths import UserPaths
 
-NAME = "compile_commands.json"
 # shlex would take seconds for PyTorch's thousands of long commands.
 _WORD = re.compile(r"""(?:[^\s"\\]+|\\.|"(?:\\.|[^"\\])*")+""")
 _FOLDER_OPTIONS = ("-I", "-isystem", "-iquote")
@@ -37,15 +36,16 @@ class _Entry(msgspec.Struct):
 
 def write_compile_commands(build: Build) -> None:
     layout = build.layout
-    if not (layout.build / NAME).is_file():
+    from_cmake = layout.build / "compile_commands.json"
+    if not from_cmake.is_file():
         return
-    text = (layout.build / NAME).read_text(encoding="utf-8", errors="replace")
+    text = from_cmake.read_text(encoding="utf-8", errors="replace")
     if not layout.windows:
         entries = [_host_entry(entry) for entry in msgspec.json.decode(text, type=list[_CMakeEntry])]
         newest = {record.file: record for record in kernel_records(build) if os.path.exists(record.file)}
         entries += [_kernel_entry(build, record) for record in newest.values()]
         text = msgspec.json.format(msgspec.json.encode(_for_the_user(build, entries)), indent=1).decode()
-    update_file(layout.workdir / NAME, text, build.options.file_mode)
+    update_file(layout.compile_commands, text, build.options.file_mode)
 
 
 def _host_entry(entry: _CMakeEntry) -> _Entry:

@@ -97,6 +97,10 @@ class Layout:
         return self.workdir / "xpubuild.lock.json"
 
     @property
+    def compile_commands(self) -> Path:
+        return self.workdir / "compile_commands.json"
+
+    @property
     def path_separator(self) -> str:
         return ";" if self.windows else ":"
 
