@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from log_forms import ENDING, FORMS, GOOD, explain
 
 from xpubuild.errors import UsageError
 from xpubuild.explain.describe import describe
@@ -16,28 +17,9 @@ from xpubuild.explain.patterns import anchors_of
 from xpubuild.explain.rules import load_rules
 from xpubuild.files import MEGABYTE
 
-SHARED = Path(__file__).parents[3] / "shared/reports"
 COLLECTED = Path(__file__).parents[1] / "reports/development.json"
 
-GOOD = """\
-$ cmake -DCMAKE_CXX_FLAGS=-Werror=format ..
-fatal: not a git repository (or any of the parent directories): .git
--- Performing Test HAS_WERROR_FORMAT - Failed
--- Could NOT find SYCL (missing: SYCL_INCLUDE_DIR)
-CMake Warning at cmake/Dependencies.cmake:90 (message):
-  Not compiling with XPU.  Could NOT find SYCL.  Suppress this warning with
-  probe.cpp:3:1: error: 'x' was not declared in this scope
-/b/CMakeFiles/CMakeScratch/TryCompile-1/src.c:1:10: fatal error: arm_neon.h: No such file or directory
-[7/9] Building CXX object c10/CMakeFiles/c10.dir/util/error.cpp.o
-/usr/bin/c++ -Werror -Wno-error=deprecated -Werror=return-type -c error.cpp
-a.cpp:4:2: warning: 'sycl::old' is deprecated: error: use the new one [-Wdeprecated-declarations]
-    4 |   fail("error: No space left on device");
-a.cpp(9): warning C4996: 'sycl::old': was declared deprecated
-WARNING: Retrying (Retry(total=4)) after connection broken by 'ProxyError('Cannot connect to proxy.')'
-Setting up liberror-perl (0.17-1) ...
-"""
 KILLED = "c++: fatal error: Killed signal terminated program cc1plus"
-ENDING = "ninja: build stopped: subcommand failed.\nerror: The compile stage failed.\n"
 
 WORDINGS = {
     "out-of-memory": [
@@ -108,23 +90,6 @@ def each_wording():
             yield kind, log
 
 
-def prefixed(prefix):
-    return lambda log: "".join(f"{prefix}{line}\n" for line in log.splitlines()).encode()
-
-
-FORMS = {
-    "plain": str.encode,
-    "crlf": lambda log: log.replace("\n", "\r\n").encode(),
-    "colour": lambda log: re.sub(r"\w+", "\x1b[01;31m\x1b[K\\g<0>\x1b[m", log).encode(),
-    "actions": prefixed("2025-01-02T03:04:05.1234567Z "),
-    "buildkit-in-jenkins": prefixed("[2025-01-02T03:04:05.123Z] #12 345.6 "),
-    "compose": prefixed("builder-1  | "),
-    "utf-16": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-without-mark": lambda log: log.encode("utf-16-le"),
-    "gzip": lambda log: gzip.compress(log.encode()),
-}
-
-
 class Pipe(io.RawIOBase):
     def __init__(self, content):
         self._content = io.BytesIO(content)
@@ -133,26 +98,8 @@ class Pipe(io.RawIOBase):
         return self._content.read(1)
 
 
-def explain(log):
-    if isinstance(log, str):
-        log = log.encode()
-    return explain_stream(io.BytesIO(log))
-
-
 def places(log):
     return [(finding.kind, finding.line) for finding in explain(log)]
-
-
-@pytest.mark.skipif(not SHARED.exists(), reason="the shared reports are absent")
-@pytest.mark.parametrize("form", FORMS)
-def test_shared_cases_give_their_kind_first(form):
-    cases = [case for path in SHARED.glob("**/failures.json") for case in json.loads(path.read_bytes())]
-    assert len(cases) >= 74
-    found = {}
-    for case in cases:
-        log = FORMS[form](f"{GOOD}{case['log']}\n{ENDING}")
-        found[case["id"]] = explain(log)[0].kind
-    assert found == {case["id"]: case["kind"] for case in cases}
 
 
 def test_the_collected_reports_give_a_finding_of_their_kind():
