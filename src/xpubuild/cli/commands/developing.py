@@ -18,10 +18,8 @@ TIERS = ("unit", "integration", "e2e")
 )
 def test(arguments: Arguments) -> int:
     """Run the tests."""
-    only, pytest = arguments.text("only"), ["-m", "pytest"]
-    # Starting the workers would take longer than the unit tests do.
-    if only != "unit":
-        pytest += ["--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]
+    only = arguments.text("only")
+    pytest = ["-m", "pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]
     if only in TIERS:
         pytest.append(f"tests/{only}")
     elif only:
