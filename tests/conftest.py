@@ -41,6 +41,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
 
+def pytest_assertrepr_compare(op, left, right):
+    """In CI, pytest would print both binary files whole, and bury the name of the test."""
+    if op == "==" and isinstance(left, bytes) and isinstance(right, bytes) and len(left) + len(right) > 1000:
+        return [f"{len(left)} bytes == {len(right)} bytes"]
+    return None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def without_our_own_options():
     """They would reach each pytest that a test runs as a suite."""

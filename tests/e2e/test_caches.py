@@ -104,6 +104,26 @@ def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(
     assert device_object.read_bytes() == cached
 
 
+def test_kernels_from_two_workdirs_link_as_those_from_one(project, toolchain):
+    """Scale.cpp comes from the cache. Negate.cpp is compiled here, in a workdir whose name sorts after the first's."""
+    shutil.copy(project.top / "Negate.cpp", project.sample / KERNELS)
+    second = Tool(project.top / "second", project.cache, project.flags)
+    assert counts(second.build(), "kernel") == (1, 1)
+    mixed = next(second.work.glob("pytorch/build/**/*device_obj.o")).read_bytes()
+    project.build("--no-compiler-cache")
+    assert mixed == next(project.work.glob("pytorch/build/**/*device_obj.o")).read_bytes()
+    assert os.fsencode(toolchain) not in next(second.work.glob("pytorch/build/lib/*_xpu.so")).read_bytes()
+
+
+def test_an_error_in_a_kernel_names_its_file_by_the_whole_path(project):
+    script(project.sample / KERNELS / "Broken.cpp", '#include "Broken.h"\n')
+    script(project.sample / KERNELS / "Broken.h", "#error unfinished\n")
+    project.build(code=1)
+    folder = project.work / "pytorch/third_party/torch-xpu-ops/src/kernels"
+    log = project.run("logs").stdout
+    assert f"from {folder}/Broken.cpp:1" in log and f"{folder}/Broken.h:1:2: error" in log
+
+
 def test_a_further_gpu_is_compiled_for_alone_and_joined_as_ocloc_would(project, toolchain, ocloc):
     result = project.build("--arch", "pvc,bmg")
     assert [counts(result, kind) for kind in ("kernel", "link", "aot")] == [(0, 0), (0, 1), (1, 1)]

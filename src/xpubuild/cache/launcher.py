@@ -126,16 +126,19 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
         return call(original)
     command = [word for word in command if word not in ("-MD", "-MMD")]
     key = [os.getcwd(), *command]
+    job: dict[str, Any] = {"command": command, "compile": True}
     # Debug information names the real folders, so builds that have it share nothing between workdirs.
     if not has_debug_information(command):
         key = [without_base(word, config) for word in key]
-        prefix_map = f"-ffile-prefix-map={config['source']}=.."
-        command = [*with_host_options(command, prefix_map), prefix_map]
+        command = job["command"] = with_prefix_map(command, config["source"], "..")
+        if kind == "kernel":
+            job = placeless_kernel_job(command, source, config)
+            key.append("placeless")  # Earlier releases stored kernels that are not.
     with scratch_beside(output) as folder:
         built = os.path.join(folder, "out.o")
         built_depfile = os.path.join(folder, "out.d")
         stand_in = ["-c", source, "-o", built, "-MD", "-MF", built_depfile]
-        code = through_cache(kind, key, {"command": command, "compile": True}, stand_in, config)
+        code = through_cache(kind, key, job, stand_in, config)
         dependencies = []
         if code == 0:
             dependencies = [os.path.abspath(path) for path in read_depfile(built_depfile)]
@@ -145,6 +148,26 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
         if code == 0:
             os.replace(built, output)
     return code
+
+
+def with_prefix_map(command: list[str], folder: str, shown_as: str) -> list[str]:
+    """The command, such that __FILE__ has `shown_as` for that folder in both passes."""
+    option = f"-ffile-prefix-map={folder}={shown_as}"
+    return [*with_host_options(command, option), option]
+
+
+def placeless_kernel_job(command: list[str], source: str, config: dict[str, Any]) -> dict[str, Any]:
+    """A compile whose result depends neither on where the toolchain is, nor on where the workdir is."""
+    toolchain = os.path.dirname(os.path.dirname(os.path.realpath(config["sycl"])))
+    command = with_prefix_map(command, toolchain, "toolchain")
+    if not source.startswith(config["source"] + os.sep):
+        return {"command": command, "compile": True}
+    # The device link orders its images by each source's path as it was typed, which no prefix map changes.
+    # With absolute paths, kernels that the cache has from several workdirs would be linked in another order.
+    up = os.path.relpath(config["source"]) + os.sep
+    tree = config["source"] + os.sep
+    command = [word.replace(tree, up, 1) if word == source else word for word in command]
+    return {"command": with_prefix_map(command, up, "../"), "compile": True, "shortened": [up, tree]}
 
 
 def write_record(output: str, record: dict[str, Any]) -> None:
@@ -285,7 +308,7 @@ def inner(stand_in: list[str]) -> int:
     output = value_of(stand_in, "-o")
     depfile = value_of(stand_in, "-MF")
     if job.get("compile"):
-        return run_compile(job["command"], output, depfile)
+        return run_compile(job["command"], output, depfile, job.get("shortened"))
     return run_file_job(job, output, depfile)
 
 
@@ -306,7 +329,7 @@ def run_file_job(job: dict[str, Any], output: str, depfile: str) -> int:
     return 0
 
 
-def run_compile(command: list[str], output: str, depfile: str) -> int:
+def run_compile(command: list[str], output: str, depfile: str, shortened: list[str] | None) -> int:
     # The compiler's own depfile covers only one of its passes, and misses a header that just the other includes.
     # So a separate host compiler writes a second depfile, or else the SYCL compiler lists every header it opens.
     device_depfile = f"{depfile}.device"
@@ -316,8 +339,12 @@ def run_compile(command: list[str], output: str, depfile: str) -> int:
         command = with_host_options(command, "-MD", "-MF", os.path.abspath(host_depfile))
     elif "-fsycl" in command:
         command = [*command, "-Xclang", "-header-include-file", "-Xclang", header_list, "-Xclang", "-sys-header-deps"]
+    command = [*command, "-MD", "-MF", device_depfile, "-o", output]
     with slot():
-        code = call([*command, "-MD", "-MF", device_depfile, "-o", output])
+        if shortened:
+            code = call_with_whole_paths(command, *shortened)
+        else:
+            code = call(command)
     if code != 0:
         return code
     paths = read_depfile(device_depfile)
@@ -369,7 +396,19 @@ def make_unescaped(word: str) -> str:
 
 
 def call(command: list[str], cwd: str | None = None) -> int:
-    code = subprocess.call(command, cwd=cwd)
+    return exit_code(command, subprocess.call(command, cwd=cwd))
+
+
+def call_with_whole_paths(command: list[str], short: str, whole: str) -> int:
+    """Messages name files by their whole paths, because a reader does not know which folder the compiler ran in."""
+    done = subprocess.run(command, stderr=subprocess.PIPE)
+    at_start_of_path = rb"(?<![/.])" + re.escape(os.fsencode(short))
+    sys.stderr.buffer.write(re.sub(at_start_of_path, lambda _: os.fsencode(whole), done.stderr))
+    sys.stderr.flush()
+    return exit_code(command, done.returncode)
+
+
+def exit_code(command: list[str], code: int) -> int:
     if code >= 0:
         return code
     # ccache passes on an exit code but not a signal, so the signal is reported here, in the words that gcc uses.
