@@ -224,7 +224,8 @@ def test_an_excerpt_keeps_the_place_over_the_caret(before, after, gutters, width
     column = caret.index("^")
     assert [row[column : column + 5] for row in (source, caret, suggestion)] == ["inptu", "^~~~~", "input"]
     assert source.startswith(f"    {gutters[0]}")
-    assert max(map(len, rows)) <= width
+    # An address is never cut, so that it can be followed.
+    assert max(len(row) for row in rows if "https://" not in row) <= width
 
 
 def test_a_wide_terminal_shows_the_whole_source_line():
@@ -234,7 +235,7 @@ def test_a_wide_terminal_shows_the_whole_source_line():
 
 
 def test_every_shipped_pattern_compiles():
-    for rule in load_rules().rules:
+    for rule in (*load_rules().rules, *load_rules().remarks):
         sources = [rule.near, rule.unless, *(pattern.source for pattern in rule.patterns)]
         assert all(re.compile(source) for source in sources)
 

@@ -227,6 +227,61 @@ def test_a_log_that_ends_well_has_none(ending):
     assert explain(f"one\n{ending}\n") == []
 
 
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("cumsum only supports float and int64 type", "dtype-unsupported"),
+        ("this layout is not supported", "feature-unsupported"),
+        ("the stride must be positive", "unknown"),
+        ("a.cpp:4:2: warning: 'old' is deprecated [-Wdeprecated-declarations]", "compiler-warning"),
+        ("a 1.0 requires b==2, but you have b 3 which is incompatible.", "pip-conflict"),
+        ("a 1.0 requires torch==2.2.0, but you have torch 2.1.0 which is incompatible.", "versions-mismatch"),
+        (">>> torch.xpu.is_available()\nFalse", "no-xpu-device"),
+    ],
+)
+def test_a_line_that_is_pasted_alone_counts_but_not_in_a_whole_log(line, kind):
+    assert first(line).kind == kind
+    assert explain("a step went well\n" * 20 + line) == []
+    assert explain(f"# patch: it has not run yet\n{line}") == []
+
+
+@pytest.mark.parametrize("paste", [">>> torch.xpu.is_available()\nTrue", "-- Could NOT find MKL\n-- Configuring done"])
+def test_a_paste_that_shows_no_trouble_has_no_finding(paste):
+    assert explain(paste) == []
+
+
+def test_a_remark_does_not_hide_a_bad_ending():
+    assert first("a.py:1: UserWarning: slow\nAborted").line == 2
+    assert first("a.py:1: UserWarning: slow\nthe run has failed").line == 2
+
+
+@pytest.mark.parametrize(
+    ("log", "suspect"),
+    [
+        ("AssertionError: the MoE layer has no experts", "of vLLM's XPU code has"),
+        ("AssertionError: bad DPAS layout", "of Triton for XPU has"),
+        ('File "/v/torch/xpu/memory.py"\n  torch._C._xpu_emptyCache()\nKeyError: 3', "of PyTorch's XPU code (torch"),
+    ],
+)
+def test_the_wording_of_a_line_names_the_suspect(log, suspect):
+    assert suspect in first(log).causes[0].cause
+
+
+def test_a_status_without_a_number_is_not_blamed_on_the_linux_kernel():
+    assert "Linux kernel" not in first("RuntimeError: UR error").cause
+
+
+def test_onemkl_short_of_memory_is_not_taken_for_a_full_machine():
+    finding = first("oneapi::mkl::blas::gemm: cannot allocate memory on host")
+    assert (finding.kind, finding.sure) == ("onemkl-failed", False)
+
+
+def test_our_own_build_is_given_no_guesses_for_an_unknown_error():
+    error = "a.cpp:3:1: error: expected ';'"
+    assert first(error).causes
+    assert not first(f"# compile: it has not run yet\n{error}").causes
+
+
 def test_text_from_the_log_stays_text_in_a_command():
     name = "a b; rm -r $HOME"
     text = Facts(values={"file": name}).text("{file}: `find / -name {file}`")
@@ -235,7 +290,7 @@ def test_text_from_the_log_stays_text_in_a_command():
 
 def all_advice():
     yield versions.table().advice
-    for rule in load_rules().rules:
+    for rule in (*load_rules().rules, *load_rules().remarks):
         yield rule.advice
     for table in TABLES:
         yield from table().advice.values()
@@ -273,7 +328,7 @@ def names_in(advice):
 
 def test_every_text_can_be_filled_in():
     always = {"program", "update", *circumstances.Circumstances([]).facts.values}
-    for rule in load_rules().rules:
+    for rule in (*load_rules().rules, *load_rules().remarks):
         for pattern in rule.patterns:
             assert names_in(rule.advice) <= always | set(pattern.regex.groupindex), pattern.source
 

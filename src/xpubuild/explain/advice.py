@@ -26,7 +26,10 @@ _SEVERAL_CAUSES = "The log does not show why. These are the usual causes, likeli
 
 
 class Advice(Data, frozen=True):
-    """With `causes`, `cause` says only what the line means, and there is no `fix`."""
+    """With `causes`, `cause` says only what the line means, and there is no `fix`.
+
+    A `fix_if` whose condition holds then takes the place of the list.
+    """
 
     kind: Kind
     cause: str = ""
@@ -108,7 +111,7 @@ def known_causes() -> dict[str, Cause]:
 
 def finding_from(advice: Advice, facts: Facts, line: int, text: str) -> Finding:
     meaning = facts.text(advice.cause)
-    if not advice.causes:
+    if not advice.causes or facts.meet(*advice.fix_if):
         fix = facts.text(advice.fix, advice.fix_if)
         return Finding(advice.kind, line, text, meaning, fix, sure=advice.kind != UNKNOWN, link=advice.link)
 

@@ -9,12 +9,16 @@ from xpubuild.explain.logtext import Line
 from xpubuild.explain.search import Place
 from xpubuild.spec.model import Data
 
+_MOST_SUSPECTS = 2
+
 
 class Program(Data, frozen=True):
     title: str
     # Found in a line of a traceback or a message that comes from this program.
     seen: str
     update: str
+    # Words that its messages use. Others may use them too, so they count only in the failing line, and are no sign.
+    words: str = "(?!)"
 
 
 class _Table(Data, frozen=True):
@@ -60,12 +64,16 @@ def _signs_in(lines: list[str]) -> frozenset[str]:
 
 
 def _suspects(place: Place, signs: frozenset[str]) -> list[Program]:
-    """The program that the line or the nearest frame above it names, and the outermost one that the log shows."""
+    """The program that the line or the nearest frame above it names, and the outermost one that the log shows.
+
+    Where those are fewer than two, the wording of the line may tell of another.
+    """
     programs = table().programs
     nearest = (program for line in [place.line, *reversed(place.before)] for program in _programs_in(line))
     outermost = (program for name, program in programs.items() if name in signs)
-    found = filter(None, [next(nearest, None), next(outermost, None)])
-    return list(dict.fromkeys(found)) or [table().unnamed_program]
+    by_wording = [program for program in programs.values() if re.search(program.words, place.line, re.IGNORECASE)]
+    found = filter(None, [next(nearest, None), next(outermost, None), *by_wording])
+    return list(dict.fromkeys(found))[:_MOST_SUSPECTS] or [table().unnamed_program]
 
 
 def _programs_in(line: str) -> list[Program]:

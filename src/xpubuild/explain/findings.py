@@ -21,6 +21,8 @@ _CONTEXT_LINES = 3
 _LONGEST_TEXT = 1200
 # A failure that no rule claims is looked for in so many of a log's last lines.
 _LAST_LINES = 5
+# So few lines are no whole log. Someone has picked them, because they show the trouble.
+_LONGEST_PASTE = 8
 _LOOK_UPS: dict[Table, Callable[[Place, Facts], Lead | None]] = {
     "files": files.look_up,
     "symbols": symbols.look_up,
@@ -50,11 +52,12 @@ def explain_stream(stream: BinaryIO) -> list[Finding]:
     search = Search(rule_set)
     search.read(stream)
     ends = search.ends()
+    is_paste = _is_paste(ends)
     claimed = dict(search.claimed)
-    if not any(rule.is_failure for rule in claimed) and (ending := _bad_ending(rule_set, ends)):
-        claimed[rule_set.last_resort] = [ending]
-    # Hints mean nothing by themselves.
-    if all(rule.role == "hint" for rule in claimed):
+    if not any(rule.is_failure for rule in claimed):
+        claimed |= _fall_back(rule_set, ends, may_remark=is_paste and not claimed)
+    # In a whole log, hints mean nothing by themselves.
+    if all(rule.role == "hint" and not is_paste for rule in claimed):
         return []
 
     circumstances = Circumstances(ends)
@@ -62,6 +65,31 @@ def explain_stream(stream: BinaryIO) -> list[Finding]:
     for rule, places in claimed.items():
         hits += [_Hit(rule.role, _diagnosed(rule, place, circumstances)) for place in places]
     return _ranked(hits)
+
+
+def _is_paste(ends: list[Line]) -> bool:
+    # The log of one of our own stages can be short and still whole.
+    return len(ends) <= _LONGEST_PASTE and not Circumstances(ends).facts.meet("xpubuild")
+
+
+def _fall_back(rule_set: RuleSet, ends: list[Line], *, may_remark: bool) -> dict[Rule, list[Place]]:
+    """The line to speak of when no rule has found a failure."""
+    ending = _bad_ending(rule_set, ends)
+    for rule, place in _remarks(rule_set, ends if may_remark else []):
+        # A remark says more than the last resort does, but must not draw the eye away from a bad ending.
+        if ending is None or ending.number == place.number:
+            return {rule: [place]}
+    if ending is None:
+        return {}
+    return {rule_set.last_resort: [ending]}
+
+
+def _remarks(rule_set: RuleSet, paste: list[Line]) -> Iterator[tuple[Rule, Place]]:
+    lines = [line.text for line in paste]
+    for index, line in enumerate(paste):
+        place = Place(line.number, lines[:index], line.text, lines[index + 1 :])
+        if rule := rule_set.remark_on(place.before, place.line, place.after):
+            yield rule, place
 
 
 def _bad_ending(rule_set: RuleSet, ends: list[Line]) -> Place | None:

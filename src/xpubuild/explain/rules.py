@@ -14,7 +14,7 @@ from xpubuild.explain.patterns import Pattern, expanded
 from xpubuild.spec.model import Data
 from xpubuild.spec.recipes import RECIPES
 
-Role = Literal["cause", "symptom", "error", "summary", "warning", "hint"]
+Role = Literal["cause", "symptom", "error", "summary", "warning", "hint", "remark"]
 Table = Literal["", "files", "symbols", "statuses", "signals", "requirements", "sources"]
 
 
@@ -50,7 +50,7 @@ class Rule(msgspec.Struct, frozen=True, eq=False):
 
     @property
     def is_failure(self) -> bool:
-        return self.role not in ("warning", "hint")
+        return self.role not in ("warning", "hint", "remark")
 
     def match(self, line: str) -> re.Match[str] | None:
         lowered = line.encode().lower()
@@ -67,6 +67,8 @@ class Rule(msgspec.Struct, frozen=True, eq=False):
 
 class RuleSet(msgspec.Struct, frozen=True):
     rules: tuple[Rule, ...]
+    # These are too broad for a whole log, so they are not searched for, and cost it nothing.
+    remarks: tuple[Rule, ...]
     patterns: tuple[Pattern, ...]
     ignore: re.Pattern[str]
     warning: re.Pattern[str]
@@ -87,11 +89,20 @@ class RuleSet(msgspec.Struct, frozen=True):
 
     def classify(self, before: Sequence[str], line: str, after: Sequence[str]) -> Rule | None:
         """The first rule that the line meets. Call it only for a line that has passed `may_claim`."""
+        return self._first_met(self.rules, before, line, after)
+
+    def remark_on(self, before: Sequence[str], line: str, after: Sequence[str]) -> Rule | None:
+        """The first of the rules for short pastes that the line meets."""
+        if self.ignore.search(line):
+            return None
+        return self._first_met(self.remarks, before, line, after)
+
+    def _first_met(self, rules: Sequence[Rule], before: Sequence[str], line: str, after: Sequence[str]) -> Rule | None:
         is_warning = self._is_warning(before, line)
         # CMake wraps its messages, so line ends count as spaces.
         words = " ".join([*before, line, *after]).split()
         surroundings = " ".join(words)
-        for rule in self.rules:
+        for rule in rules:
             if is_warning and not rule.in_warnings:
                 continue
             if rule.match(line) and rule.fits(surroundings):
@@ -138,15 +149,12 @@ def _rule_set(file: _RuleFile, entries: list[_RuleEntry]) -> RuleSet:
     for entry in entries:
         if entry.cause and (entry.fix or entry.causes):
             first_of_kind.setdefault(entry.kind, entry)
-    rules = []
-    patterns: list[Pattern] = []
-    for entry in entries:
-        rule = _rule(entry, _advice(entry, first_of_kind), file.terms)
-        rules.append(rule)
-        patterns += rule.patterns
+    rules = [_rule(entry, _advice(entry, first_of_kind), file.terms) for entry in entries]
+    searched = tuple(rule for rule in rules if rule.role != "remark")
     return RuleSet(
-        rules=tuple(rules),
-        patterns=tuple(patterns),
+        rules=searched,
+        remarks=tuple(rule for rule in rules if rule.role == "remark"),
+        patterns=tuple(pattern for rule in searched for pattern in rule.patterns),
         ignore=re.compile(expanded("|".join(file.ignore), file.terms), re.IGNORECASE),
         warning=re.compile(expanded(file.warning, file.terms), re.IGNORECASE),
         ending=re.compile(expanded(file.ending, file.terms), re.IGNORECASE),
