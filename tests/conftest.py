@@ -22,6 +22,7 @@ LONGEST_FIRST = [
     "sample",
     "provisioning",
     "caches",
+    "compilers",
     "edit_loop",
     "reproducing",
     "nightly",
@@ -33,11 +34,14 @@ LONGEST_FIRST = [
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the campaigns and the property test at full length")
+    parser.addoption("--long", action="store_true", help="run the slowest tests too, and the campaigns at full length")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     order = {f"test_{name}": place for place, name in enumerate(LONGEST_FIRST)}
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
 

@@ -1,6 +1,19 @@
 cmake_minimum_required(VERSION 3.19)
 project(Minitorch CXX C)
 
+# The release whose habits it takes on.
+string(REGEX MATCH "^[0-9]+[.][0-9]+" RELEASE "$ENV{PYTORCH_BUILD_VERSION}")
+
+# In 2.12 and 2.13, the include reaches the cache only after project(). From 2.14 on, these replace what is there.
+foreach(name CMAKE_PROJECT_INCLUDE CMAKE_CXX_COMPILER_LAUNCHER)
+  if(DEFINED ENV{${name}} AND RELEASE VERSION_GREATER_EQUAL 2.14)
+    cmake_policy(SET CMP0126 NEW)  # as under that release's cmake_minimum_required
+    set(${name} "$ENV{${name}}" CACHE STRING "" FORCE)
+  elseif(DEFINED ENV{${name}} AND RELEASE VERSION_GREATER_EQUAL 2.12)
+    set(${name} "$ENV{${name}}" CACHE STRING "")
+  endif()
+endforeach()
+
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_WINDOWS_EXPORT_ALL_SYMBOLS ON)

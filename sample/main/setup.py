@@ -37,6 +37,8 @@ def build_libraries():
             if os.environ.get(name) == "1":
                 options["CMAKE_BUILD_TYPE"] = build_type
         options |= {name: value for name, value in os.environ.items() if name.startswith(("USE_", "BUILD_", "CMAKE_"))}
+        if get_version().startswith(("2.12.", "2.13.")):
+            options.pop("CMAKE_PROJECT_INCLUDE", None)  # CMakeLists.txt takes it from the environment.
         options["CMAKE_INSTALL_PREFIX"] = str(ROOT / "minitorch")
         cmake("-GNinja", *(f"-D{name}={value}" for name, value in options.items()), str(ROOT))
     if configure_only:

@@ -104,3 +104,7 @@ if("$ENV{BUILD_SEPARATE_OPS}")
 else()
   add_kernels(torch_xpu_ops ${kernels})
 endif()
+
+if(RELEASE VERSION_GREATER_EQUAL 2.8 AND NOT WIN32)
+  include(cmake/later_releases.cmake)
+endif()

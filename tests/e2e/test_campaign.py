@@ -1,4 +1,4 @@
-"""Signals at random moments, and builds that share a cache. `--long` runs both at full length."""
+"""Signals at random moments, and builds that share a cache. `--long` sends more, and runs the latter."""
 
 import collections
 import os
@@ -137,33 +137,28 @@ def files_of(prefix):
 
 
 @pytest.fixture(scope="module")
-def finishing(long):
-    """How many of the eight go on to a wheel. The others stop once they have the toolchain."""
-    return 8 if long else 2
-
-
-@pytest.fixture(scope="module")
-def eight(can_build, copy_sample, finishing, tmp_path_factory):
+def eight(can_build, copy_sample, tmp_path_factory):
     """Started at once, on a cache that does not exist yet."""
     require("ccache")
     top = tmp_path_factory.mktemp("eight")
     flags = ("--source", "sample", "--xpu-ops", one_kernel(copy_sample(top / "sample")), "--jobs", "1")
-    last_stages = ["wheel"] * finishing + ["toolchain"] * (8 - finishing)
-    tools = [Tool(top / str(place), top / "cache", (*flags, "--until", last)) for place, last in enumerate(last_stages)]
+    tools = [Tool(top / str(place), top / "cache", (*flags, "--until", "wheel")) for place in range(8)]
     builds = [tool.start("build", "--yes", *tool.flags, stderr=subprocess.PIPE, text=True) for tool in tools]
     assert [(build.communicate()[1], build.returncode) for build in builds] == [("", 0)] * 8
     yield tools
     shutil.rmtree(top)
 
 
-def test_eight_builds_share_one_new_cache(eight, finishing):
+@pytest.mark.long
+def test_eight_builds_share_one_new_cache(eight):
     heads = [(tool.work / "pytorch/third_party/torch-xpu-ops/.git/HEAD").read_text() for tool in eight]
     assert len(set(heads)) == 1
-    wheels = [next(tool.work.glob("dist/*.whl")).read_bytes() for tool in eight[:finishing]]
+    wheels = [next(tool.work.glob("dist/*.whl")).read_bytes() for tool in eight]
     assert len(set(wheels)) == 1
     assert debris_in(eight[0].cache) == []
 
 
+@pytest.mark.long
 def test_a_deleted_toolchain_is_installed_again_even_if_that_is_killed(eight):
     tool = Tool(eight[-1].folder, eight[-1].cache, (*eight[-1].flags, "--until", "toolchain"))
     prefix = tool.cache / TOOLCHAIN

@@ -89,7 +89,7 @@ def test_clones_are_mirrored_locked_and_listed(tiny, tmp_path):
         "endforeach()\n",
     )
     edit(tiny.checkout / "CMakeLists.txt", "option(USE_XPU", "include(cmake/TLA.cmake)\noption(USE_XPU")
-    clones = {"sycl-tla": {"file": "cmake/TLA.cmake", "feature": ""}}
+    clones = {"tla": {"file": "cmake/TLA.cmake", "feature": ""}}
     flags = ("--torch", own_recipe(tiny, clones=clones, unwanted_clones=["third_party/nccl"]))
     tiny.build(*flags, "--until", "source")
     shutil.rmtree(tmp_path / "tla")

@@ -180,6 +180,7 @@ def test_a_bundle_builds_for_a_gpu_with_an_empty_cache_and_no_network(toolchain,
     bundle.unlink()
 
 
+@pytest.mark.long
 def test_bisect_finds_a_wrong_result_past_a_broken_commit_and_a_kill(toolchain, cache, copy_sample, tmp_path):
     sample = copy_sample(tmp_path / "sample")
     main, ops, pin = sample / "main", one_kernel(sample), sample / "main/third_party/xpu.txt"

@@ -91,6 +91,7 @@ def test_a_lock_carries_the_suites_and_verify_runs_them(tester):
     assert (suite["failed"], suite["new_failures"]) == (1, [])
 
 
+@pytest.mark.long
 def test_bisect_finds_where_a_number_crosses_the_threshold(tester):
     commits = [add_to_package(tester.checkout, f"MS = {number}") for number in (10.0, 11.0, 19.5, 20.0)]
     test = 'python -c \'import minitorch, sys; print("3 runs:", minitorch.MS, "ms"); print(99, file=sys.stderr)\''
@@ -105,6 +106,7 @@ def matrix_of(tool, suites):
     return ("nightly", "--matrix", script(tool.folder / "m.toml", text), "--workdir", tool.folder / "nights")
 
 
+@pytest.mark.long
 def test_a_night_out_of_time_prints_a_command_that_runs_only_the_broken_test(tester):
     suite = f'name = "s"\ncommand = "{PYTEST}"\nrequirements = ["pytest"]\nknown-failures = ["test_known"]'
     nightly = matrix_of(tester, f'bisect = true\nbisect-budget = "0.1s"\n[[suite]]\n{suite}')

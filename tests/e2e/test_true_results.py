@@ -155,6 +155,7 @@ def commits_that_count_up(checkout):
     return commits
 
 
+@pytest.mark.long
 def test_bisect_notices_a_corrected_test_script(tester):
     first, second, third = commits_that_count_up(tester.checkout)
     check = tester.folder / "check.py"
@@ -172,6 +173,7 @@ def test_bisect_builds_the_source_that_the_workdir_remembers(tester):
     assert tester.json("bisect", "--good", good, "--bad", "main", "--broken-build")["commit"] == bad
 
 
+@pytest.mark.long
 def test_a_night_without_changes_still_runs_the_tests(tiny):
     check = script(tiny.folder / "check.sh", "true")
     script(tiny.folder / "m.toml", f'source = "{tiny.checkout}"\ndevice = "cpu"\ntest = ["{check}"]\n')

@@ -124,8 +124,8 @@ def official_features(platform, series):
 def lacking_by_default(distro, series):
     lacking = set()
     if distro in ("debian12", "debian13"):
-        lacking |= {"onemkl", "pti", "xccl"}
-    if distro in ("ubuntu22", "rhel9", "sles15", "debian12"):
+        lacking |= {"pti"}
+    if distro in ("ubuntu22", "rhel9", "debian12"):
         lacking.add("sycl-tla")
     if distro == "windows" or (distro, series) == ("rhel9", 5):
         lacking.add("pti")

@@ -7,12 +7,15 @@ from pathlib import Path
 
 from harness import Tool, commit, edit, git, one_kernel, ran, require, script, sh
 
+# They are gigabytes, and test_compilers.py builds with them.
+WITHOUT_LIBRARIES = ("--set", "USE_ONEMKL_XPU=0", "--set", "USE_XCCL=0")
+
 
 def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache, copy_sample, tmp_path):
     require("bwrap")
     sample = copy_sample(tmp_path / "sample")
     source = ("--source", sample / "main", "--ref", "scikit-build-core", "--xpu-ops", one_kernel(sample))
-    flags = (*source, "--torch", "2.8", "--portable")
+    flags = (*source, "--torch", "2.8", "--portable", *WITHOUT_LIBRARIES)
     tool = Tool(tmp_path / "user", cache, flags)
     tool.build("--until", "configure")
     assert not list(tool.work.glob("pytorch/build/**/*.cpp.o"))
@@ -52,7 +55,7 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
 def test_a_wheel_runs_on_intels_runtime_packages_alone(toolchain, cache, copy_sample, tmp_path):
     sample = copy_sample(tmp_path / "sample")
     source = ("--source", sample / "main", "--xpu-ops", one_kernel(sample))
-    tool = Tool(tmp_path / "user", cache, (*source, "--torch", "2.8", "--pip-runtime"))
+    tool = Tool(tmp_path / "user", cache, (*source, "--torch", "2.8", "--pip-runtime", *WITHOUT_LIBRARIES))
     done = tool.run("build", "--yes", *tool.flags)
     assert "Before use" not in done.stdout
 

@@ -83,8 +83,27 @@ def test_without_onemkl_the_build_is_told_to_do_without(spec_for):
     def switch(**flags):
         return spec_for(torch="2.8", **flags).variables.environment.get("USE_ONEMKL_XPU")
 
-    assert (switch(toolchain="conda"), switch()) == ("0", None)
-    assert switch(toolchain="conda", set=["MKLROOT=/opt/mkl"]) is None
+    bare = {"toolchain": "/opt/dpcpp", "files": ["/opt/dpcpp/bin/icpx"]}
+    assert (switch(**bare), switch(toolchain="conda"), switch()) == ("0", None, None)
+    assert switch(**bare, set=["MKLROOT=/opt/mkl"]) is None
+
+
+def test_the_conda_toolchain_gets_the_libraries_of_the_official_wheel(spec_for):
+    def supplied(torch, **flags):
+        spec = spec_for(torch=torch, **{"toolchain": "conda", **flags})
+        return {library.variable: set(library.packages) for library in spec.supplies}
+
+    assert {"mkl==2025.1.0", "mkl-devel-dpcpp==2025.1.0"} <= supplied("2.8")["MKLROOT"]
+    assert {"onemkl-sycl-blas==2025.3.1", "onemkl-sycl-include==2025.3.1"} <= supplied("2.11")["MKLROOT"]
+    assert "oneccl-devel==2021.16.1" in supplied("2.9")["CCL_ROOT"]
+    assert list(supplied("2.8", set=["MKLROOT=/opt/mkl"])) == ["CCL_ROOT"]
+    assert list(supplied("2.8", profile="quick")) == ["MKLROOT"]
+    assert supplied("2.6") == supplied("2.8", toolchain="installer") == supplied("2.8", xpu_ops="sample") == {}
+
+
+def test_sles_gets_gcc_13_for_sycl_tla(spec_for):
+    assert [spec_for(distro="sles15", torch=torch).distro.gcc for torch in ("2.9", "2.10")] == ["12", "13"]
+    assert spec_for(distro="debian12", torch="2.10").distro.gcc == "12"
 
 
 def test_a_toolkit_that_the_user_installed_may_lack_a_library(spec_for):
@@ -102,6 +121,7 @@ def test_the_users_choices_change_the_features(spec_for):
     assert "sycl-tla" not in built(spec_for(torch="2.10", distro="ubuntu24", set=["CXX=/opt/gcc/bin/g++"]))
     assert "sycl-tla" not in built(spec_for(torch="2.14", distro="ubuntu24", profile="profile"))
     assert spec_for(source="sample").features == ()
+    assert built(spec_for(source="sample", torch="2.10")) == {"onemkl", "xccl"}
 
 
 def test_sycl_tla_needs_ocloc_even_without_aot(spec_for):
@@ -113,7 +133,7 @@ def test_sycl_tla_needs_ocloc_even_without_aot(spec_for):
 def test_the_wheel_requires_the_runtime_of_the_features_that_it_has(spec_for):
     whole = spec_for(torch="2.8", pip_runtime=True).pip_runtime
     assert {"intel-sycl-rt==2025.1.1", "intel-pti==0.12.3", "mkl==2025.1.0", "oneccl==2021.15.2"} <= set(whole)
-    lean = spec_for(torch="2.8", pip_runtime=True, toolchain="conda").pip_runtime
+    lean = spec_for(torch="2.8", pip_runtime=True, set=["USE_ONEMKL_XPU=0", "USE_XCCL=0"]).pip_runtime
     assert "umf==0.10.0" in lean and not [name for name in lean if name.startswith(("mkl", "onemkl", "oneccl"))]
 
 

@@ -114,6 +114,9 @@ def _with_toolchain(build: Build, purpose: Purpose) -> Script:
         script.last["PATH"] = [text(toolchain.programs)]
     if spec.pti_prefix:
         script.last["LD_LIBRARY_PATH"] = [text(spec.pti_prefix / "lib")]
+    for library in spec.supplies:
+        script.variables[library.variable] = text(library.folder)
+        script.last.setdefault("LD_LIBRARY_PATH", []).append(text(library.folder / "lib"))
     return script
 
 

@@ -20,6 +20,8 @@ def shaping_settings(spec: BuildSpec) -> dict[str, str]:
         "pti": "on" if spec.pti else "off",
         "toolchain": spec.toolchain_name,
     }
+    for library in spec.supplies:
+        settings[library.title] = library.folder.name
     for name, value in (spec.variables.environment | spec.variables.cmake).items():
         # An empty input counts as an absent one, but an empty variable is not an unset one.
         if not value and name in spec.options.variables:

@@ -16,6 +16,8 @@ _BORROWED = {
     f"{TORCH_OPS}/cmake/kernels.cmake": "ops/CMakeLists.txt",
     f"{TORCH_OPS}/cmake/compile_kernel.cmake": "ops/cmake/compile_kernel.cmake",
 }
+# The stand-in for SYCL-TLA, and the tag that the sample's ops clone.
+_TLA, _TLA_TAG = "tla", "v0.6"
 _ISOLATED = {
     **WITHOUT_USER_SETTINGS,
     **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "xpubuild"),
@@ -47,7 +49,7 @@ def builtin_digest(name: str) -> str:
 
 
 def builtin_repository(cache: Path, name: str) -> Path:
-    """The sample's repositories lie side by side: main, ops, and the submodules."""
+    """The sample's repositories lie side by side: main, ops, tla, and the submodules."""
     folder, top_repository = cache / "sample" / builtin_digest(name), _top_repository(name)
     with locks.lock_entry(folder):
         if not folder.is_dir():
@@ -66,6 +68,7 @@ def _commit(files: Files, top: Path, name: str) -> str:
     _write(files, name, folder)
     if (folder / OPS_PIN).exists():
         write_file(folder / OPS_PIN, PLAIN, f"{_commit(files, top, 'ops')}\n".encode())
+        git("-C", top / _TLA, "tag", _TLA_TAG, _commit(files, top, _TLA), env=_ISOLATED)
     run_git("init", "--quiet", "--template=", "--initial-branch=main")
     run_git("add", "--all")
     for path, url in submodule_urls("config", "--file", folder / ".gitmodules").items():

@@ -90,8 +90,9 @@ class Gather(BuildStage):
         for suite in self.options.suite.values():
             if suite.requirements:
                 steps.append(self._suites_requirements(suite))
-        if self.release.mkl:
-            steps.append(self._pip_download(["--no-deps", *self.release.mkl], self.build.fetcher.registry(PIP)))
+        # Each on its own, since two may name different versions of one package.
+        for pins in filter(None, [self.release.mkl, *(library.packages for library in self.spec.supplies)]):
+            steps.append(self._pip_download(["--no-deps", *pins], self.build.fetcher.registry(PIP)))
         return steps
 
     def _suites_requirements(self, suite: Suite) -> Step:

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from xpubuild.buildenv.build import Build
+from xpubuild.host.builtin import builtin_repository
 from xpubuild.host.git import Mirrors
 from xpubuild.host.tree import PLAIN, Listing, content_of, list_commit, moved_to
 from xpubuild.sources.listing import stored_entry
@@ -18,7 +21,7 @@ def add_clones(build: Build, mirrors: Mirrors, files: Listing) -> dict[str, str]
     commits = {}
     for clone in _wanted(build, files):
         for url, tag in _addresses(clone, files):
-            commits[url] = mirrors.offer_tag(url, tag)
+            commits[url] = _server_of(build, mirrors, clone, url).offer_tag(url, tag)
             # A clone that the build made there would stay when the pin moves.
             if clone.folder and not build.options.develop:
                 files |= moved_to(clone.folder, list_commit(mirrors.path(url), commits[url]))
@@ -26,6 +29,13 @@ def add_clones(build: Build, mirrors: Mirrors, files: Listing) -> dict[str, str]
         if not (build.options.develop or _has_folder(files, folder)):
             files[f"{folder}/README"] = stored_entry(build.layout, PLAIN, _PLACEHOLDER)
     return commits
+
+
+def _server_of(build: Build, mirrors: Mirrors, clone: Clone, url: str) -> Mirrors:
+    if not clone.builtin:
+        return mirrors
+    stand_in = builtin_repository(build.layout.cache, clone.builtin)
+    return structs.replace(mirrors, prefixes={url: str(stand_in)})
 
 
 def _wanted(build: Build, files: Listing) -> Iterator[Clone]:

@@ -10,13 +10,14 @@ from xpubuild.spec import recipes
 from xpubuild.spec.arch import Target, choose_targets
 from xpubuild.spec.combinations import refuse_clashing_mkl, refuse_unfit_pip_runtime, refuse_wrong_combinations
 from xpubuild.spec.facts import CheckoutFacts, HostFacts
-from xpubuild.spec.features import Circumstances, Feature, choose_features
+from xpubuild.spec.features import Circumstances, Feature, choose_features, gcc_for_features
 from xpubuild.spec.model import Distro, Release, Route, SourcePackage, Stream
 from xpubuild.spec.options import Options
 from xpubuild.spec.places import Layout, absolute
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.release import choose_release
 from xpubuild.spec.source import Origin, onednn_origin, ops_origin, source_of_release
+from xpubuild.spec.supplies import SuppliedLibrary, available_libraries
 from xpubuild.spec.toolchain import Toolchain, ToolchainChooser
 from xpubuild.spec.variables import Variables, choose_variables
 
@@ -80,6 +81,13 @@ class BuildSpec:
     @property
     def built_features(self) -> list[Feature]:
         return [feature for feature in self.features if feature.built]
+
+    @property
+    def supplies(self) -> list[SuppliedLibrary]:
+        """The libraries that xpubuild adds to the toolchain for this build's features."""
+        available = available_libraries(self.release, self.toolchain, self.options.variables)
+        built = {feature.name for feature in self.built_features}
+        return [library for library in available if library.feature in built]
 
     @property
     def ocloc_targets(self) -> list[Target]:
@@ -239,7 +247,8 @@ def _gcc_version(spec: BuildSpec, host: HostFacts) -> str:
 def _has_component(spec: BuildSpec, host: HostFacts, name: str) -> bool:
     toolchain = spec.toolchain
     if toolchain is None or not toolchain.scripts:
-        return False
+        available = available_libraries(spec.release, toolchain, spec.options.variables)
+        return any(library.component == name for library in available)
     # What we install is whole. What the user installed may be the compiler alone.
     if not (spec.on_host and host.exists(toolchain.proof)):
         return True
@@ -285,9 +294,8 @@ def _base_version(release: Release, checkout: CheckoutFacts) -> str:
 def _with_xpu(spec: BuildSpec, host: HostFacts, warnings: list[str]) -> BuildSpec:
     options, distro, release = spec.options, spec.distro, spec.release
     toolchain = ToolchainChooser(distro, release, host, spec.layout.cache).choose(options.toolchain, spec.on_host)
-    gcc_crashes = toolchain.scripts and toolchain.recipe.crashing_gcc == distro.gcc and not release.overlay
-    if gcc_crashes and "CXX" not in options.variables:
-        distro = recipes.with_variant(distro, f"without-gcc-{distro.gcc}")
+    if "CXX" not in options.variables:
+        distro = _with_a_fitting_gcc(distro, release, toolchain)
 
     installed_stream = None
     if spec.on_host and distro.streams:
@@ -313,6 +321,15 @@ def _with_xpu(spec: BuildSpec, host: HostFacts, warnings: list[str]) -> BuildSpe
         spec = replace(spec, layout=replace(spec.layout, ops_checkout=Path(ops.location)))
     spec = replace(spec, ops=ops, onednn=onednn_origin(options.onednn))
     return replace(spec, distro=distro, toolchain=toolchain, stream=stream, pti=pti, targets=targets)
+
+
+def _with_a_fitting_gcc(distro: Distro, release: Release, toolchain: Toolchain) -> Distro:
+    other = recipes.with_variant(distro, f"without-gcc-{distro.gcc}")
+    crashes = toolchain.scripts and toolchain.recipe.crashing_gcc == distro.gcc and not release.overlay
+    gains_a_feature = numbers(distro.gcc) < numbers(gcc_for_features(release, distro.platform)) <= numbers(other.gcc)
+    if crashes or gains_a_feature:
+        return other
+    return distro
 
 
 def _choose_stream(driver: str, distro: Distro, installed: str, warnings: list[str]) -> str:

@@ -42,10 +42,20 @@ class Circumstances(msgspec.Struct, frozen=True):
 
 
 def choose_features(release: Release, circumstances: Circumstances) -> tuple[Feature, ...]:
-    # A project that is only built like PyTorch has no official wheel.
-    if release.overlay:
+    features = tuple(_feature(name, recipe, circumstances) for name, recipe in release.features.items())
+    if not release.overlay:
+        return features
+    # A project that is only built like PyTorch has no official wheel, but may imitate parts of one on Linux.
+    if circumstances.platform != "linux":
         return ()
-    return tuple(_feature(name, recipe, circumstances) for name, recipe in release.features.items())
+    return tuple(feature for feature in features if feature.official and feature.name in release.rehearsed_features)
+
+
+def gcc_for_features(release: Release, platform: Platform) -> str:
+    """The oldest gcc that loses none of the official features, or nothing if any will do."""
+    official = [feature for feature in release.features.values() if platform in feature.official]
+    versions = [gap.gcc_before for feature in official for gap in feature.gaps.values()]
+    return max(versions, key=numbers, default="")
 
 
 def _feature(name: str, recipe: FeatureRecipe, circumstances: Circumstances) -> Feature:

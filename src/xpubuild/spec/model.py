@@ -161,11 +161,20 @@ class Gap(Data, frozen=True):
     variables: dict[str, str] = {}  # without which the build would fail for the lack
 
 
+class Supply(Data, frozen=True):
+    """How the conda toolchain gets a feature's library: from the feature's packages in `pip_runtime`."""
+
+    component: str  # its name in Intel's toolkits
+    variable: str
+    headers: tuple[str, ...] = ()  # further packages, at the version of the first of those
+
+
 class FeatureRecipe(Data, frozen=True):
     title: str
     official: tuple[Platform, ...] = ()
     opt_in: str = ""  # the variable that turns it on where the official wheel lacks it
     gaps: dict[str, Gap] = {}
+    supply: Supply | None = None
     # How it shows in the result:
     variable: str = ""  # CMake leaves this on
     needs: str = ""  # on Linux, some library needs one whose name starts with this
@@ -181,6 +190,7 @@ class Clone(Data, frozen=True):
     url: str = ""
     folder: str = ""  # the build clones nothing if it finds the files here
     feature: str = ""  # only a build with this feature needs it
+    builtin: str = ""  # the sample's repository that stands for it
 
 
 class Settings(Data, frozen=True):
@@ -270,6 +280,7 @@ class Release(Data, frozen=True):
     archives: dict[str, str] = {}
     companions: dict[str, Companion] = {}
     features: dict[str, FeatureRecipe] = {}
+    rehearsed_features: tuple[str, ...] = ()
     clones: dict[str, Clone] = {}
     unwanted_clones: tuple[str, ...] = ()
     pip_runtime: dict[str, tuple[str, ...]] = {}

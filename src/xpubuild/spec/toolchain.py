@@ -52,6 +52,10 @@ class Toolchain:
         return self.method != FOLDER and TOOLCHAIN_METHODS[self.method].place == "system"
 
     @property
+    def is_our_bare_prefix(self) -> bool:
+        return self.method != FOLDER and TOOLCHAIN_METHODS[self.method].place == "bare"
+
+    @property
     def title(self) -> str:
         if self.method == FOLDER:
             return f"{self.name} {self.version} ({self.root})"

@@ -14,6 +14,7 @@ from xpubuild.errors import XpubuildError
 from xpubuild.files import short_digest
 from xpubuild.host.ocloc import known_targets
 from xpubuild.provision.ocloc import FetchedOcloc
+from xpubuild.provision.supplies import supply_steps
 from xpubuild.spec.arch import Target
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.toolchain import Toolchain, compiler_fits, misfit
@@ -48,7 +49,7 @@ class WriteEnvironment(BuildStage):
         if fetched and not fetched.in_cache():
             what = f"take ocloc from Debian's {fetched.recipe.suite}, checked against its signed index, into the cache"
             steps.insert(0, Step((f"# {what}",), fetched.provide, doing="fetching ocloc"))
-        return steps
+        return [*supply_steps(self.runner), *steps]
 
     def _run(self, attempt: Attempt) -> None:
         tools = self._find_tools(attempt)
@@ -57,6 +58,8 @@ class WriteEnvironment(BuildStage):
         self._note_missing_caches(attempt)
         attempt.produced(script_file(self.layout, "build"))
         attempt.produced(script_file(self.layout, "runtime"))
+        for library in self.spec.supplies:
+            attempt.produced(library.folder / "lib")
         for program in tools.programs.values():
             for file in program.files:
                 attempt.produced(self.build.machine.path(Path(file)), "unchanged")

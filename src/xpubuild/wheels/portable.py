@@ -24,6 +24,7 @@ class _Bundler:
         self.runner, self.machine = runner, runner.build.machine
         self.recipe = knowledge.libraries().portable
         self.toolchain_folders = [folder for folder in (spec.toolchain.root, spec.pti_prefix) if folder]
+        self.toolchain_folders += [library.folder for library in spec.supplies]
         self.own_libraries = shared_libraries(top)
         self.target = top / spec.release.package / "lib"
 

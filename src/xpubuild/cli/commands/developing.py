@@ -14,7 +14,7 @@ TIERS = ("unit", "integration", "e2e")
 
 @command(
     Flag("only", "Only one tier (unit, integration or e2e), or the tests that match a pytest -k expression."),
-    Flag("long", "With the long fault campaign and property test.", "switch"),
+    Flag("long", "With the slowest tests, and the campaigns at full length.", "switch"),
 )
 def test(arguments: Arguments) -> int:
     """Run the tests."""
