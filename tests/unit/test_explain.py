@@ -34,6 +34,13 @@ WORDINGS = {
         "LINK : fatal error LNK1102: out of memory",
     ],
     "user-namespaces-forbidden": ["bwrap: setting up uid map: Permission denied"],
+    "shell-quoting": ["zsh: no matches found: a[xpu]", """ERROR: Invalid requirement: "'a[xpu]'\""""],
+    "pip-cannot-write": ["ERROR: Could not install packages due to an OSError: [WinError 5] Access is denied"],
+    "python-version": [
+        "TypeError: unsupported operand type(s) for |: 'type' and 'NoneType'",
+        "ImportError: cannot import name 'Self' from 'typing' (/usr/lib/python3.10/typing.py)",
+    ],
+    "request-failed": ['INFO: 10.0.0.2:5 - "POST /v1/embeddings HTTP/1.1" 500 Internal Server Error'],
     "onednn-engine-failed": ["RuntimeError: could not create an engine"],
     "compiler-crash": [
         "icpx: error: unable to execute command: Segmentation fault (core dumped)",

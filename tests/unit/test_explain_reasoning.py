@@ -267,6 +267,78 @@ def test_the_wording_of_a_line_names_the_suspect(log, suspect):
     assert suspect in first(log).causes[0].cause
 
 
+@pytest.mark.parametrize(
+    ("log", "likeliest"),
+    [
+        ("Segmentation fault\n#0  0x7f10 in ?? () from /usr/lib64/libigc.so.2", "IGC, the GPU driver's compiler"),
+        ("/v/lib/libdnnl.so.3(+0x51f2a0) [0x7f3a]", "oneDNN"),
+        ("Segmentation fault\n#0  0x7f10 in urEventWait () from /v/libur_loader.so.0", "SYCL runtime"),
+        ("    from torch._C import *\nSegmentation fault", "two oneAPI releases"),
+        ("FAILED test_conv2d_xpu\nAssertionError: Tensor-likes are not close!", "oneDNN"),
+        ("x failed: ZE_RESULT_ERROR_MODULE_LINK_FAILURE", "calls a function"),
+        ("/tmp/tmpab12/main.cpp:9:3: error: expected ';'", "writes at run time"),
+        ("torch 2.9.0+xpu\nxpu device count: 0", "compute driver"),
+    ],
+)
+def test_evidence_puts_a_cause_before_the_usual_ones(log, likeliest):
+    assert likeliest in first(log).causes[0].cause
+
+
+def test_a_cause_that_needs_evidence_is_left_out_without_it():
+    assert "oneDNN" not in first("Segmentation fault").cause
+
+
+def test_a_cause_with_evidence_is_listed_once():
+    assert first("    from torch._C import *\nSegmentation fault").cause.count("two oneAPI releases") == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "named", "not_named"),
+    [
+        ("ImportError: the plan is gone", "another torch", "GPU driver"),
+        ("IndexError: tuple index out of range", "out of step", "GPU driver"),
+        ("NotADirectoryError: [Errno 20] Not a directory: '/a/b.txt/c'", "path is wrong", "CUDA"),
+        ("AssertionError: ValueError not raised", "lacks a check", "GPU driver"),
+        ("a.cpp:4: void f(): Assertion `n == 8' failed.", "this GPU lacks", "CUDA"),
+    ],
+)
+def test_the_type_of_an_unknown_error_chooses_the_causes(line, named, not_named):
+    finding = first(line)
+    assert (finding.kind, finding.sure) == ("unknown", False)
+    assert named in finding.cause and not_named not in finding.cause
+
+
+def test_a_package_that_no_table_lists_is_named_from_its_frame():
+    frame = '  File "/v/site-packages/{}/ops.py", line 3, in run\nKeyError: 3'
+    assert "of the package fastnorm has" in first(frame.format("fastnorm")).causes[0].cause
+    assert "uvicorn" not in first(frame.format("uvicorn")).cause
+
+
+def test_a_frame_that_only_passes_a_call_on_is_not_blamed():
+    log = 'File "/v/sglang/a.py", line 1\nFile "/v/torch/nn/modules/module.py", line 2\nKeyError: 3'
+    assert "of SGLang's XPU code has" in first(log).causes[0].cause
+
+
+def test_a_wrong_call_is_put_down_to_the_caller():
+    log = 'File "/v/sglang/a.py", line 1\nFile "/v/triton/jit.py", line 2\nTypeError: f() got multiple values for x'
+    assert "The branch for XPU in SGLang's XPU code has" in first(log).cause
+
+
+def test_a_pasted_warning_is_read_for_the_error_in_it():
+    warning = "a.py:1: UserWarning: no plug-in: libsvml.so: cannot open shared object file"
+    assert first(warning).kind == "oneapi-runtime-lib-missing"
+    assert explain("a step went well\n" * 20 + warning) == []
+
+
+def test_the_narrowest_remark_counts_wherever_it_stands():
+    assert first('File "a.py", line 1\na.py:1: UserWarning: slow\nthis layout is not supported').line == 3
+
+
+@pytest.mark.parametrize("echo", ["RuntimeError: invalid device ordinal", "RuntimeError: No CUDA GPUs are available"])
+def test_what_follows_from_a_missing_gpu_does_not_hide_it(echo):
+    assert first(f"a.py:1: UserWarning: XPU device count is zero!\n{echo}").kind == "no-xpu-device"
+
+
 def test_a_status_without_a_number_is_not_blamed_on_the_linux_kernel():
     assert "Linux kernel" not in first("RuntimeError: UR error").cause
 
@@ -299,9 +371,9 @@ def all_advice():
 def test_every_name_in_the_tables_is_defined_and_used():
     for table in TABLES:
         assert {row.advice for row in table().row} | {"conflict"} == {*table().advice, "conflict"}
-    assert {name for advice in all_advice() for name in advice.causes} == set(known_causes())
+    assert {name for advice in all_advice() for name in advice.every_cause} == set(known_causes())
 
-    conditions = [condition for advice in all_advice() for condition in advice.fix_if]
+    conditions = [condition for advice in all_advice() for condition in (*advice.fix_if, *advice.causes_if)]
     for cause in known_causes().values():
         conditions += [*cause.only_if, *cause.likelier_if, *cause.check_if, *cause.fix_if]
     used = set(re.findall(r"[\w-]+", " ".join(conditions)))
@@ -321,13 +393,13 @@ def test_signs_that_rule_out_every_cause_leave_them_all():
 
 def names_in(advice):
     texts = [advice.cause, advice.fix, *advice.fix_if.values()]
-    for cause in map(known_causes().get, advice.causes):
+    for cause in map(known_causes().get, advice.every_cause):
         texts += [cause.cause, cause.check, cause.fix, *cause.check_if.values(), *cause.fix_if.values()]
     return set(re.findall(r"\{(\w+)\}", " ".join(texts)))
 
 
 def test_every_text_can_be_filled_in():
-    always = {"program", "update", *circumstances.Circumstances([]).facts.values}
+    always = {"program", "update", "caller", "update_caller", *circumstances.Circumstances([]).facts.values}
     for rule in (*load_rules().rules, *load_rules().remarks):
         for pattern in rule.patterns:
             assert names_in(rule.advice) <= always | set(pattern.regex.groupindex), pattern.source

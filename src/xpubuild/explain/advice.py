@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -36,7 +37,13 @@ class Advice(Data, frozen=True):
     fix: str = ""
     fix_if: dict[str, str] = {}
     causes: tuple[str, ...] = ()
+    # Causes that the log gives evidence for. They stand before the usual ones.
+    causes_if: dict[str, tuple[str, ...]] = {}
     link: str = ""
+
+    @property
+    def every_cause(self) -> list[str]:
+        return [*self.causes, *chain.from_iterable(self.causes_if.values())]
 
 
 class Cause(Data, frozen=True):
@@ -115,18 +122,19 @@ def finding_from(advice: Advice, facts: Facts, line: int, text: str) -> Finding:
         fix = facts.text(advice.fix, advice.fix_if)
         return Finding(advice.kind, line, text, meaning, fix, sure=advice.kind != UNKNOWN, link=advice.link)
 
-    possible = [_worded(cause, facts) for cause in _likeliest(advice.causes, facts)]
+    possible = [_worded(cause, facts) for cause in _likeliest(advice, facts)]
     meaning += " " + (_ONE_CAUSE if len(possible) == 1 else _SEVERAL_CAUSES)
     causes = _numbered([each.cause for each in possible])
     fixes = _numbered([f"{each.check} {each.fix}" for each in possible])
     return Finding(advice.kind, line, text, f"{meaning} {causes}", fixes, meaning=meaning, causes=possible)
 
 
-def _likeliest(names: tuple[str, ...], facts: Facts) -> list[Cause]:
-    causes = [known_causes()[name] for name in names]
+def _likeliest(advice: Advice, facts: Facts) -> list[Cause]:
+    evident = [name for condition, names in advice.causes_if.items() if facts.meet(condition) for name in names]
+    usual = sorted(advice.causes, key=lambda name: not facts.meet(*known_causes()[name].likelier_if))
+    causes = [known_causes()[name] for name in dict.fromkeys([*evident, *usual])]
     # Signs that rule out every cause have misled, as a paste from two machines can.
     possible = [cause for cause in causes if facts.meet(*cause.only_if)] or causes
-    possible.sort(key=lambda cause: not facts.meet(*cause.likelier_if))
     return possible[:_MOST_CAUSES]
 
 

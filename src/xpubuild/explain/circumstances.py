@@ -2,6 +2,9 @@
 
 import re
 from functools import cache
+from itertools import chain
+
+import msgspec
 
 from xpubuild.explain import versions
 from xpubuild.explain.advice import TABLES, Facts, read_knowledge
@@ -10,6 +13,8 @@ from xpubuild.explain.search import Place
 from xpubuild.spec.model import Data
 
 _MOST_SUSPECTS = 2
+_FRAME = r'File "[^"]*", line \d'
+_PACKAGE = r"(?:site|dist)-packages[\\/]+(\w+)"
 
 
 class Program(Data, frozen=True):
@@ -19,6 +24,8 @@ class Program(Data, frozen=True):
     update: str
     # Words that its messages use. Others may use them too, so they count only in the failing line, and are no sign.
     words: str = "(?!)"
+    # Other programs are built on it, so an error that it raises may be their fault.
+    is_base: bool = False
 
 
 class _Table(Data, frozen=True):
@@ -26,6 +33,11 @@ class _Table(Data, frozen=True):
     # Each of these is a sign too.
     programs: dict[str, Program]
     unnamed_program: Program
+    unnamed_caller: Program
+    # For a package that only a traceback names.
+    other_package: Program
+    # Frames that only pass a call on.
+    plumbing: str
 
 
 @cache
@@ -50,7 +62,10 @@ class Circumstances:
     def facts_at(self, place: Place) -> Facts:
         signs = self.facts.signs | _signs_in(place.around)
         suspects = _suspects(place, signs)
+        caller = next((program for program in suspects if not program.is_base), table().unnamed_caller)
         values = {
+            "caller": caller.title,
+            "update_caller": caller.update,
             "program": " or ".join(program.title for program in suspects),
             "update": " ".join(program.update for program in suspects),
         }
@@ -69,11 +84,21 @@ def _suspects(place: Place, signs: frozenset[str]) -> list[Program]:
     Where those are fewer than two, the wording of the line may tell of another.
     """
     programs = table().programs
-    nearest = (program for line in [place.line, *reversed(place.before)] for program in _programs_in(line))
+    above = [line for line in reversed(place.before) if not re.search(table().plumbing, line)]
+    nearest = chain(_programs_in(place.line), _other_package(above), *map(_programs_in, above))
     outermost = (program for name, program in programs.items() if name in signs)
     by_wording = [program for program in programs.values() if re.search(program.words, place.line, re.IGNORECASE)]
     found = filter(None, [next(nearest, None), next(outermost, None), *by_wording])
     return list(dict.fromkeys(found))[:_MOST_SUSPECTS] or [table().unnamed_program]
+
+
+def _other_package(above: list[str]) -> list[Program]:
+    """The installed package of the innermost frame, if the table does not know it."""
+    frame = next((line for line in above if re.search(_FRAME, line)), "")
+    package = re.search(_PACKAGE, frame)
+    if package is None or _programs_in(frame):
+        return []
+    return [msgspec.structs.replace(table().other_package, title=f"the package {package[1]}")]
 
 
 def _programs_in(line: str) -> list[Program]:

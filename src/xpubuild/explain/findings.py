@@ -14,7 +14,7 @@ from xpubuild.explain.logtext import Line, shortened
 from xpubuild.explain.lookups import files, requirements, signals, sources, statuses, symbols
 from xpubuild.explain.lookups.base import Lead
 from xpubuild.explain.rules import Role, Rule, RuleSet, Table, load_rules
-from xpubuild.explain.search import NEAR_LINES, Place, Search
+from xpubuild.explain.search import NEAR_LINES, Place, Search, names_in
 from xpubuild.redact import without_credentials
 
 _CONTEXT_LINES = 3
@@ -75,7 +75,9 @@ def _is_paste(ends: list[Line]) -> bool:
 def _fall_back(rule_set: RuleSet, ends: list[Line], *, may_remark: bool) -> dict[Rule, list[Place]]:
     """The line to speak of when no rule has found a failure."""
     ending = _bad_ending(rule_set, ends)
-    for rule, place in _remarks(rule_set, ends if may_remark else []):
+    in_order = [*rule_set.rules, *rule_set.remarks]
+    remarks = _remarks(rule_set, ends if may_remark else [])
+    for rule, place in sorted(remarks, key=lambda remark: in_order.index(remark[0])):
         # A remark says more than the last resort does, but must not draw the eye away from a bad ending.
         if ending is None or ending.number == place.number:
             return {rule: [place]}
@@ -87,9 +89,9 @@ def _fall_back(rule_set: RuleSet, ends: list[Line], *, may_remark: bool) -> dict
 def _remarks(rule_set: RuleSet, paste: list[Line]) -> Iterator[tuple[Rule, Place]]:
     lines = [line.text for line in paste]
     for index, line in enumerate(paste):
-        place = Place(line.number, lines[:index], line.text, lines[index + 1 :])
-        if rule := rule_set.remark_on(place.before, place.line, place.after):
-            yield rule, place
+        before, after = lines[:index], lines[index + 1 :]
+        if rule := rule_set.remark_on(before, line.text, after):
+            yield rule, Place(line.number, before, line.text, after, names_in(rule, line.text))
 
 
 def _bad_ending(rule_set: RuleSet, ends: list[Line]) -> Place | None:

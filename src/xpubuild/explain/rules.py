@@ -95,13 +95,19 @@ class RuleSet(msgspec.Struct, frozen=True):
         """The first of the rules for short pastes that the line meets."""
         if self.ignore.search(line):
             return None
-        return self._first_met(self.remarks, before, line, after)
+        return self._wrapped_in_warning(before, line, after) or self._first_met(self.remarks, before, line, after)
+
+    def _wrapped_in_warning(self, before: Sequence[str], line: str, after: Sequence[str]) -> Rule | None:
+        """A program may catch an error and only warn of it. Whoever pastes just that warning asks about the error."""
+        surroundings = _joined(before, line, after)
+        for rule in self.rules:
+            if rule.look_up in ("files", "symbols", "statuses") and rule.match(line) and rule.fits(surroundings):
+                return rule
+        return None
 
     def _first_met(self, rules: Sequence[Rule], before: Sequence[str], line: str, after: Sequence[str]) -> Rule | None:
         is_warning = self._is_warning(before, line)
-        # CMake wraps its messages, so line ends count as spaces.
-        words = " ".join([*before, line, *after]).split()
-        surroundings = " ".join(words)
+        surroundings = _joined(before, line, after)
         for rule in rules:
             if is_warning and not rule.in_warnings:
                 continue
@@ -120,6 +126,11 @@ class RuleSet(msgspec.Struct, frozen=True):
             return True
         heading = _heading(before, line)
         return heading.startswith("CMake") and "Warning" in heading
+
+
+def _joined(before: Sequence[str], line: str, after: Sequence[str]) -> str:
+    # CMake wraps its messages, so line ends count as spaces.
+    return " ".join(" ".join([*before, line, *after]).split())
 
 
 def _heading(before: Sequence[str], line: str) -> str:
@@ -165,7 +176,7 @@ def _advice(entry: _RuleEntry, first_of_kind: dict[str, Advice]) -> Advice:
     """A rule takes what it leaves out from the first rule of its kind that leaves out nothing."""
     if entry.kind not in first_of_kind:
         raise ValueError(f"a rule of kind {entry.kind} needs a cause, and a fix or a list of causes")
-    for name in entry.causes:
+    for name in entry.every_cause:
         if name not in known_causes():
             raise ValueError(f"there is no cause named {name}")
     first = first_of_kind[entry.kind]

@@ -105,7 +105,7 @@ class Search:
             return
         places = self.claimed.setdefault(rule, [])
         most_places = _MOST_NAMES if rule.look_up else 1
-        names = _names_in(rule, line)
+        names = names_in(rule, line)
         if len(places) == most_places or any(place.names == names for place in places):
             return
         places.append(Place(self._line_number, before, line, after, names))
@@ -117,7 +117,7 @@ class Search:
                 self._tries[pattern] = _MOST_TRIES
 
 
-def _names_in(rule: Rule, line: str) -> dict[str, str]:
+def names_in(rule: Rule, line: str) -> dict[str, str]:
     found = rule.match(line)
     groups = found.groupdict() if found else {}
     return {name: without_credentials(value) for name, value in groups.items() if value}
