@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from xpubuild.explain import circumstances, versions
-from xpubuild.explain.advice import Facts, known_causes
+from xpubuild.explain import circumstances, topics, versions
+from xpubuild.explain.advice import Advice, Facts, known_causes
 from xpubuild.explain.describe import describe
 from xpubuild.explain.findings import explain_stream
 from xpubuild.explain.lookups import files, requirements, signals, sources, statuses, symbols
@@ -308,6 +308,35 @@ def test_the_type_of_an_unknown_error_chooses_the_causes(line, named, not_named)
     assert named in finding.cause and not_named not in finding.cause
 
 
+@pytest.mark.parametrize(
+    ("log", "likeliest"),
+    [
+        ("RuntimeError: this queue is busy with a capture", "recorded code"),
+        ("RuntimeError: all_gather gave up on peer 3", "oneCCL"),
+        ("ValueError: wanted xpu:0 and got a cpu buffer", "on the CPU"),
+        ("OSError: dlopen of the plug-in went wrong", "oneAPI's environment is not loaded"),
+        ("terminate called after throwing an instance of 'Oops'\n  what():  not enough device memory", "used up"),
+        ("a.py:1: UserWarning: unrecognized hardware, so the slow path is taken", "GPU is newer"),
+    ],
+)
+def test_the_topic_of_an_unknown_message_leads_the_causes(log, likeliest):
+    finding = first(log)
+    assert likeliest in finding.causes[0].cause
+    assert not finding.sure and len(finding.causes) > 2
+
+
+def test_a_folder_is_no_topic():
+    assert "PTI" not in first("RuntimeError: /v/profiler/a.txt is odd").cause
+
+
+def test_a_topic_leaves_room_for_a_bug_in_the_program():
+    assert "has a bug or a regression" in first("torch._C._xpu_init()\nRuntimeError: no NVML here").cause
+
+
+def test_a_bare_refusal_is_not_put_down_to_the_compiler():
+    assert "does not support that option" in first("this layout is not supported").causes[0].cause
+
+
 def test_a_package_that_no_table_lists_is_named_from_its_frame():
     frame = '  File "/v/site-packages/{}/ops.py", line 3, in run\nKeyError: 3'
     assert "of the package fastnorm has" in first(frame.format("fastnorm")).causes[0].cause
@@ -371,7 +400,8 @@ def all_advice():
 def test_every_name_in_the_tables_is_defined_and_used():
     for table in TABLES:
         assert {row.advice for row in table().row} | {"conflict"} == {*table().advice, "conflict"}
-    assert {name for advice in all_advice() for name in advice.every_cause} == set(known_causes())
+    of_topics = {name for topic in topics.table().row for name in topic.causes}
+    assert {name for advice in all_advice() for name in advice.every_cause} | of_topics == set(known_causes())
 
     conditions = [condition for advice in all_advice() for condition in (*advice.fix_if, *advice.causes_if)]
     for cause in known_causes().values():
@@ -403,6 +433,9 @@ def test_every_text_can_be_filled_in():
     for rule in (*load_rules().rules, *load_rules().remarks):
         for pattern in rule.patterns:
             assert names_in(rule.advice) <= always | set(pattern.regex.groupindex), pattern.source
+
+    for topic in topics.table().row:
+        assert names_in(Advice("unknown", causes=topic.causes)) <= always, topic.words
 
     manual = (Path(__file__).parents[2] / "docs/failure-rules.md").read_text()
     for table in TABLES:

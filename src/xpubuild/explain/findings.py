@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, get_args
 
 from xpubuild.errors import UsageError
-from xpubuild.explain import versions
+from xpubuild.explain import topics, versions
 from xpubuild.explain.advice import Advice, Facts, finding_from
 from xpubuild.explain.circumstances import Circumstances
 from xpubuild.explain.excerpt import fitted
@@ -114,6 +114,8 @@ def _diagnosed(rule: Rule, place: Place, circumstances: Circumstances) -> Findin
     facts = circumstances.facts_at(place)
     if rule.look_up and (lead := _LOOK_UPS[rule.look_up](place, facts)):
         return _finding(lead.advice, facts.joined(lead.facts), place)
+    if rule.by_topic:
+        return _finding(topics.with_topic(rule.advice, place), facts, place)
     return _finding(rule.advice, facts, place)
 
 

@@ -25,6 +25,7 @@ class _RuleEntry(Advice, frozen=True, kw_only=True):
     unless: str = ""
     in_warnings: bool = False
     look_up: Table = ""
+    by_topic: bool = False
 
 
 class _IncludedFile(Data, frozen=True):
@@ -47,6 +48,7 @@ class Rule(msgspec.Struct, frozen=True, eq=False):
     unless: str
     in_warnings: bool
     look_up: Table
+    by_topic: bool
 
     @property
     def is_failure(self) -> bool:
@@ -195,4 +197,5 @@ def _rule(entry: _RuleEntry, advice: Advice, terms: dict[str, str]) -> Rule:
         unless=expanded(entry.unless, terms),
         in_warnings=entry.in_warnings,
         look_up=entry.look_up,
+        by_topic=entry.by_topic,
     )
