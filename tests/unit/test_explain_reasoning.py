@@ -232,6 +232,9 @@ def test_a_log_that_ends_well_has_none(ending):
     [
         ("cumsum only supports float and int64 type", "dtype-unsupported"),
         ("this layout is not supported", "feature-unsupported"),
+        ("libsvml.so is missing", "oneapi-runtime-lib-missing"),
+        ("the second step hangs", "unknown"),
+        ("the warm-up failed" + "\nversion 1" * 6, "unknown"),
         ("the stride must be positive", "unknown"),
         ("a.cpp:4:2: warning: 'old' is deprecated [-Wdeprecated-declarations]", "compiler-warning"),
         ("a 1.0 requires b==2, but you have b 3 which is incompatible.", "pip-conflict"),
@@ -260,6 +263,7 @@ def test_a_remark_does_not_hide_a_bad_ending():
     [
         ("AssertionError: the MoE layer has no experts", "of vLLM's XPU code has"),
         ("AssertionError: bad DPAS layout", "of Triton for XPU has"),
+        ("starting the prefill\nKeyError: 3", "of vLLM's XPU code has"),
         ('File "/v/torch/xpu/memory.py"\n  torch._C._xpu_emptyCache()\nKeyError: 3', "of PyTorch's XPU code (torch"),
     ],
 )
@@ -273,6 +277,11 @@ def test_the_wording_of_a_line_names_the_suspect(log, suspect):
         ("Segmentation fault\n#0  0x7f10 in ?? () from /usr/lib64/libigc.so.2", "IGC, the GPU driver's compiler"),
         ("/v/lib/libdnnl.so.3(+0x51f2a0) [0x7f3a]", "oneDNN"),
         ("Segmentation fault\n#0  0x7f10 in urEventWait () from /v/libur_loader.so.0", "SYCL runtime"),
+        ("#0 wait ()\n#1 urEventWait() [libur_loader.so.0]", "SYCL runtime"),
+        ("Segmentation fault\n#0  0x00000000 in ?? ()\n#1  0x7f10 in urQueueFinish ()", "lacks this function"),
+        ("FAILED: dep-prefix/src/dep-stamp/dep-configure", "environment is not loaded"),
+        ("RuntimeError: could not locate the library /v/lib/libmkl_core.so.2", "not on the library path"),
+        ("error: undefined reference to `fancy'\nin function: 'fancy' called by kernel: 'k'", "GPU driver"),
         ("    from torch._C import *\nSegmentation fault", "two oneAPI releases"),
         ("FAILED test_conv2d_xpu\nAssertionError: Tensor-likes are not close!", "oneDNN"),
         ("x failed: ZE_RESULT_ERROR_MODULE_LINK_FAILURE", "calls a function"),

@@ -22,7 +22,7 @@ class Program(Data, frozen=True):
     # Found in a line of a traceback or a message that comes from this program.
     seen: str
     update: str
-    # Words that its messages use. Others may use them too, so they count only in the failing line, and are no sign.
+    # Words that its messages use. Others may use them too, so they count only at the failing line, and are no sign.
     words: str = "(?!)"
     # Other programs are built on it, so an error that it raises may be their fault.
     is_base: bool = False
@@ -81,15 +81,20 @@ def _signs_in(lines: list[str]) -> frozenset[str]:
 def _suspects(place: Place, signs: frozenset[str]) -> list[Program]:
     """The program that the line or the nearest frame above it names, and the outermost one that the log shows.
 
-    Where those are fewer than two, the wording of the line may tell of another.
+    Where those are fewer than two, the wording of the line may tell of another. The wording of the lines around is
+    the weakest evidence, so it counts only where there is no other.
     """
     programs = table().programs
     above = [line for line in reversed(place.before) if not re.search(table().plumbing, line)]
     nearest = chain(_programs_in(place.line), _other_package(above), *map(_programs_in, above))
     outermost = (program for name, program in programs.items() if name in signs)
-    by_wording = [program for program in programs.values() if re.search(program.words, place.line, re.IGNORECASE)]
-    found = filter(None, [next(nearest, None), next(outermost, None), *by_wording])
-    return list(dict.fromkeys(found))[:_MOST_SUSPECTS] or [table().unnamed_program]
+    found = filter(None, [next(nearest, None), next(outermost, None), *_by_wording(place.line)])
+    suspects = list(dict.fromkeys(found)) or _by_wording("\n".join(place.around))
+    return suspects[:_MOST_SUSPECTS] or [table().unnamed_program]
+
+
+def _by_wording(text: str) -> list[Program]:
+    return [program for program in table().programs.values() if re.search(program.words, text, re.IGNORECASE)]
 
 
 def _other_package(above: list[str]) -> list[Program]:

@@ -74,13 +74,16 @@ def _is_paste(ends: list[Line]) -> bool:
 
 def _fall_back(rule_set: RuleSet, ends: list[Line], *, may_remark: bool) -> dict[Rule, list[Place]]:
     """The line to speak of when no rule has found a failure."""
-    ending = _bad_ending(rule_set, ends)
+    ending = _bad_line(rule_set, ends, _LAST_LINES)
     in_order = [*rule_set.rules, *rule_set.remarks]
     remarks = _remarks(rule_set, ends if may_remark else [])
     for rule, place in sorted(remarks, key=lambda remark: in_order.index(remark[0])):
         # A remark says more than the last resort does, but must not draw the eye away from a bad ending.
         if ending is None or ending.number == place.number:
             return {rule: [place]}
+    # A paste often goes on after the trouble, with versions or a prompt.
+    if ending is None and may_remark:
+        ending = _bad_line(rule_set, ends, _LONGEST_PASTE)
     if ending is None:
         return {}
     return {rule_set.last_resort: [ending]}
@@ -94,9 +97,9 @@ def _remarks(rule_set: RuleSet, paste: list[Line]) -> Iterator[tuple[Rule, Place
             yield rule, Place(line.number, before, line.text, after, names_in(rule, line.text))
 
 
-def _bad_ending(rule_set: RuleSet, ends: list[Line]) -> Place | None:
+def _bad_line(rule_set: RuleSet, ends: list[Line], among_last: int) -> Place | None:
     lines = [line.text for line in ends]
-    for index in range(len(lines))[-_LAST_LINES:]:
+    for index in range(len(lines))[-among_last:]:
         before = lines[max(0, index - NEAR_LINES) : index]
         if rule_set.is_bad_ending(before, lines[index]):
             return Place(ends[index].number, before, lines[index], lines[index + 1 :])
