@@ -8,5 +8,5 @@ target_include_directories(torch_xpu_ops PRIVATE ${TORCH_XPU_OPS_INCLUDE_DIRS})
 target_compile_definitions(torch_xpu_ops PRIVATE TORCH_XPU_BUILD_MAIN_LIB AT_PER_OPERATOR_HEADERS)
 add_dependencies(torch_xpu_ops ${TORCH_XPU_OPS_PYTORCH_DEPS})
 
-# PyTorch's generated RegisterXPU.cpp includes ATen/xpu/EmptyTensor.h from here.
-target_include_directories(torch_xpu_ops INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/src>")
+# PyTorch includes ATen/xpu/EmptyTensor.h from here: in its generated RegisterXPU.cpp, and in torch_python's guards.cpp.
+target_include_directories(torch_xpu PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/src>")

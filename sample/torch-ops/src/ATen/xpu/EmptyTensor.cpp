@@ -29,4 +29,8 @@ TensorBase empty_strided_xpu(IntArrayRef size, IntArrayRef stride, const TensorO
   return empty_strided_generic(size, stride, c10::xpu::XPUCachingAllocator::get(), kKeys, type);
 }
 
+TensorBase empty_strided_xpu(IntArrayRef size, IntArrayRef stride, ScalarType type, std::optional<Device> device) {
+  return empty_strided_xpu(size, stride, TensorOptions().dtype(type).device(device));
+}
+
 }  // namespace at::detail
