@@ -125,6 +125,13 @@ def test_without_dependencies_each_spec_gives_its_newest_match(channel):
     assert chosen(["library=1"], channel.url, "linux-64", with_dependencies=False) == ["library=1.10=h_1"]
 
 
+def test_without_dependencies_the_named_packages_still_fit_each_other(channel):
+    fitting = chosen(["library", "tool"], channel.url, "linux-64", with_dependencies=False)
+    assert fitting == ["library=1.10=h_1", "tool=1.0=h_0"]
+    with pytest.raises(XpubuildError, match="fit each other"):
+        conda.solve(["library=2", "tool"], channel.url, "linux-64", with_dependencies=False)
+
+
 @pytest.mark.parametrize("with_dependencies", [True, False])
 def test_a_missing_version_is_named(channel, with_dependencies):
     with pytest.raises(XpubuildError, match="library=3") as raised:

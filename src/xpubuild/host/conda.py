@@ -68,7 +68,7 @@ def channel_address(mirror: str) -> str:
 
 
 def solve(specs: Sequence[str], mirror: str, platform: str, with_dependencies: bool = True) -> list[CondaPackage]:
-    """The packages to install, by name. Without dependencies, the newest match of each spec."""
+    """The packages to install, by name. Without dependencies, the newest matches of the specs that fit each other."""
     channel = mirror or CONDA_FORGE
     request = SolveRequest(channel, list(specs), platform, with_dependencies)
     try:

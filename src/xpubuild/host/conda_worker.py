@@ -5,9 +5,11 @@ Its current folder is a temporary one, which the parent removes.
 """
 
 import asyncio
+import itertools
 import os
 import ssl
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -86,7 +88,7 @@ async def find_records(request: conda.SolveRequest) -> list[rattler.RepoDataReco
             add_pip_as_python_dependency=True,
         )
 
-    newest = []
+    choices = []
     for spec in specs:
         answers = await gateway.query(
             [request.channel], platforms, [spec], recursive=False, channel_relations="disabled"
@@ -96,8 +98,22 @@ async def find_records(request: conda.SolveRequest) -> list[rattler.RepoDataReco
             matches.extend(records)
         if not matches:
             raise Failure(f"No package matches {spec}.", conda.NO_MATCH)
-        newest.append(max(matches))
-    return newest
+        choices.append(sorted(matches, reverse=True))
+    for chosen in itertools.product(*choices):
+        if fit_each_other(chosen):
+            return list(chosen)
+    raise Failure(f"No builds of {', '.join(request.specs)} fit each other.", conda.NO_MATCH)
+
+
+def fit_each_other(records: Sequence[rattler.RepoDataRecord]) -> bool:
+    """A library that was built for another version of its neighbour installs, and fails only when it is loaded."""
+    by_name = {record.name.normalized: record for record in records}
+    for record in records:
+        for dependency in record.depends:
+            neighbour = by_name.get(dependency.split()[0])
+            if neighbour and not rattler.MatchSpec(dependency, strict=False).matches(neighbour):
+                return False
+    return True
 
 
 async def solve(request: conda.SolveRequest) -> list[conda.CondaPackage]:
