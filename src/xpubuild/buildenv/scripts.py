@@ -46,10 +46,9 @@ def describe_build(build: Build, targets: list[str], jobs: Jobs) -> Script:
     spec, layout = build.spec, build.layout
     script = _with_toolchain(build, "build")
     if spec.toolchain and spec.toolchain.build_libraries:
-        libraries = [layout.text(spec.toolchain.build_libraries)]
-        _put_first(script, "LD_LIBRARY_PATH", libraries)
+        _put_first(script, "LD_LIBRARY_PATH", [layout.text(spec.toolchain.build_libraries)])
         # As Intel's scripts do. The nested oneDNN looks for OpenCL there.
-        _put_first(script, "LIBRARY_PATH", libraries)
+        _put_first(script, "LIBRARY_PATH", [layout.text(layout.link_libraries)])
     helpers = [folder for folder in _helper_folders(build) if _fits_in_script(build, folder)]
     _put_first(script, "PATH", [layout.text(layout.programs(layout.venv)), *helpers])
     # Last, and added rather than set: PTI's script has put its own folder there.

@@ -15,6 +15,7 @@ from xpubuild.files import remove, replacing, update_file
 from xpubuild.host.git import git
 from xpubuild.render.script import Script
 from xpubuild.render.templates import render
+from xpubuild.spec import knowledge
 from xpubuild.spec.places import Layout
 from xpubuild.workdir.results import EnvResult
 
@@ -28,6 +29,7 @@ def write_environment(build: Build, tools: EnvResult, jobs: Jobs) -> None:
     _write_cmake_include(build)
     wrappers.install_wrappers(build.spec, build.machine, tools.programs, find_ccache(build))
     link_helpers(build, tools.programs["ocloc"].path)
+    _link_libraries(build)
 
 
 def _write_script(build: Build, purpose: Purpose, script: Script) -> None:
@@ -70,6 +72,21 @@ def _write_cmake_include(build: Build) -> None:
     update_file(layout.cmake_include, text)
 
 
+def _link_libraries(build: Build) -> None:
+    """Fills the folder that LIBRARY_PATH names.
+
+    gcc also searches the `lib` beside that folder. In a conda prefix, it would find conda's libstdc++ and OpenMP there.
+    """
+    toolchain = build.spec.toolchain
+    if toolchain is None or toolchain.build_libraries is None:
+        return
+    wanted = {}
+    for pattern in knowledge.libraries().conda.build_libraries:
+        for library in toolchain.build_libraries.glob(pattern):
+            wanted[library.name] = library
+    _keep_links(build.layout.link_libraries, wanted)
+
+
 def _empty_repository(layout: Layout) -> Path:
     """It is its own origin, so `git fetch` succeeds there and does nothing."""
     folder = layout.env / "empty.git"
@@ -84,8 +101,10 @@ def link_helpers(build: Build, ocloc: str) -> None:
     """oneDNN calls plain `g++`, whatever CXX says; and the user's PATH, with its git and ocloc, is not passed on."""
     if build.spec.windows:
         return
-    wanted = _helper_links(build, ocloc)
-    folder = build.layout.env / "bin"
+    _keep_links(build.layout.env / "bin", _helper_links(build, ocloc))
+
+
+def _keep_links(folder: Path, wanted: dict[str, Path]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for link in list(folder.iterdir()):
         if link.readlink() != wanted.get(link.name):

@@ -59,6 +59,10 @@ class Layout:
         return self.env / "include.cmake"
 
     @property
+    def link_libraries(self) -> Path:
+        return self.env / "libraries"
+
+    @property
     def venv(self) -> Path:
         return self.workdir / "venv"
 
