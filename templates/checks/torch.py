@@ -2,8 +2,12 @@
 
 import json
 import sys
+import warnings
 
 import torch
+
+# `verify` judges by itself whether a GPU is missing. In the log, this would pass for the cause of any later failure.
+warnings.filterwarnings("ignore", "XPU device count is zero")
 
 wanted = sys.argv[2:]
 passed = []
