@@ -57,10 +57,14 @@ def _write_cmake_include(build: Build) -> None:
         cache["SYCL_EXECUTABLE"] = wrapper.as_posix()
     recorded = {item.variable for item in spec.variables.expect}
     recorded |= {feature.recipe.variable for feature in spec.built_features}
+    runtime_folder = ""
+    if spec.toolchain and spec.toolchain.run_libraries:
+        runtime_folder = spec.toolchain.run_libraries.as_posix()
     text = render(
         "include.cmake",
         cache=cache,
         linux=not spec.windows,
+        runtime_folder=runtime_folder,
         map_paths=spec.is_stripped and not spec.windows,
         recorded=sorted(recorded - {""}),
         outcome_file=OUTCOME_FILE,
