@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import pytest
-from harness import require, sh
+from harness import ROOT, require, script, sh
 
 from xpubuild.explain.findings import explain_stream
 from xpubuild.explain.lookups import statuses
@@ -75,3 +75,13 @@ def test_the_numbers_of_the_statuses_are_those_of_the_headers(toolchain, interfa
     # This one is in an extension's header.
     ours.pop("CL_PLATFORM_NOT_FOUND_KHR", None)
     assert len(ours) > 30 and ours.items() <= defined.items()
+
+
+def test_a_failed_check_of_a_wheel_is_not_blamed_on_the_absent_gpu(tmp_path):
+    """On a host without a GPU, PyTorch 2.6 gives this warning in its first backward pass."""
+    script(
+        tmp_path / "torch.py", 'import warnings\nmanual_seed = lambda _: warnings.warn("XPU device count is zero!")\n'
+    )
+    check = script(tmp_path / "check.py", (ROOT / "templates/checks/torch.py").read_text())
+    finding = first_finding(sys.executable, check, tmp_path / "result.json")
+    assert "has no attribute 'rand'" in finding.text
