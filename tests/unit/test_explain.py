@@ -33,6 +33,18 @@ WORDINGS = {
         "a.cpp(9): fatal error C1060: 编译器的堆空间不足",
         "LINK : fatal error LNK1102: out of memory",
     ],
+    "port-in-use": ["Error: listen tcp 127.0.0.1:11434: bind: address already in use"],
+    "git-owner": ["fatal: detected dubious ownership in repository at '/pytorch'"],
+    "version-unknown": ["LookupError: setuptools-scm was unable to detect version for /workspace/vllm."],
+    "oneapi-file-missing": [
+        "ninja: error: '/opt/intel/oneapi/mkl/a.so', needed by 'b.so', missing and no known rule to make it"
+    ],
+    "spirv-translation-failed": ["InvalidBitWidth: Invalid bit width in input: 4"],
+    "triton-compiler-failed": ['loc("a.py":10:4): error: operand #0 does not dominate this use'],
+    "kernel-build-failed": ["internal compiler error, abnormal program termination\nPLEASE submit a bug report to"],
+    "built-without-xpu": ["NotImplementedError: Could not run 'aten::empty_strided' with arguments from the 'XPU' b"],
+    "oneccl-environment": ["atl_ofi.cpp:9 fi_scalable_ep() fails with ret: -12, strerror: Cannot allocate memory"],
+    "worker-failed": ["concurrent.futures.process.BrokenProcessPool: A process in the process pool was terminated"],
     "user-namespaces-forbidden": ["bwrap: setting up uid map: Permission denied"],
     "shell-quoting": ["zsh: no matches found: a[xpu]", """ERROR: Invalid requirement: "'a[xpu]'\""""],
     "pip-cannot-write": ["ERROR: Could not install packages due to an OSError: [WinError 5] Access is denied"],

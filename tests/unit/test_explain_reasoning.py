@@ -233,6 +233,10 @@ def test_a_log_that_ends_well_has_none(ending):
         ("cumsum only supports float and int64 type", "dtype-unsupported"),
         ("this layout is not supported", "feature-unsupported"),
         ("libsvml.so is missing", "oneapi-runtime-lib-missing"),
+        ("`level_zero/ze_api.h` not found", "level-zero-headers-missing"),
+        ("icpx: not found", "oneapi-env-not-sourced"),
+        ("Device not found", "unknown"),
+        ("the device should be xpu", "unknown"),
         ("the second step hangs", "unknown"),
         ("the warm-up failed" + "\nversion 1" * 6, "unknown"),
         ("the stride must be positive", "unknown"),
@@ -261,10 +265,15 @@ def test_a_remark_does_not_hide_a_bad_ending():
 @pytest.mark.parametrize(
     ("log", "suspect"),
     [
-        ("AssertionError: the MoE layer has no experts", "of vLLM's XPU code has"),
+        ("AssertionError: the MoE layer has no experts", "of vLLM's or SGLang's XPU code has"),
+        ("sglang: AssertionError: the MoE layer has no experts", "of SGLang's XPU code has"),
+        ("RuntimeError: NULL pointer argument", "or the program that calls it"),
         ("AssertionError: bad DPAS layout", "of Triton for XPU has"),
-        ("starting the prefill\nKeyError: 3", "of vLLM's XPU code has"),
-        ('File "/v/torch/xpu/memory.py"\n  torch._C._xpu_emptyCache()\nKeyError: 3', "of PyTorch's XPU code (torch"),
+        ("starting the prefill\nKeyError: 3", "of vLLM's or SGLang's XPU code has"),
+        (
+            'File "/v/torch/xpu/memory.py"\n  torch._C._xpu_emptyCache()\nKeyError: 3',
+            "of PyTorch (with torch-xpu-ops) has",
+        ),
     ],
 )
 def test_the_wording_of_a_line_names_the_suspect(log, suspect):
@@ -284,6 +293,11 @@ def test_the_wording_of_a_line_names_the_suspect(log, suspect):
         ("error: undefined reference to `fancy'\nin function: 'fancy' called by kernel: 'k'", "GPU driver"),
         ("    from torch._C import *\nSegmentation fault", "two oneAPI releases"),
         ("FAILED test_conv2d_xpu\nAssertionError: Tensor-likes are not close!", "oneDNN"),
+        ("/b/pti-gpu/sdk/a.h:5: f(): Assertion `n == 1' failed.", "PTI"),
+        ("/b/sycl/source/detail/a.cpp:5: f(): Assertion `n == 1' failed.", "SYCL runtime"),
+        ("UR_L0_USE_IMMEDIATE_COMMANDLISTS=1\nRuntimeError: UR_RESULT_ERROR_DEVICE_LOST", "command lists"),
+        ("[opencl:cpu:0] Intel(R) OpenCL", "compute driver"),
+        ("RuntimeError: Failed to infer device type", "built for CUDA"),
         ("x failed: ZE_RESULT_ERROR_MODULE_LINK_FAILURE", "calls a function"),
         ("/tmp/tmpab12/main.cpp:9:3: error: expected ';'", "writes at run time"),
         ("torch 2.9.0+xpu\nxpu device count: 0", "compute driver"),
@@ -295,6 +309,18 @@ def test_evidence_puts_a_cause_before_the_usual_ones(log, likeliest):
 
 def test_a_cause_that_needs_evidence_is_left_out_without_it():
     assert "oneDNN" not in first("Segmentation fault").cause
+
+
+def test_a_cause_that_a_bare_line_cannot_show_comes_last():
+    line = "RuntimeError: No viable backend for scaled_dot_product_attention was found"
+    assert "comes from a test" in first(line).causes[-1].cause
+    assert "comes from a test" not in first(f'File "/home/u/train.py", line 3\n{line}').cause
+
+
+def test_a_list_of_causes_is_cut_short_unless_its_rule_says_otherwise():
+    assert len(first("Segmentation fault").causes) == 5
+    assert len(first(NO_GPU).causes) == 8
+    assert "variable hides the GPU" in first(NO_GPU).cause
 
 
 def test_a_cause_with_evidence_is_listed_once():
@@ -323,6 +349,10 @@ def test_the_type_of_an_unknown_error_chooses_the_causes(line, named, not_named)
         ("RuntimeError: this queue is busy with a capture", "recorded code"),
         ("RuntimeError: all_gather gave up on peer 3", "oneCCL"),
         ("ValueError: wanted xpu:0 and got a cpu buffer", "on the CPU"),
+        ("ld: final link failed: bad value", "build files"),
+        ("modprobe: ERROR: could not insert 'i915'", "kernel module"),
+        ("RuntimeError: Long is not supported in oneDNN", "oneDNN has no implementation"),
+        ("OSError: libtorch_xpu.so: file too short", "cut short"),
         ("OSError: dlopen of the plug-in went wrong", "oneAPI's environment is not loaded"),
         ("terminate called after throwing an instance of 'Oops'\n  what():  not enough device memory", "used up"),
         ("a.py:1: UserWarning: unrecognized hardware, so the slow path is taken", "GPU is newer"),
@@ -414,11 +444,11 @@ def test_every_name_in_the_tables_is_defined_and_used():
 
     conditions = [condition for advice in all_advice() for condition in (*advice.fix_if, *advice.causes_if)]
     for cause in known_causes().values():
-        conditions += [*cause.only_if, *cause.likelier_if, *cause.check_if, *cause.fix_if]
+        conditions += [*cause.only_if, *cause.likelier_if, *cause.last_if, *cause.check_if, *cause.fix_if]
     used = set(re.findall(r"[\w-]+", " ".join(conditions)))
-    mismatches = {"other-torch", "two-tritons", "odd-companion", "odd-oneapi"}
+    from_code = {"other-torch", "two-tritons", "odd-companion", "odd-oneapi", "bare"}
     # The code itself asks for "linux", to tell whether the log shows its system.
-    assert (used | {"linux"}) - set(circumstances.table().programs) - mismatches == set(circumstances.table().signs)
+    assert (used | {"linux"}) - set(circumstances.table().programs) - from_code == set(circumstances.table().signs)
 
 
 def test_every_cause_has_a_command_that_checks_it():

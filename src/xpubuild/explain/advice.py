@@ -20,8 +20,6 @@ Kind = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9-]+$")]
 
 TABLES = RECIPES / "failures/tables"
 _CAUSES = RECIPES / "failures/causes"
-# A longer list would leave the search to the reader.
-_MOST_CAUSES = 5
 _ONE_CAUSE = "The log does not show why. The usual cause is this."
 _SEVERAL_CAUSES = "The log does not show why. These are the usual causes, likeliest first."
 
@@ -39,6 +37,8 @@ class Advice(Data, frozen=True):
     causes: tuple[str, ...] = ()
     # Causes that the log gives evidence for. They stand before the usual ones.
     causes_if: dict[str, tuple[str, ...]] = {}
+    # A long list leaves the search to the reader.
+    most_causes: Annotated[int, msgspec.Meta(ge=1)] = 5
     link: str = ""
 
     @property
@@ -56,6 +56,8 @@ class Cause(Data, frozen=True):
     fix_if: dict[str, str] = {}
     only_if: tuple[str, ...] = ("",)
     likelier_if: tuple[str, ...] = ()
+    # Where `only_if` is neither shown nor ruled out, the cause may still fill a free place at the end.
+    last_if: tuple[str, ...] = ()
     link: str = ""
 
 
@@ -133,9 +135,10 @@ def _likeliest(advice: Advice, facts: Facts) -> list[Cause]:
     evident = [name for condition, names in advice.causes_if.items() if facts.meet(condition) for name in names]
     usual = sorted(advice.causes, key=lambda name: not facts.meet(*known_causes()[name].likelier_if))
     causes = [known_causes()[name] for name in dict.fromkeys([*evident, *usual])]
+    possible = [cause for cause in causes if facts.meet(*cause.only_if)]
+    possible += [cause for cause in causes if cause not in possible and facts.meet(*cause.last_if)]
     # Signs that rule out every cause have misled, as a paste from two machines can.
-    possible = [cause for cause in causes if facts.meet(*cause.only_if)] or causes
-    return possible[:_MOST_CAUSES]
+    return (possible or causes)[: advice.most_causes]
 
 
 def _worded(cause: Cause, facts: Facts) -> PossibleCause:

@@ -13,6 +13,8 @@ from xpubuild.explain.search import Place
 from xpubuild.spec.model import Data
 
 _MOST_SUSPECTS = 2
+# So few lines are no whole log. Someone has picked them, because they show the trouble.
+LONGEST_PASTE = 8
 _FRAME = r'File "[^"]*", line \d'
 _PACKAGE = r"(?:site|dist)-packages[\\/]+(\w+)"
 
@@ -26,6 +28,8 @@ class Program(Data, frozen=True):
     words: str = "(?!)"
     # Other programs are built on it, so an error that it raises may be their fault.
     is_base: bool = False
+    # It stands for any of these programs, and so is not named beside one of them.
+    one_of: tuple[str, ...] = ()
 
 
 class _Table(Data, frozen=True):
@@ -50,6 +54,10 @@ class Circumstances:
         packages = versions.installed(lines)
         self.mismatches = list(versions.mismatches(packages, lines))
         signs = _signs_in([line.text for line in lines]) | {mismatch.sign for mismatch in self.mismatches}
+        # The log of one of our own stages can be short and still whole.
+        self.is_paste = len(lines) <= LONGEST_PASTE and "xpubuild" not in signs
+        if self.is_paste and not any(re.search(_FRAME, line.text) for line in lines):
+            signs |= {"bare"}
         oneapi = versions.oneapi_of(packages["torch"].version) if "torch" in packages else ""
         values = {
             "torchs_oneapi": f"oneAPI {oneapi}" if oneapi else "the oneAPI release that this torch was built with",
@@ -90,6 +98,8 @@ def _suspects(place: Place, signs: frozenset[str]) -> list[Program]:
     outermost = (program for name, program in programs.items() if name in signs)
     found = filter(None, [next(nearest, None), next(outermost, None), *_by_wording(place.line)])
     suspects = list(dict.fromkeys(found)) or _by_wording("\n".join(place.around))
+    named = {name for name, program in programs.items() if program in suspects}
+    suspects = [program for program in suspects if named.isdisjoint(program.one_of)]
     return suspects[:_MOST_SUSPECTS] or [table().unnamed_program]
 
 

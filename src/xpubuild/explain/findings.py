@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple, get_args
 from xpubuild.errors import UsageError
 from xpubuild.explain import topics, versions
 from xpubuild.explain.advice import Advice, Facts, finding_from
-from xpubuild.explain.circumstances import Circumstances
+from xpubuild.explain.circumstances import LONGEST_PASTE, Circumstances
 from xpubuild.explain.excerpt import fitted
 from xpubuild.explain.finding import UNKNOWN, Finding
 from xpubuild.explain.logtext import Line, shortened
@@ -21,8 +21,6 @@ _CONTEXT_LINES = 3
 _LONGEST_TEXT = 1200
 # A failure that no rule claims is looked for in so many of a log's last lines.
 _LAST_LINES = 5
-# So few lines are no whole log. Someone has picked them, because they show the trouble.
-_LONGEST_PASTE = 8
 _LOOK_UPS: dict[Table, Callable[[Place, Facts], Lead | None]] = {
     "files": files.look_up,
     "symbols": symbols.look_up,
@@ -68,8 +66,8 @@ def explain_stream(stream: BinaryIO) -> list[Finding]:
 
 
 def _is_paste(ends: list[Line]) -> bool:
-    # The log of one of our own stages can be short and still whole.
-    return len(ends) <= _LONGEST_PASTE and not Circumstances(ends).facts.meet("xpubuild")
+    # The length is asked first, so that a long log without a failure is not searched for signs.
+    return len(ends) <= LONGEST_PASTE and Circumstances(ends).is_paste
 
 
 def _fall_back(rule_set: RuleSet, ends: list[Line], *, may_remark: bool) -> dict[Rule, list[Place]]:
@@ -83,7 +81,7 @@ def _fall_back(rule_set: RuleSet, ends: list[Line], *, may_remark: bool) -> dict
             return {rule: [place]}
     # A paste often goes on after the trouble, with versions or a prompt.
     if ending is None and may_remark:
-        ending = _bad_line(rule_set, ends, _LONGEST_PASTE)
+        ending = _bad_line(rule_set, ends, LONGEST_PASTE)
     if ending is None:
         return {}
     return {rule_set.last_resort: [ending]}
