@@ -13,6 +13,8 @@ from xpubuild.spec.model import Data
 # The names of folders say what is installed, and not what went wrong.
 _FOLDERS = r"(?<!\S)\S*[\\/]"
 _ALWAYS = ""
+# The source line, and the marks that Python draws under it.
+_QUOTED_LINES = 2
 
 
 class Topic(Data, frozen=True):
@@ -31,7 +33,7 @@ def table() -> _Table:
 
 def with_topic(advice: Advice, place: Place) -> Advice:
     """The advice, with the causes of the message's topic before its usual ones."""
-    message = _message(place)
+    message = re.sub(_FOLDERS, "", _message(place))
     for topic in table().row:
         if re.search(topic.words, message, re.IGNORECASE):
             return msgspec.structs.replace(advice, causes_if={**advice.causes_if, _ALWAYS: topic.causes})
@@ -40,5 +42,9 @@ def with_topic(advice: Advice, place: Place) -> Advice:
 
 def _message(place: Place) -> str:
     # An uncaught C++ exception has only its type in the first line, and its text in the next.
-    text = next((line for line in place.after[:1] if "what():" in line), place.line)
-    return re.sub(_FOLDERS, "", text)
+    if place.after and "what():" in place.after[0]:
+        return place.after[0]
+    # An assertion without a message is told by its condition, which the traceback quotes.
+    if place.line.endswith("AssertionError"):
+        return " ".join(line for line in place.before[-_QUOTED_LINES:] if "assert " in line)
+    return place.line
