@@ -57,7 +57,7 @@ def test_a_nightly_history(tmp_path):
     assert {record.state for record in records} == {"passed", "unchanged", "failed", "timeout"}
     cells = [Cell(record.cell, record.axes, UserOptions(), 1) for record in records[:4]]
     write_reports(history, cells, records, history.nights()[-1])
-    assert "2 of 4 cells are broken" in (history.folder / "index.html").read_text()
+    assert "Broken cells: 2 of 4." in (history.folder / "index.html").read_text()
 
 
 @pytest.fixture
