@@ -236,7 +236,7 @@ def test_a_log_that_ends_well_has_none(ending):
         ("`level_zero/ze_api.h` not found", "level-zero-headers-missing"),
         ("icpx: not found", "oneapi-env-not-sourced"),
         ("Device not found", "unknown"),
-        ("the device should be xpu", "unknown"),
+        ("the device should be xpu, got cpu", "unknown"),
         ("the second step hangs", "unknown"),
         ("the warm-up failed" + "\nversion 1" * 6, "unknown"),
         ("the stride must be positive", "unknown"),
@@ -252,7 +252,19 @@ def test_a_line_that_is_pasted_alone_counts_but_not_in_a_whole_log(line, kind):
     assert explain(f"# patch: it has not run yet\n{line}") == []
 
 
-@pytest.mark.parametrize("paste", [">>> torch.xpu.is_available()\nTrue", "-- Could NOT find MKL\n-- Configuring done"])
+@pytest.mark.parametrize(
+    "paste",
+    [
+        ">>> torch.xpu.is_available()\nTrue",
+        "-- Could NOT find MKL\n-- Configuring done",
+        "-- Generating done\nCMake Warning: Manually-specified variables were not used",
+        "Successfully installed a-1\nWARNING: Running pip as the 'root' user can result in broken permissions",
+        "test_a.py::test_raises_ValueError PASSED",
+        "copying c10/util/TypeError.h -> build/lib",
+        "A restart is required",
+        "The wheel should be in dist/",
+    ],
+)
 def test_a_paste_that_shows_no_trouble_has_no_finding(paste):
     assert explain(paste) == []
 
