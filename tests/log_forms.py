@@ -34,6 +34,7 @@ FORMS = {
     "plain": str.encode,
     "crlf": lambda log: log.replace("\n", "\r\n").encode(),
     "colour": lambda log: re.sub(r"\w+", "\x1b[01;31m\x1b[K\\g<0>\x1b[m", log).encode(),
+    "web-page": lambda log: log.replace(" ", "\N{NO-BREAK SPACE}").encode(),
     "actions": prefixed("2025-01-02T03:04:05.1234567Z "),
     "buildkit-in-jenkins": prefixed("[2025-01-02T03:04:05.123Z] #12 345.6 "),
     "compose": prefixed("builder-1  | "),

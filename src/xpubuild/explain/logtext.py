@@ -14,6 +14,8 @@ _SAMPLE_SIZE = 1 << 16
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be"]
 _CODE_PAGES = ["cp1252", "gb18030", "cp932", "latin_1"]
 _GZIP_MAGIC = b"\x1f\x8b"
+# Text that is copied from a web page has these in place of spaces.
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 
 # What follows ESC in a colour or cursor move, in a window title or gcc's hyperlink, and in a choice of character set.
 _ESCAPE_BODY = r"(?:\[[0-9;:?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\([A-Z])"
@@ -86,7 +88,7 @@ def _end_of_last_line(block: bytes) -> int:
 
 
 def _plain(block: bytes) -> bytes:
-    return _ESCAPE_IN_BYTES.sub(b"", block).replace(b"\r\n", b"\n")
+    return _ESCAPE_IN_BYTES.sub(b"", block).replace(b"\r\n", b"\n").replace(_NO_BREAK_SPACE, b" ")
 
 
 def _head(chunks: Iterator[bytes]) -> bytes:
