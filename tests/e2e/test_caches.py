@@ -140,12 +140,12 @@ def test_a_further_gpu_is_compiled_for_alone_and_joined_as_ocloc_would(project, 
     assert len(list(native_images(joined))) == 2
 
 
-def test_a_quick_build_has_kernels_for_its_gpus_alone_and_says_so(project):
-    said = project.run("build", *project.flags, "--profile", "quick", "--until", "verify").stdout
-    assert "It lacks kernels for other devices than pvc" in said
-    assert "AOT images for pvc" in project.run("logs", "--stage", "verify").stdout
+def test_a_quick_build_keeps_spirv_beside_its_aot_images(project):
+    project.build("--profile", "quick")
     [kernel] = project.work.glob("pytorch/build/**/*Scale.cpp.o")
-    assert b"sycl-spir64_gen" in kernel.read_bytes() and b"sycl-spir64-" not in kernel.read_bytes()
+    assert b"sycl-spir64_gen" in kernel.read_bytes() and b"sycl-spir64-" in kernel.read_bytes()
+    command = json.loads(Path(f"{kernel}.json").read_text())["command"]
+    assert any(word.startswith("-fsycl-host-compiler-options=") and " -O0" in word for word in command)
 
 
 def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain, ocloc):

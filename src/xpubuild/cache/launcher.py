@@ -94,8 +94,7 @@ def without_aot(arguments: list[str]) -> list[str]:
 
 
 def lean(command: list[str]) -> list[str]:
-    """Without the second device pass, whose SPIR-V is for other GPUs, and without optimising the host's code."""
-    command = ["-fsycl-targets=spir64_gen" if word == "-fsycl-targets=spir64_gen,spir64" else word for word in command]
+    """Without optimising the host's code."""
     return with_host_options(command, "-O0")
 
 
@@ -305,6 +304,8 @@ def inner(stand_in: list[str]) -> int:
     if "-E" in stand_in:
         return 1  # There is nothing to preprocess; ccache then runs the real thing.
     job = json.loads(os.environ.pop(JOB))
+    # If the compiler writes to standard output, as ocloc does, ccache before 4.6 stores nothing and runs it again.
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     output = value_of(stand_in, "-o")
     depfile = value_of(stand_in, "-MF")
     if job.get("compile"):
