@@ -146,7 +146,16 @@ def read_statistics(layout: Layout) -> dict[str, dict[str, int]]:
     for kind in KINDS:
         log = _statistics(layout) / f"{kind}.log"
         if log.is_file():
-            counters = log.read_text(errors="replace").splitlines()
-            hits = counters.count("direct_cache_hit") + counters.count("preprocessed_cache_hit")
-            statistics[kind] = {"hits": hits, "misses": counters.count("cache_miss") + counters.count("recache")}
+            # Each run of ccache adds a comment that names its source, and then the counters that it raised.
+            runs = re.split(r"(?m)^# .*\n", log.read_text(errors="replace"))[1:]
+            outcomes = [_outcome(set(run.split())) for run in runs]
+            statistics[kind] = {name: outcomes.count(name) for name in ("hits", "misses", "uncached")}
     return statistics
+
+
+def _outcome(counters: set[str]) -> str:
+    if counters & {"direct_cache_hit", "preprocessed_cache_hit"}:
+        return "hits"
+    if counters & {"cache_miss", "recache"}:
+        return "misses"
+    return "uncached"

@@ -24,7 +24,7 @@ from xpubuild.stages.verify import TestFailed
 from xpubuild.wheels.libtorch import libtorch_zip
 from xpubuild.wheels.publishing import companion_wheels
 from xpubuild.wording import counted, duration
-from xpubuild.workdir.results import CompileResult
+from xpubuild.workdir.results import CompileResult, Hits
 
 # Stands for a space at which no line may be folded, such as between a name and its figure.
 _GLUE = "\0"
@@ -193,12 +193,17 @@ def _what_quick_lacks(build: Build) -> str:
 
 
 def _compile_figures(compiled: CompileResult) -> dict[str, str]:
-    counts = [f"{KINDS[kind]}: {item.hits} hit, {item.misses} missed" for kind, item in compiled.cache.items()]
+    counts = [f"{KINDS[kind]}: {_hits_in_words(hits)}" for kind, hits in compiled.cache.items()]
     return {
         "Cache": "; ".join(count.replace(" ", _GLUE) for count in counts),
         "Memory": f"{compiled.peak_memory / GIGABYTE:.1f} GB at the peak, with {counted(compiled.jobs, 'job')}",
         "Slowest": _times(compiled.slowest),
     }
+
+
+def _hits_in_words(counts: Hits) -> str:
+    words = f"{counts.hits} hit, {counts.misses} missed"
+    return f"{words}, {counts.uncached} not cacheable" if counts.uncached else words
 
 
 def _times(seconds: Iterable[tuple[str, float]]) -> str:

@@ -49,9 +49,10 @@ class EnvResult(Struct):
     ocloc_packages: dict[str, Package] = {}  # if we fetched it
 
 
-class Hits(Struct):
+class Hits(Struct, omit_defaults=True):
     hits: int
     misses: int
+    uncached: int = 0  # ccache ran the work, but would not store it
 
 
 class ConfigureResult(Struct):
