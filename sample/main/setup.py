@@ -36,7 +36,9 @@ def build_libraries():
         for name, build_type in (("REL_WITH_DEB_INFO", "RelWithDebInfo"), ("DEBUG", "Debug")):
             if os.environ.get(name) == "1":
                 options["CMAKE_BUILD_TYPE"] = build_type
-        options |= {name: value for name, value in os.environ.items() if name.startswith(("USE_", "BUILD_", "CMAKE_"))}
+        for name, value in os.environ.items():
+            if name.startswith(("USE_", "BUILD_", "CMAKE_")):
+                options[name] = value
         if get_version().startswith(("2.12.", "2.13.")):
             options.pop("CMAKE_PROJECT_INCLUDE", None)  # CMakeLists.txt takes it from the environment.
         options["CMAKE_INSTALL_PREFIX"] = str(ROOT / "minitorch")

@@ -1,12 +1,13 @@
 """A pytest plugin for `bisect`: runs only the tests whose JUnit ids stand in the file $XPUBUILD_TESTS."""
 
 import os
+import re
 
 
 def junit_id(item, prefix):
     address, bracket, parameters = item.nodeid.partition("[")
     file, *names = address.split("::")
-    parts = [*filter(None, [prefix]), file.replace("/", ".").removesuffix(".py"), *names]
+    parts = [*filter(None, [prefix]), re.sub(r"\.py$", "", file.replace("/", ".")), *names]
     return f"{'.'.join(parts[:-1])}::{parts[-1]}{bracket}{parameters}"
 
 

@@ -138,6 +138,8 @@ def test_a_further_gpu_is_compiled_for_alone_and_joined_as_ocloc_would(project, 
     project.run("shell", "--command", plain_link)
     assert plain_link != link and device_object.read_bytes() == joined
     assert len(list(native_images(joined))) == 2
+    # The compiler now drops its option for pvc, which is no reason to compile for bmg again.
+    assert counts(project.build("--arch", "bmg"), "aot") == (1, 0)
 
 
 def test_a_quick_build_keeps_spirv_beside_its_aot_images(project):

@@ -33,13 +33,13 @@ def main(arguments: list[str]) -> int:
     output = value_of(arguments, "-output")
     targets = [target for target in dict.fromkeys(value_of(arguments, "-device").split(",")) if target]
     with tempfile.TemporaryDirectory(dir=os.path.dirname(output) or ".") as folder:
-        parts = [os.path.join(folder, f"{number}.out") for number in range(len(targets))]
-        commands = [for_one_target(arguments, target, part) for target, part in zip(targets, parts, strict=True)]
+        parts = {target: os.path.join(folder, f"{number}.out") for number, target in enumerate(targets)}
+        commands = [[*LAUNCHER, *for_one_target(arguments, target, part)] for target, part in parts.items()]
         with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
             failures = [code for code in pool.map(subprocess.call, commands) if code]
         if failures:
             return failures[0]
-        archives = [read(part) for part in parts]
+        archives = [read(part) for part in parts.values()]
     if not all(archive.startswith(MAGIC) for archive in archives):
         return subprocess.call([*LAUNCHER, *arguments])
     with open(output, "wb") as file:
@@ -52,11 +52,21 @@ def value_of(arguments: list[str], option: str) -> str:
 
 
 def for_one_target(arguments: list[str], target: str, output: str) -> list[str]:
-    changed = list(arguments)
+    others = set(value_of(arguments, "-device").split(",")) - {target}
+    changed = without_options_for(others, arguments)
     # The comma makes it a list, for which ocloc writes an archive, with the image as it would be in a longer one.
-    changed[arguments.index("-device") + 1] = f"{target},"
-    changed[arguments.index("-output") + 1] = output
-    return [*LAUNCHER, *changed]
+    changed[changed.index("-device") + 1] = f"{target},"
+    changed[changed.index("-output") + 1] = output
+    return changed
+
+
+def without_options_for(devices: set[str], arguments: list[str]) -> list[str]:
+    """The compiler adds an option for pvc once that is in the list. It must not enter the other GPUs' keys."""
+    kept = list(arguments)
+    for at in reversed(range(len(arguments) - 2)):
+        if arguments[at] == "-device_options" and devices.issuperset(arguments[at + 1].split(",")):
+            del kept[at : at + 3]
+    return kept
 
 
 def read(path: str) -> bytes:

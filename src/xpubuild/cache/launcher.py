@@ -95,6 +95,8 @@ def without_aot(arguments: list[str]) -> list[str]:
 
 def lean(command: list[str]) -> list[str]:
     """Without optimising the host's code."""
+    if "-c" in command and not has_host_compiler(command):
+        return [*command, "-Xarch_host", "-O0"]
     return with_host_options(command, "-O0")
 
 

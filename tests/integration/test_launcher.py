@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -10,19 +11,22 @@ import pytest
 from harness import require, script, sh
 
 from xpubuild.cache import launcher
+from xpubuild.cache.wrappers import read_statistics
+from xpubuild.spec.places import Layout
 
 
 @pytest.fixture
 def compile_with(tmp_path):
     """Compiles one file through the launcher, and gives the counters of ccache for that compile."""
     require("gcc", "ccache")
-    statistics = tmp_path / "nested.log"
+    statistics = tmp_path / "env/statistics/nested.log"
+    statistics.parent.mkdir(parents=True)
     config = {
         "revision": 1,
         "ccache": shutil.which("ccache"),
         "base": str(tmp_path),
         "source": str(tmp_path),
-        "statistics": str(tmp_path),
+        "statistics": str(statistics.parent),
         "identities": {"sycl": "", "host": "gcc"},
         "stamps": {},
     }
@@ -55,3 +59,22 @@ def test_the_variable_keeps_a_compile_from_feeding_and_from_reading_the_cache(co
     assert "cache_miss" in compile_with()
     assert "direct_cache_hit" in compile_with()
     assert compile_with(_XPUBUILD_NO_CACHE="1") == []
+
+
+def test_work_that_ccache_refuses_is_counted(compile_with, tmp_path):
+    compile_with()
+    log = tmp_path / "env/statistics/nested.log"
+    env = {"PATH": os.environ["PATH"], "CCACHE_DIR": str(tmp_path / "cache"), "CCACHE_STATSLOG": str(log)}
+    for _ in range(2):
+        sh("ccache", "gcc", "-c", "a.c", "-o", "b.o", cwd=tmp_path, env=env)
+    sh("ccache", "gcc", "-c", "a.c", "-save-temps", cwd=tmp_path, env=env)
+    assert read_statistics(Layout(tmp_path, tmp_path, False)) == {"nested": {"hits": 1, "misses": 2, "uncached": 1}}
+
+
+def test_without_a_host_compiler_quick_leaves_only_the_hosts_pass_unoptimised(toolchain, tmp_path):
+    (tmp_path / "a.cpp").touch()
+    command = launcher.lean([str(toolchain / "bin/icpx"), "-fsycl", "-O2", "-c", "a.cpp"])
+    passes = re.findall(r'"-fsycl-is-(\w+)".*?"(-O\d)"', sh(*command, "-###", cwd=tmp_path).stderr)
+    assert passes == [("device", "-O2"), ("host", "-O0")]
+    link = ["icpx", "-fsycl", "-fsycl-link", "a.o"]
+    assert launcher.lean(link) == link
