@@ -23,6 +23,7 @@ LONGEST_FIRST = [
     "provisioning",
     "caches",
     "compilers",
+    "emulation",
     "edit_loop",
     "reproducing",
     "nightly",
@@ -115,6 +116,18 @@ def ocloc(toolchain, cache, once):
         tool.build("--until", "env")
 
     return (once("ocloc", fetch) / "work/env/bin/ocloc").resolve()
+
+
+@pytest.fixture(scope="session")
+def cpu_runtime(toolchain, cache, once):
+    """The emulated device's, in the shared cache."""
+
+    def fetch(folder):
+        tool = Tool(folder, cache, ("--source", "sample"))
+        tool.build("--until", "env")
+        tool.run("shell", "--emulate", "--", "true")
+
+    once("cpu-runtime", fetch)
 
 
 @pytest.fixture

@@ -218,6 +218,11 @@ class Tool:
         line = '. env/runtime.sh && cd pytorch && ../venv/bin/python -B -c "$0"'
         return json.loads(sh("bash", "-c", line, code, cwd=self.work).stdout)
 
+    def run_kernel(self, name, values):
+        """Of that package too, or with --develop of the checkout, on the emulated device."""
+        code = f"import minitorch; print(minitorch.run({name!r}, {values!r}))"
+        return json.loads(self.run("shell", "--emulate", "--", "python", "-B", "-c", code).stdout)
+
 
 def until_it_starts(tool, stage):
     """Gives a function that waits, from now, for a new attempt at the stage or for the end of the build."""

@@ -31,8 +31,8 @@ if(targets STREQUAL none)  # as from PyTorch 2.8 on
   set(aot_flags)
 else()
   set(sycl_flags -fsycl -fsycl-targets=spir64_gen,spir64 -fno-sycl-unnamed-lambda)
-  # Upstream says -Xs, which also gives the SPIR-V these options; the CPU device would refuse them.
-  set(aot_flags -Xsycl-target-backend=spir64_gen "-device ${targets} -options '-cl-poison-unsupported-fp64-kernels'")
+  # The SPIR-V gets these options too, and a plain CPU device refuses it for them.
+  set(aot_flags -Xs "-device ${targets} -options '-cl-poison-unsupported-fp64-kernels'")
 endif()
 if(SYCL_LIBRARY MATCHES preview)
   list(APPEND sycl_flags -fpreview-breaking-changes)

@@ -1,19 +1,23 @@
-"""Run by `verify` in the wheel's venv: `sample.py RESULT.json [xpu] [aot-only]`. An exception fails the stage."""
+"""Run by `verify` in the wheel's venv: `sample.py RESULT.json [xpu] [device]`. An exception fails the stage."""
 
 import json
+import math
 import sys
 
 import minitorch
 
 wanted = sys.argv[2:]
 values = [-2.0, -1.0, 0.0, 3.0]
+# Enough to fill a work-group, so that the device's vector code runs.
+many = [number / 32 for number in range(-64, 64)]
 expected = {
-    "add_one": [value + 1 for value in values],
-    "negate": [-value for value in values],
-    "relu": [max(value, 0) for value in values],
-    "reverse": values[::-1],
-    "scale": [value * 2 for value in values],
-    "square": [value * value for value in values],
+    "add_one": [value + 1 for value in many],
+    "exp": [math.exp(value) for value in many],
+    "negate": [-value for value in many],
+    "relu": [max(value, 0) for value in many],
+    "reverse": many[::-1],
+    "scale": [value * 2 for value in many],
+    "square": [value * value for value in many],
 }
 
 if "xpu" in wanted and not minitorch.xpu_is_compiled():
@@ -26,15 +30,13 @@ if "xpu" in wanted:
         raise AssertionError("prefix_sum gives a wrong result")
     passed.append("prefix_sum")
 
-device = minitorch.device_name() if "xpu" in wanted else ""
-if device and "aot-only" in wanted and not minitorch.device_is_gpu():
-    device = ""
-for name, result in expected.items() if device else ():
-    if (found := minitorch.run(name, values)) != result:
-        raise AssertionError(f"The kernel {name} gives {found}, not {result}")
+device = minitorch.device_name() if "device" in wanted else ""
 if device:
-    passed.append(f"{len(expected)} SYCL kernels on {device}")
+    for name, results in expected.items():
+        for index, found in enumerate(minitorch.run(name, many)):
+            if not math.isclose(found, results[index], rel_tol=1e-5):
+                raise AssertionError(f"The kernel {name} gives {found} for {many[index]}, not {results[index]}")
+    passed.append(f"{len(expected)} SYCL kernels")
 
 with open(sys.argv[1], "w") as file:
-    gpu = device if device and minitorch.device_is_gpu() else ""
-    json.dump({"module": minitorch.__file__, "version": minitorch.__version__, "passed": passed, "gpu": gpu}, file)
+    json.dump({"module": minitorch.__file__, "passed": passed, "device": device}, file)

@@ -1,16 +1,38 @@
-"""Run by `verify` in the wheel's venv: `torch.py RESULT.json [xpu] [pti] [stand-in]`. An exception fails the stage."""
+"""Run by `verify` in the wheel's venv: `torch.py RESULT.json [xpu] [device] [pti] [stand-in]`.
+
+An exception fails the stage.
+"""
 
 import json
 import sys
 import warnings
 
 import torch
+from torch.nn import functional
 
 # `verify` judges by itself whether a GPU is missing. In the log, this would pass for the cause of any later failure.
 warnings.filterwarnings("ignore", "XPU device count is zero")
 
 wanted = sys.argv[2:]
 passed = []
+
+# One or two of each kind of kernel. None uses float64, which some GPUs lack.
+OPERATORS = {
+    "add": lambda x: x + x.flip(0),
+    "exp": torch.exp,
+    "where": lambda x: torch.where(x > 0, x, x * 0.5),
+    "to": lambda x: x.t().to(torch.float16).float(),
+    "cat": lambda x: torch.cat([x, x], dim=1),
+    "sum": lambda x: x.sum(dim=0),
+    "std": lambda x: x.std(dim=1),
+    "argmax": lambda x: x.argmax(dim=1),
+    "cumsum": lambda x: x.cumsum(dim=1),
+    "softmax": lambda x: x.softmax(dim=1),
+    "layer_norm": lambda x: functional.layer_norm(x, x.shape[1:]),
+    "sort": lambda x: x.sort(dim=1).values,
+    "index_select": lambda x: x.index_select(0, torch.tensor([5, 0, 5], device=x.device)),
+    "max_pool2d": lambda x: functional.max_pool2d(x[None, None], 2),
+}
 
 
 def check(name, holds):
@@ -19,11 +41,23 @@ def check(name, holds):
     passed.append(name)
 
 
-def matmul_and_gradient(device):
-    weights = square.to(device).clone().requires_grad_()
-    product = weights @ weights
-    product.sum().backward()
-    return product.detach().cpu(), weights.grad.cpu()
+def compare_with_cpu(name, function, tensor):
+    found, expected = function(tensor.to("xpu")).cpu(), function(tensor.clone())
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3, msg=lambda how: f"{name} on XPU is wrong. {how}")
+
+
+def gradient_of_square(matrix):
+    weights = matrix.clone().requires_grad_()
+    (weights @ weights).sum().backward()
+    return weights.grad
+
+
+def gradient_of_network(matrix):
+    weights = (matrix / 8).requires_grad_()
+    scores = (matrix @ weights.t()).relu()
+    labels = torch.arange(len(matrix) - 1, -1, -1, device=matrix.device)
+    functional.cross_entropy(scores, labels, reduction="sum").backward()
+    return weights.grad
 
 
 if "xpu" in wanted and not torch.xpu._is_compiled():
@@ -34,24 +68,28 @@ square = torch.rand(64, 64) + 64 * torch.eye(64)
 # These two need LAPACK and an FFT library; without them a build still passes a matmul.
 check("linalg.inv", torch.allclose(torch.linalg.inv(square) @ square, torch.eye(64), atol=1e-4))
 check("fft.fft", torch.allclose(torch.fft.fft(torch.ones(4)).real, torch.tensor([4.0, 0, 0, 0])))
-product, gradient = matmul_and_gradient("cpu")
-check("backward", torch.allclose(gradient, square.sum(1)[None, :] + square.sum(0)[:, None], rtol=1e-4))
+check(
+    "backward", torch.allclose(gradient_of_square(square), square.sum(1)[None, :] + square.sum(0)[:, None], rtol=1e-4)
+)
 
-gpu = ""
-if "xpu" in wanted and torch.xpu.is_available():
-    gpu = torch.xpu.get_device_name()
-    on_gpu = square.to("xpu")
-    check("matmul on the GPU", torch.allclose((on_gpu @ on_gpu).cpu(), product, rtol=1e-3, atol=1e-3))
+device = ""
+if "device" in wanted and torch.xpu.is_available():
+    device = torch.xpu.get_device_name()
+    compare_with_cpu("matmul", lambda x: x @ x, square)
     if "stand-in" in wanted:
-        # It lacks the operators of a backward pass.
-        check("a kernel on the GPU", torch.equal(on_gpu.neg().cpu(), -square))
+        compare_with_cpu("neg", torch.neg, square)
+        passed.append("a kernel on XPU")
     else:
-        _, gpu_gradient = matmul_and_gradient("xpu")
-        check("backward on the GPU", torch.allclose(gpu_gradient, gradient, rtol=1e-3, atol=1e-3))
+        # Its rows are longer than a sub-group, and no multiple of one.
+        numbers = torch.randn(48, 100)
+        for name, operator in OPERATORS.items():
+            compare_with_cpu(name, operator, numbers)
+        compare_with_cpu("The backward pass", gradient_of_network, numbers)
+        passed.append(f"{len(OPERATORS)} operators and a backward pass on XPU")
     if "pti" in wanted:
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.XPU]) as profile:
-            (on_gpu @ on_gpu).cpu()
+            square.to("xpu").neg().cpu()
         check("the profiler", len(profile.events()) > 0)
 
 with open(sys.argv[1], "w") as file:
-    json.dump({"module": torch.__file__, "version": str(torch.__version__), "passed": passed, "gpu": gpu}, file)
+    json.dump({"module": torch.__file__, "passed": passed, "device": device}, file)

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from harness import Tool, cache_that_borrows, edit, free_port, listening, on_a_c
 from xpubuild.wheels.gpu_images import native_images
 
 KERNELS = "ops/src/kernels"
-FETCHED_OCLOC = "toolchains/ocloc-*"
+FETCHED = ("toolchains/ocloc-*", "toolchains/cpu-runtime-*")
 DEBIANS_OCLOC = "/usr/bin/ocloc"
 
 
@@ -33,7 +32,7 @@ def redis():
 
 
 @pytest.fixture(scope="module")
-def built(toolchain, ocloc, cache, copy_sample, redis, tmp_path_factory):
+def built(toolchain, ocloc, cpu_runtime, cache, copy_sample, redis, tmp_path_factory):
     """Only this build writes to Redis."""
     top = tmp_path_factory.mktemp("caches")
     sample = copy_sample(top / "sample")
@@ -42,7 +41,7 @@ def built(toolchain, ocloc, cache, copy_sample, redis, tmp_path_factory):
             kernel.rename(top / kernel.name)
     source = ("--source", sample / "main", "--xpu-ops", sample / "ops", "--toolchain", toolchain)
     flags = (*source, "--arch", "pvc", "--until", "compile")
-    own_cache = cache_that_borrows(top / "cache", cache, FETCHED_OCLOC)
+    own_cache = cache_that_borrows(top / "cache", cache, *FETCHED)
     tool = Tool(top / "first", own_cache, flags, {"PATH": f"{top / 'bin'}:{os.environ['PATH']}"})
     tool.top, tool.sample = top, sample
     result = tool.build("--remote-cache", redis)
@@ -58,17 +57,17 @@ def project(built):
 
 
 def test_another_workdir_with_an_empty_cache_hits_through_redis(built, cache, redis, tmp_path):
-    empty_cache = cache_that_borrows(tmp_path / "cache", cache, FETCHED_OCLOC)
+    empty_cache = cache_that_borrows(tmp_path / "cache", cache, *FETCHED)
     other = Tool(tmp_path / "a much longer päth", empty_cache, built.flags)
     result = other.build("--remote-cache", redis)
     # Nothing of the kind `aot`: with the whole link at hand, ocloc is not asked.
     assert {kind: counts(result, kind) for kind in result["cache"]} == {
-        "host": (3, 0),
+        "host": (4, 0),
         "kernel": (1, 0),
         "nested": (1, 0),
         "link": (1, 0),
     }
-    assert other.evaluate("minitorch.run('scale', [1, 2])") == [2, 4]
+    assert other.run_kernel("scale", [1, 2]) == [2, 4]
     assert not sh("grep", "-rl", "hunter2", "--exclude-dir=venv", other.work, check=False).stdout
 
 
@@ -83,7 +82,7 @@ def test_another_workdir_with_an_empty_cache_hits_through_redis(built, cache, re
 def test_an_edit_to_any_header_changes_the_result(project, header, old, new, expected):
     edit(project.sample / "ops/src/ATen/xpu" / header, old, new)
     assert counts(project.build(), "kernel") == (0, 1)
-    assert project.evaluate("minitorch.run('scale', [1, 2])") == expected
+    assert project.run_kernel("scale", [1, 2]) == expected
 
 
 def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(project):
@@ -91,7 +90,7 @@ def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(
     edit(project.sample / "main/third_party/ideep/mkl-dnn/src/prefix_sum.cpp", "+= values", "-= values")
     result = project.build()
     assert (counts(result, "kernel"), counts(result, "nested")) == ((0, 1), (0, 1))
-    assert project.evaluate("[minitorch.run('negate', [1]), minitorch.prefix_sum([1, 5])]") == [[-1], [1, 4]]
+    assert (project.run_kernel("negate", [1]), project.evaluate("minitorch.prefix_sum([1, 5])")) == ([-1], [1, 4])
     # Only the new kernel's image went to ocloc.
     assert counts(result, "aot") == (1, 1)
 
@@ -151,9 +150,8 @@ def test_a_quick_build_keeps_spirv_beside_its_aot_images(project):
 
 
 def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain, ocloc):
-    # With a device, verify would run all six of the sample's kernels.
-    no_device = {**project.env, "ONEAPI_DEVICE_SELECTOR": "cuda:*"}
-    wheel = replace(project, env=no_device).build("--until", "verify")["wheel"]
+    # This build has only one of the kernels that verify would run.
+    wheel = project.build("--until", "verify", "--no-emulate")["wheel"]
     log = project.run("logs", "--stage", "verify").stdout
     assert "AOT images for pvc" in log and "no executable stack" in log
     # For a wheel from elsewhere, it is the user's ocloc that knows the GPUs by name.

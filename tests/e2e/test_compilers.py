@@ -22,7 +22,7 @@ def built_features(result):
 def in_the_wheels_venv(tool, code):
     (tool.folder / "use.py").write_text(code)
     python = tool.work / "verify/venv/bin/python"
-    return tool.run("shell", "--command", f". {tool.work}/env/runtime.sh && {python} -I {tool.folder}/use.py").stdout
+    return tool.run("shell", "--emulate", "--", python, "-I", tool.folder / "use.py").stdout
 
 
 def builds_again_from_the_cache(tool, first):
@@ -45,11 +45,9 @@ def builds_again_from_the_cache(tool, first):
 def test_it_builds_verifies_and_is_cached(toolchain, cache, copy_sample, tmp_path, release, compiler, features):
     sample = copy_sample(tmp_path / "sample")
     source = ("--source", sample / "main", "--xpu-ops", one_kernel(sample))
-    # With a device, verify would run all six of the sample's kernels.
-    no_device = {"ONEAPI_DEVICE_SELECTOR": "cuda:*"}
-    tool = Tool(tmp_path / "user", cache, (*source, "--torch", release, "--arch", "pvc"), no_device)
-    result = tool.build()
-    tool.env = {}
+    tool = Tool(tmp_path / "user", cache, (*source, "--torch", release, "--arch", "pvc"))
+    # This build has only one of the kernels that verify would run.
+    result = tool.build("--no-emulate")
     assert json.loads(Path(result["lock"]).read_text())["compilers"]["sycl"]["version"].startswith(compiler)
     assert built_features(result) == features
     proved = tool.run("logs", "--stage", "verify").stdout
@@ -68,8 +66,8 @@ def test_with_gcc_14_it_clones_sycl_tla_and_links_it_for_two_gpus(cache, copy_sa
     sample = copy_sample(tmp_path / "sample")
     source = ("--source", sample / "main", "--xpu-ops", one_kernel(sample), "--torch", "2.10", "--arch", "none")
     flags = (*source, "--distro", "debian13", "--sandbox", "--set", "USE_XCCL=0", "--set", "USE_ONEMKL_XPU=0")
-    tool = Tool(tmp_path / "user", cache, flags, {"ONEAPI_DEVICE_SELECTOR": "cuda:*"})
-    result = tool.build()
+    tool = Tool(tmp_path / "user", cache, flags)
+    result = tool.build("--no-emulate")
     assert built_features(result) == {"sycl-tla"} and sum(result["cache"]["link"].values()) == 2
     assert list(json.loads(Path(result["lock"]).read_text())["clones"]) == ["https://github.com/intel/sycl-tla.git"]
     assert "SYCL-TLA" in tool.run("logs", "--stage", "verify").stdout

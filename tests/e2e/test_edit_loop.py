@@ -1,6 +1,5 @@
 """A kernel engineer's day: their own checkouts of both repositories, built in place with the real compiler."""
 
-import json
 from dataclasses import replace
 
 import pytest
@@ -34,11 +33,6 @@ def work_done(result):
     return {kind: sum(counts.values()) for kind, counts in result["cache"].items()}
 
 
-def run_kernel(tool, name):
-    code = f"import minitorch; print(minitorch.run({name!r}, [1, 2]))"
-    return json.loads(tool.run("shell", "--", "python", "-c", code).stdout)
-
-
 def test_both_checkouts_stay_as_they_were_left(built):
     assert (git(built.ops, "rev-parse", "HEAD"), git(built.ops, "branch", "--show-current")) == (built.head, "topic")
     assert git(built.ops, "for-each-ref") == built.refs
@@ -50,7 +44,7 @@ def test_an_edited_kernel_is_compiled_and_linked_alone(desk):
     edit(desk.ops / KERNELS / "Negate.cpp", "-input", "-3 * input")
     result = desk.build()
     assert (ran(result), work_done(result)) == (["source", "patch", "compile"], {"kernel": 1, "link": 1})
-    assert (run_kernel(desk, "negate"), run_kernel(desk, "scale")) == ([-3, -6], [2, 4])
+    assert (desk.run_kernel("negate", [1, 2]), desk.run_kernel("scale", [1, 2])) == ([-3, -6], [2, 4])
     commit(desk.ops)
     assert ran(desk.build()) == ["source", "patch"]
 
@@ -59,7 +53,7 @@ def test_a_header_reaches_only_the_kernels_that_include_it(desk):
     edit(desk.ops / HEADERS / "ScaleHost.h", "kHostOffset = 0", "kHostOffset = 100")
     result = desk.build()
     assert "configure" not in ran(result) and work_done(result)["kernel"] == 1
-    assert run_kernel(desk, "scale") == [102, 104]
+    assert desk.run_kernel("scale", [1, 2]) == [102, 104]
 
 
 def test_a_deleted_header_fails_in_the_compilers_words_and_names_the_users_file(desk):

@@ -12,6 +12,7 @@ from harness import Tool, commit, edit, git, require_root, script
 from nightly_support import Page, follow_links, webhook
 
 MATRIX = """
+emulate = true
 source = "{main}"
 ref = "main"
 xpu-ops = "{ops}@main"
@@ -56,7 +57,7 @@ def test_moody():
 
 @pytest.mark.parametrize("total", [3, 4])
 def test_elsewhere(total):
-    assert minitorch.xpu_is_compiled() and minitorch.prefix_sum([1, 2]) == [1, total]
+    assert minitorch.run("add_one", [2]) == [total]
 """
 # pytest names a test from the folder that has setup.py.
 MODULE = "third_party.torch-xpu-ops.test.test_ops"
@@ -259,5 +260,6 @@ def test_a_host_with_an_empty_cache_and_no_compiler_tests_the_wheel(fifth, serve
     assert "fails on lab-1" in server.messages[-1]
     assert suite["report"] in follow_links(public)
     assert "dev20260106" not in next(public.glob("index/*/minitorch/index.html")).read_text()
-    assert list(host.cache.glob("toolchains/*")) == []
+    assert [run["ran_on"] for run in cell["hosts"]] == ["emulated", "emulated"]
+    assert "an emulated device" in page["Test hosts"] and not list(host.cache.glob("toolchains/dpcpp*"))
     assert "tests the wheel" not in host.run(*words, code=1).stdout

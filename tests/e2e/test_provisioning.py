@@ -194,7 +194,7 @@ def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, distro, 
     root.settings(intel)
     result = root.build()
     assert ran(result) == STAGES and len(root.repository_files()) == 2
-    assert "6 SYCL kernels" in root.run("xpubuild logs").stdout
+    assert result["ran_on"] == "emulated"
     lock = json.loads((root.home / "work/xpubuild.lock.json").read_text())
     assert lock["options"]["distro"] == distro and lock["system_packages"]["intel-ocloc"]["version"].startswith("2")
     assert ("intel-pti-dev-0.9" in lock["toolchain"]["packages"]) == lock["options"]["pti"] == (distro != "rhel9")

@@ -197,7 +197,7 @@ def test_bisect_finds_a_wrong_result_past_a_broken_commit_and_a_kill(toolchain, 
         commits.append(commit(main, f"Commit {number}"))
     tool = Tool(tmp_path / "user", cache)
     test = "python -c \"import minitorch; assert minitorch.run('negate', [1]) == [-1]\""
-    words = ("bisect", "--source", main, "--good", commits[0], "--bad", "main", "--test", test, "--yes")
+    words = ("bisect", "--source", main, "--good", commits[0], "--bad", "main", "--test", test, "--emulate", "--yes")
     before = git(main, "for-each-ref")
     search = tool.work / "bisect/search.json"
     with tool.start(*words) as killed:

@@ -36,7 +36,7 @@ def test_it_ends_in_a_verified_wheel(built):
     assert wheel.parent == built.work / "dist"
     assert Path(f"{wheel}.sha256").read_text().split() == [hashlib.sha256(wheel.read_bytes()).hexdigest(), wheel.name]
     log = built.run("logs").stdout
-    assert "6 SYCL kernels on" in log and "Nothing ran on a GPU" in log
+    assert result["ran_on"] == "emulated" and "7 SYCL kernels" in log and "Nothing ran on a GPU" in log
 
 
 def test_the_lock_records_the_inputs(built):

@@ -11,6 +11,11 @@ from harness import Tool, commit, edit, git, one_kernel, ran, require, script, s
 WITHOUT_LIBRARIES = ("--set", "USE_ONEMKL_XPU=0", "--set", "USE_XCCL=0")
 
 
+def emulator_of(tool):
+    """The program that gives a command the emulated device."""
+    return Path(tool.run("shell", "--emulate", "--command", 'echo "${LD_LIBRARY_PATH%%:*}"').stdout.strip(), "emulate")
+
+
 def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache, copy_sample, tmp_path):
     require("bwrap")
     sample = copy_sample(tmp_path / "sample")
@@ -29,7 +34,7 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
         name for name in bundled if name.startswith(("libze", "libigc", "libintelocl"))
     ]
 
-    # A root with the system's /usr and nothing else; then with the CPU device's runtime, less any SYCL library.
+    # A root with the system's /usr and nothing else; then with the emulated device, which brings no SYCL library.
     bare = ["bwrap", "--clearenv", "--ro-bind", "/usr", "/usr", "--ro-bind", tmp_path / "site", "/site"]
     bare += ["--dev", "/dev", "--proc", "/proc"]
     bare += [word for name in ("lib", "lib64") for word in ("--symlink", f"usr/{name}", f"/{name}")]
@@ -37,34 +42,25 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
     assert (
         sh(*bare, "/usr/bin/python3", "-c", "import minitorch; print(repr(minitorch.device_name()))").stdout == "''\n"
     )
-    runtime = cache / "toolchains/dpcpp-2025.1.0/lib"
-    sh("cp", "-al", runtime, cache / "cpu-runtime")
-    try:
-        for library in (*(cache / "cpu-runtime").glob("libsycl*"), *(cache / "cpu-runtime").glob("libur_*")):
-            library.unlink()
-        bare += ["--ro-bind", cache / "cpu-runtime", "/cpu", "--setenv", "LD_LIBRARY_PATH", "/cpu"]
-        bare += ["--setenv", "OCL_ICD_VENDORS", "/cpu/intel-ocl-cpu/libintelocl.so"]
-        assert (
-            sh(*bare, "/usr/bin/python3", "-c", "import minitorch; print(minitorch.run('negate', [2]))").stdout
-            == "[-2.0]\n"
-        )
-    finally:
-        shutil.rmtree(cache / "cpu-runtime")
+    launcher = emulator_of(tool)
+    for folder in (launcher.parent, *cache.glob("toolchains/cpu-runtime-*/")):
+        bare += ["--ro-bind", folder, folder]
+    bare += ["--symlink", "usr/bin", "/bin", launcher, "/usr/bin/python3", "-c"]
+    assert sh(*bare, "import minitorch; print(minitorch.run('negate', [2]))").stdout == "[-2.0]\n"
 
 
 def test_a_wheel_runs_on_intels_runtime_packages_alone(toolchain, cache, copy_sample, tmp_path):
     sample = copy_sample(tmp_path / "sample")
     source = ("--source", sample / "main", "--xpu-ops", one_kernel(sample))
     tool = Tool(tmp_path / "user", cache, (*source, "--torch", "2.8", "--pip-runtime", *WITHOUT_LIBRARIES))
-    done = tool.run("build", "--yes", *tool.flags)
+    done = tool.run("build", "--yes", "--no-emulate", *tool.flags)
     assert "Before use" not in done.stdout
 
     # `verify` has installed it into an empty venv, with pip alone.
     venv = tool.work / "verify/venv"
     code = "import minitorch; print(minitorch.run('negate', [2])); print(open('/proc/self/maps').read())"
-    cpu_device = {"OCL_ICD_FILENAMES": str(venv / "lib/libintelocl.so")}
-    output = sh(venv / "bin/python", "-I", "-c", code, env=cpu_device).stdout
-    assert output.startswith("[-2.0]\n") and f"{venv}/lib/libsycl.so.8" in output and str(cache) not in output
+    output = sh(emulator_of(tool), venv / "bin/python", "-I", "-c", code, env={}).stdout
+    assert output.startswith("[-2.0]\n") and f"{venv}/lib/libsycl.so.8" in output and "dpcpp-" not in output
     shutil.rmtree(venv)
 
 
@@ -80,8 +76,8 @@ def test_develop_builds_in_place_and_an_edit_skips_configure(toolchain, cache, c
     assert tool.reruns() == {}
     edit(main / "third_party/torch-xpu-ops/src/kernels/Negate.cpp", "-input", "-3 * input")
     assert ran(tool.build()) == ["source", "patch", "compile"]
-    use = f"cd / && . {tool.work}/env/runtime.sh && python -c \"import minitorch; print(minitorch.run('negate', [1]))\""
-    assert tool.run("shell", "--command", use).stdout == "[-3.0]\n"
+    use = "cd / && python -c \"import minitorch; print(minitorch.run('negate', [1]))\""
+    assert tool.run("shell", "--emulate", "--command", use).stdout == "[-3.0]\n"
     (main / "c10/new.cpp").touch()
     assert "configure" in tool.reruns()
     tool.run("clean", "--all")

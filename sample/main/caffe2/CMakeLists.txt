@@ -35,6 +35,7 @@ ExternalProject_Add(xpu_mkldnn_proj
   BUILD_BYPRODUCTS "${nested_library}"
   INSTALL_COMMAND "")
 
+add_subdirectory("${PROJECT_SOURCE_DIR}/c10/xpu" c10_xpu)
 add_library(minitorch_xpu SHARED "${PROJECT_SOURCE_DIR}/c10/xpu/bindings.cpp")
 add_dependencies(minitorch_xpu xpu_mkldnn_proj)
 target_include_directories(minitorch_xpu PRIVATE "${ops}/src")
@@ -45,5 +46,5 @@ if(MSVC)
 else()
   target_link_libraries(minitorch_xpu PRIVATE -Wl,--whole-archive torch_xpu_ops -Wl,--no-whole-archive,--no-as-needed)
 endif()
-target_link_libraries(minitorch_xpu PRIVATE c10 "${nested_library}" "${SYCL_LIBRARY}")
+target_link_libraries(minitorch_xpu PRIVATE c10 c10_xpu "${nested_library}" "${SYCL_LIBRARY}")
 install(TARGETS minitorch_xpu LIBRARY DESTINATION lib RUNTIME DESTINATION lib)

@@ -17,10 +17,10 @@ def _load(name):
     return None
 
 
-_host, _xpu = _load("c10"), _load("minitorch_xpu")
+_host, _devices, _xpu = _load("c10"), _load("c10_xpu"), _load("minitorch_xpu")
 _host.minitorch_host_sum.restype = ctypes.c_float
-if _xpu:
-    _xpu.minitorch_device_name.restype = ctypes.c_char_p
+if _devices:
+    _devices.minitorch_device_name.restype = ctypes.c_char_p
 
 
 def _floats(values):
@@ -36,12 +36,8 @@ def xpu_is_compiled():
 
 
 def device_name():
-    """Empty if SYCL finds no device."""
-    return _xpu.minitorch_device_name().decode().strip()
-
-
-def device_is_gpu():
-    return bool(_xpu.minitorch_device_is_gpu())
+    """Empty if there is no GPU."""
+    return _devices.minitorch_device_name().decode().strip()
 
 
 def prefix_sum(values):
@@ -52,6 +48,8 @@ def prefix_sum(values):
 
 
 def run(kernel, values):
+    if not device_name():
+        raise RuntimeError("No XPU devices are available.")
     result = _floats(values)
     if not _xpu.minitorch_run(kernel.encode(), result, len(values)):
         raise KeyError(kernel)

@@ -11,6 +11,7 @@ from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.helpers import find_ccache, find_distcc
 from xpubuild.buildenv.jobs import Jobs
 from xpubuild.cache import wrappers
+from xpubuild.host.resources import cpu_runtime_variables
 from xpubuild.host.windows import visual_studio
 from xpubuild.render.script import SHELLS, Script
 from xpubuild.spec.build_spec import BuildSpec
@@ -107,6 +108,7 @@ def _with_toolchain(build: Build, purpose: Purpose) -> Script:
     )
     if toolchain:
         script.variables.update({name: text(path) for name, path in toolchain.variables.items()})
+        script.variables.update(cpu_runtime_variables())
     if toolchain and toolchain.scripts:
         _add_components(script, build, toolchain.root)
     if toolchain and toolchain.programs:

@@ -29,6 +29,9 @@ from xpubuild.workdir.results import CompileResult, Hits
 # Stands for a space at which no line may be folded, such as between a name and its figure.
 _GLUE = "\0"
 _MOST_FINDINGS = 2
+_QUICK_LACKS = (
+    "It lacks optimised CPU code; AVX2 and AVX-512; torch.distributed, FBGEMM and XNNPACK, unless --set has them."
+)
 
 
 def show_result(result: Result) -> int:
@@ -57,6 +60,7 @@ def build_document(result: Result) -> dict[str, Any]:
         "features": as_json(_features(result)),
         "suites": result.suites,
         "rejected": result.rejected,
+        "ran_on": result.checked.ran_on,
     }
     for key in ("cache", "jobs", "peak_memory", "slowest"):
         document[key] = getattr(compiled, key, None)
@@ -168,8 +172,7 @@ def _figures(result: Result) -> dict[str, str]:
     if compiled:
         figures |= _compile_figures(compiled)
     if result.reaches("verify"):
-        gpu = build.results.verify().gpu
-        figures["GPU"] = f"Checked on {gpu}." if gpu else "Nothing ran on a GPU."
+        figures["GPU"] = build.results.verify().where_it_ran
         figures["Suites"] = "\n".join(f"{suite.name}: {suite.counts}" for suite in result.suites)
     if not result.reaches("wheel"):
         figures["Stopped"] = f"after {result.decisions[-1].stage.name}, as asked"
@@ -180,16 +183,9 @@ def _figures(result: Result) -> dict[str, str]:
             item.recipe.title for item in _features(result) if item.official and not item.built
         )
     if build.options.profile == "quick":
-        figures["Quick"] = _what_quick_lacks(build)
+        figures["Quick"] = _QUICK_LACKS
     figures["Note"] = " ".join(build.spec.notices)
     return figures
-
-
-def _what_quick_lacks(build: Build) -> str:
-    lacks = ["optimised CPU code", "AVX2 and AVX-512", "torch.distributed, FBGEMM and XNNPACK, unless --set has them"]
-    if build.spec.is_lean and build.spec.targets:
-        lacks.insert(0, f"kernels for other devices than {build.spec.arch_list}")
-    return f"It lacks {'; '.join(lacks)}."
 
 
 def _compile_figures(compiled: CompileResult) -> dict[str, str]:

@@ -11,6 +11,7 @@ from xpubuild.files import GIGABYTE
 
 # The memory that is left to the linker, the desktop and this program.
 RESERVED_GIGABYTES = 1.0
+_PF_AVX2_INSTRUCTIONS_AVAILABLE = 40
 
 
 def usable_cores(root: Path = Path("/")) -> int:
@@ -39,6 +40,24 @@ def fitting_jobs(cores: int, memory: int, gigabytes_per_job: float) -> int:
     gigabytes_for_jobs = memory / GIGABYTE - RESERVED_GIGABYTES
     jobs_in_memory = int(gigabytes_for_jobs / gigabytes_per_job)
     return max(1, min(cores, jobs_in_memory))
+
+
+def cpu_runtime_variables() -> dict[str, str]:
+    """Intel's OpenCL runtime computes wrongly on a processor that it does not know, unless it is told what to assume.
+
+    Every processor without AVX2 is old enough to be known.
+    """
+    if _has_avx2():
+        return {"CL_CONFIG_CPU_TARGET_ARCH": "core-avx2"}
+    return {}
+
+
+def _has_avx2() -> bool:
+    if sys.platform == "win32":
+        import ctypes
+
+        return bool(ctypes.windll.kernel32.IsProcessorFeaturePresent(_PF_AVX2_INSTRUCTIONS_AVAILABLE))
+    return "avx2" in _words(Path("/proc/cpuinfo"))
 
 
 def nearest_existing(path: Path) -> Path:

@@ -46,6 +46,8 @@ class Question(NamedTuple):
     def command(self) -> str:
         """It needs no file, so it works on any machine."""
         words = ["xpubuild", "bisect", *self.options.choices().without_secrets().as_flags()]
+        if self.options.options.emulate:
+            words.append("--emulate")
         if self.suite:
             words += ["--suite", self.suite.without_secrets().as_inline_table()]
         return shlex.join([*words, *self.words])

@@ -34,7 +34,7 @@ from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
 from xpubuild.suites.judging import SuiteResult
 from xpubuild.wheels.publishing import companion_wheels
-from xpubuild.workdir.results import Hits
+from xpubuild.workdir.results import Hits, RanOn
 
 # Paths differ between shards, and have no say in the wheel.
 _INPUTS_THAT_ARE_PLACES = ("workdir", "folder")
@@ -57,6 +57,7 @@ class _BuildReport(msgspec.Struct):
     findings: list[Finding] = []
     suites: list[SuiteResult] = []
     rejected: Rejected | None = None
+    ran_on: RanOn = "nothing"
     failed_stage: str = ""
     error: str = "It was interrupted."
 
@@ -120,6 +121,8 @@ class CellRun:
         """A test may read anything. Under the last pass's date the workdir has nothing else to do."""
         record = self.record
         record.xpu_ops_commit = record.xpu_ops_commit or last_pass.xpu_ops_commit
+        if verified := self.history.run(last_pass, BUILDER):
+            self.recording.run.ran_on = verified.ran_on
         if (build.options.test or build.options.suite) and not self._build_and_log(build, last_pass.night):
             return
         record.state, record.wheels, record.lock = "unchanged", last_pass.wheels, last_pass.lock
@@ -130,6 +133,7 @@ class CellRun:
         record, child, started = self.record, Child("build", self.workdir, self.say), time.monotonic()
         report = self._build(child, night)
         record.seconds = round(time.monotonic() - started, 1)
+        self.recording.run.ran_on = report.ran_on
         self._keep_lock_and_log(child, report)
         self._note_the_ops(build, report)
         for suite in report.suites:

@@ -94,7 +94,7 @@ class HostTest:
         except HostNotReady as error:
             raise HostNotReady(error.message, _NO_RUNTIME) from error
         verdict = wheel.verify(host=self.host, deadline=self.deadline)
-        run.gpu = verdict.gpu or run.gpu
+        run.gpu, run.ran_on = verdict.gpu or run.gpu, verdict.ran_on
         for result in verdict.suites:
             self.recording.add_suite(result)
         if verdict.error and verdict.rejected_by != "suite":

@@ -226,7 +226,8 @@ class Nightly:
 
 
 def _spec_of(cell: Cell) -> BuildSpec:
-    options = cell.options.options
+    # A Linux test host that emulates never runs the matrix's Windows cells.
+    options = cell.options.options.changed(emulate=None)
     # A ref may be of any release, so what depends on that cannot be judged yet.
     release_is_unknown = bool(options.ref) and not options.torch
     try:

@@ -27,7 +27,7 @@ _LOG_END_BYTES = 4000
 class Recording:
     def __init__(self, history: History, cell: Cell, night: str, host: str) -> None:
         self.history, self.cell, self.night = history, cell, night
-        self.run = Run(host=host, gpu=_gpus(), driver=_driver())
+        self.run = Run(host=host, gpu=_gpus(), driver=_driver(), ran_on="nothing")
         self._records = [record for record in history.records_of(cell.name) if numbers(record.night) < numbers(night)]
         self._comparison = Comparison(night, self._earlier)
 

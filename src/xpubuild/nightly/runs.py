@@ -5,6 +5,7 @@ import msgspec
 from xpubuild.formats.causes import Cause
 from xpubuild.host.commits import Commit
 from xpubuild.suites.judging import SuiteResult
+from xpubuild.workdir.results import RanOn
 
 FORMAT = 1
 # The name of whichever machine built the cell. A CI system's machines have a new name every night.
@@ -50,6 +51,7 @@ class Run(msgspec.Struct, kw_only=True):
     host: str
     gpu: str = ""
     driver: str = ""
+    ran_on: RanOn | None = None  # None if the night was stored without it
     is_complete: bool = True  # a test host stores its run after each suite
     # What failed, apart from the suites:
     stage: str = ""

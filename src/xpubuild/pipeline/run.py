@@ -9,7 +9,7 @@ import msgspec
 from xpubuild.buildenv.build import Build
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import Outcome, execute
-from xpubuild.engine.planner import Decision, plan
+from xpubuild.engine.planner import Decision, plan, skips
 from xpubuild.errors import Interrupted, XpubuildError
 from xpubuild.explain.finding import Finding
 from xpubuild.explain.findings import explain_file
@@ -30,6 +30,7 @@ from xpubuild.workdir.cache_folder import use_cache
 from xpubuild.workdir.clock import follow_clock_back
 from xpubuild.workdir.debris import clear_debris
 from xpubuild.workdir.finding import leave_pointers
+from xpubuild.workdir.results import VerifyResult
 from xpubuild.workdir.saved import load_saved, save_build
 
 
@@ -75,6 +76,15 @@ class Result:
     @property
     def suites(self) -> list[SuiteResult]:
         return self._verify.suites if self._verify else []
+
+    @property
+    def checked(self) -> VerifyResult:
+        """What verify's own checks found, even if a test of the user's failed after them."""
+        if self._verify and Verify.name in self.outcomes:
+            return self._verify.checked
+        if skips(self.decisions, Verify.name):
+            return self.build.results.verify()
+        return VerifyResult()
 
     @property
     def rejected(self) -> Rejected | None:

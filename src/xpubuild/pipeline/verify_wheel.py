@@ -25,8 +25,8 @@ from xpubuild.stages.toolchain import InstallToolchain
 from xpubuild.stages.verify import VerifyForeign, rejected_by
 from xpubuild.suites.judging import SuiteResult
 from xpubuild.wheels.archive import check_contents
-from xpubuild.workdir import in_use
 from xpubuild.workdir.cache_folder import use_cache
+from xpubuild.workdir.results import RanOn
 
 # A settings file may have these, which mean nothing for a finished wheel.
 _FOR_BUILDING = ("source", "ref", "xpu_ops", "onednn", "develop", "sandbox", "sandbox_root")
@@ -37,6 +37,7 @@ class Verdict(msgspec.Struct, kw_only=True):
     wheel: str
     passed: list[str] = []
     gpu: str = ""
+    ran_on: RanOn = "nothing"
     suites: list[SuiteResult] = []
     rejected_by: str = ""  # "suite" or "test", if the wheel passed all else
     error: str = ""
@@ -77,7 +78,8 @@ class ForeignWheel:
             self._run(stage)
         except XpubuildError as error:
             _failed(verdict, error)
-        verdict.passed, verdict.gpu, verdict.suites = stage.checked.passed, stage.checked.gpu, stage.suites
+        verdict.passed, verdict.suites = stage.checked.passed, stage.suites
+        verdict.gpu, verdict.ran_on = stage.checked.gpu, stage.checked.ran_on
         return verdict
 
     def install_runtime(self) -> None:
@@ -87,11 +89,10 @@ class ForeignWheel:
         stage = InstallToolchain(Runner(self.build))
         if not self.build.options.yes or any(step.privileged for step in stage.steps()):
             self._refuse_missing_runtime()
-        use_cache(self.build.layout.cache)
         self._run(stage)
 
     def _run(self, stage: Stage) -> None:
-        in_use.use(self.build.layout.cache)
+        use_cache(self.build.layout.cache)
         execute_or_raise([Decision(stage, True, self.wheel.name, {})], self.build.results.checkpoints, self.listener)
 
     def _has_runtime(self) -> bool:

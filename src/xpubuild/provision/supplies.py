@@ -1,41 +1,42 @@
-"""Turns Intel's pip packages of a library into a folder in the cache that a build can link against."""
+"""Turns Intel's pip packages of a library into a folder in the cache that programs can link against."""
 
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.files import remove, remove_partials, replacing
 from xpubuild.host import locks
-from xpubuild.spec.supplies import SuppliedLibrary
 
 # What pip would put at the top of a venv lies under this name in a wheel.
 _DATA = ".data/data/"
 
 
 def supply_steps(runner: Runner) -> list[Step]:
-    return [_supply_step(runner, library) for library in runner.build.spec.supplies if not library.folder.is_dir()]
+    missing = [library for library in runner.build.spec.supplies if not library.folder.is_dir()]
+    return [unpack_step(runner, runner.build.layout.venv, each.packages, each.folder, each.title) for each in missing]
 
 
-def _supply_step(runner: Runner, library: SuppliedLibrary) -> Step:
-    layout = runner.build.layout
-    wheels = layout.env / "wheels"
+def unpack_step(runner: Runner, venv: Path, packages: Sequence[str], folder: Path, title: str) -> Step:
+    """The pip of `venv` downloads them."""
+    wheels = folder.with_name(f"{folder.name}.wheels")
     # Their dependencies are a second SYCL runtime, which would clash with the toolchain's.
-    arguments = ("--no-deps", "--only-binary=:all:", "--dest", wheels, *library.packages)
-    download = runner.pip(layout.venv, "download", *arguments, doing=f"fetching Intel's packages for {library.title}")
+    arguments = ("--no-deps", "--only-binary=:all:", "--dest", wheels, *packages)
+    download = runner.pip(venv, "download", *arguments, doing=f"fetching Intel's packages for {title}")
 
     def run(attempt: Attempt) -> None:
-        with locks.lock_entry(library.folder, attempt.note):
-            if library.folder.is_dir():
+        with locks.lock_entry(folder, attempt.note):
+            if folder.is_dir():
                 return
             remove(wheels)
             run_step(download, attempt)
-            remove_partials(library.folder.parent, library.folder.name)
-            with replacing(library.folder) as partial:
+            remove_partials(folder.parent, folder.name)
+            with replacing(folder) as partial:
                 unpack(sorted(wheels.glob("*.whl")), partial)
             remove(wheels)
 
-    shown = (f"# unpack {' '.join(library.packages)} into {library.folder}",)
+    shown = (f"# unpack {' '.join(packages)} into {folder}",)
     return Step(shown, run, doing=download.doing, servers=download.servers)
 
 
@@ -44,18 +45,24 @@ def unpack(wheels: list[Path], folder: Path) -> None:
     for wheel in wheels:
         with zipfile.ZipFile(wheel) as archive:
             members = [member for member in archive.infolist() if _DATA in member.filename]
-            for member in members:
-                if not member.filename.endswith(".a"):
-                    _extract(archive, member, folder)
+            _extract(archive, [member for member in members if not member.filename.endswith(".a")], folder)
     _add_names_for_the_linker(folder / "lib")
 
 
-def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) -> None:
-    member.filename = member.filename.partition(_DATA)[2]
-    path = Path(archive.extract(member, folder))
-    is_program = member.external_attr >> 16 & 0o100
-    if is_program:
-        path.chmod(0o755)
+def _extract(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], folder: Path) -> None:
+    """A wheel has a whole copy of a library for each of its names, which become links again here."""
+    originals: dict[tuple[str, int, int], str] = {}
+    for member in members:
+        member.filename = member.filename.partition(_DATA)[2]
+        path = folder / member.filename
+        original = originals.setdefault((member.filename.partition(".so")[0], member.file_size, member.CRC), path.name)
+        if original != path.name:
+            path.symlink_to(original)
+            continue
+        archive.extract(member, folder)
+        is_program = member.external_attr >> 16 & 0o100
+        if is_program:
+            path.chmod(0o755)
 
 
 def _add_names_for_the_linker(libraries: Path) -> None:

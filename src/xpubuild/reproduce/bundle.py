@@ -7,6 +7,7 @@ from pathlib import Path
 
 from xpubuild.buildenv.fetcher import PIP
 from xpubuild.buildenv.runner import Runner
+from xpubuild.emulation.recipe import emulation_recipe, may_emulate
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import execute_or_raise
 from xpubuild.engine.planner import plan
@@ -91,7 +92,10 @@ class Gather(BuildStage):
             if suite.requirements:
                 steps.append(self._suites_requirements(suite))
         # Each on its own, since two may name different versions of one package.
-        for pins in filter(None, [self.release.mkl, *(library.packages for library in self.spec.supplies)]):
+        groups = [self.release.mkl, *(library.packages for library in self.spec.supplies)]
+        if may_emulate(self.spec):
+            groups.append(emulation_recipe().runtime)
+        for pins in filter(None, groups):
             steps.append(self._pip_download(["--no-deps", *pins], self.build.fetcher.registry(PIP)))
         return steps
 

@@ -42,7 +42,8 @@ def make_report(build: Build) -> BugReport:
     findings = scrubber.value(msgspec.to_builtins(_findings(stage)))
     checks = scrubber.value(msgspec.to_builtins(all_checks(build, [])))
 
-    markdown = render("report.md", lock=lock, stage=stage, findings=findings, checks=checks)
+    ran_on = build.results.verify().ran_on
+    markdown = render("report.md", lock=lock, stage=stage, findings=findings, checks=checks, ran_on=ran_on)
     texts = {
         lock_format.NAME: encode_stored(lock).decode(),
         "doctor.json": json.dumps({"checks": checks}, indent=2),

@@ -43,7 +43,7 @@ class Trial(Verify):
 
     def steps(self) -> list[Step]:
         test = Step(("# run the tests",), self._try_once)
-        return [*self.install_steps(), *[test] * self._criteria.tries]
+        return [*self.install_steps(), *self.emulator_steps(), *[test] * self._criteria.tries]
 
     def verdicts(self) -> dict[str, Verdict]:
         return {subject: _over_the_tries(verdicts) for subject, verdicts in self._verdicts.items()}

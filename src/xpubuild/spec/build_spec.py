@@ -128,6 +128,11 @@ class BuildSpec:
         return self.options.profile == "quick" and self.toolchain is not None and not self.windows
 
     @property
+    def emulates(self) -> bool:
+        """Whether tests and shells get the emulated device. A CPU build has no use for one."""
+        return bool(self.options.emulate) and self.toolchain is not None
+
+    @property
     def toolchain_name(self) -> str:
         if self.toolchain is None:
             return ""
@@ -293,6 +298,8 @@ def _base_version(release: Release, checkout: CheckoutFacts) -> str:
 
 def _with_xpu(spec: BuildSpec, host: HostFacts, warnings: list[str]) -> BuildSpec:
     options, distro, release = spec.options, spec.distro, spec.release
+    if options.emulate and spec.windows:
+        raise UsageError(f"--emulate is for Linux, and this is {distro.title}.", "Drop it, or build in WSL2.")
     toolchain = ToolchainChooser(distro, release, host, spec.layout.cache).choose(options.toolchain, spec.on_host)
     if "CXX" not in options.variables:
         distro = _with_a_fitting_gcc(distro, release, toolchain)

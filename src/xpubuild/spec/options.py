@@ -215,6 +215,11 @@ class Options:
         form=_VARIABLE_NAME,
         split=_split_names,
     )
+    emulate: bool | None = setting(
+        "Show tests, suites and shells this machine's CPU as one XPU device. For Linux.",
+        None,
+        opposite="Run no kernels in verify's own checks where there is no GPU.",
+    )
     verbose: bool = setting("Print each stage's log as it grows.", False, per_cell=False)
     json: bool = setting("Print one JSON document on standard output, and all else on standard error.", False)
     settings: str = setting("A settings file. Default: ./xpubuild.toml.", **_FILE)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from xpubuild.buildenv.scripts import target_names
 from xpubuild.buildenv.shaping import shaping_settings
-from xpubuild.cache.launcher import NOT_LEAN
 from xpubuild.cache.wrappers import sycl_wrapper
 from xpubuild.engine.stage import Attempt, Step, action, remark, run_step
 from xpubuild.errors import XpubuildError
@@ -61,11 +60,6 @@ class Probe(StageInEnvironment):
         version = compiler.version if compiler else self._toolchain.recipe.conda
         return version.startswith("2024") and not self.spec.windows
 
-    @property
-    def _whole(self) -> dict[str, str]:
-        """The kernel must run on whatever device is here."""
-        return {NOT_LEAN: "1"} if self.spec.is_lean else {}
-
     def _sycl_flags(self) -> list[str]:
         targets = "spir64_gen,spir64" if self.spec.ocloc_targets else "spir64"
         flags = ["-fsycl", f"-fsycl-targets={targets}", "-fno-sycl-unnamed-lambda"]
@@ -83,9 +77,7 @@ class Probe(StageInEnvironment):
         host_flags = f"{host_flags} {self.spec.variables.environment.get('CXXFLAGS', '')}".strip()
         argv += ["-c", "probe.cpp", "-o", "probe.o"]
         argv += [f"-fsycl-host-compiler={host}", f"-fsycl-host-compiler-options={host_flags}"]
-        return self.runner.command(
-            *argv, *self._sycl_flags(), cwd=self.folder, env=self._whole, doing="compiling a SYCL kernel"
-        )
+        return self.runner.command(*argv, *self._sycl_flags(), cwd=self.folder, doing="compiling a SYCL kernel")
 
     def _device_link(self, targets: Sequence[str]) -> Step:
         argv: list[object] = [sycl_wrapper(self.spec) or "icx", *self._sycl_flags()]
@@ -97,7 +89,7 @@ class Probe(StageInEnvironment):
             # Not upstream's -Xs, which also gives the SPIR-V this option: a CPU device would refuse to run it.
             argv += ["-Xsycl-target-backend=spir64_gen", f"-device {','.join(targets)}"]
             doing = f"compiling it for {','.join(targets)}"
-        return self.runner.command(*argv, "-o", "device.o", cwd=self.folder, env=self._whole, doing=doing)
+        return self.runner.command(*argv, "-o", "device.o", cwd=self.folder, doing=doing)
 
     def _link(self) -> Step:
         libraries = self._compiler_root() / "lib"

@@ -1,24 +1,20 @@
 """Installs the wheel into a clean venv, looks inside it, and tries it from outside the source tree."""
 
-import json
 import math
 import platform
-import shutil
 from functools import partial
 from pathlib import Path
 
 from xpubuild.buildenv.features import features_of
 from xpubuild.buildenv.runner import Runner, Where
+from xpubuild.emulation.emulator import Emulator
+from xpubuild.emulation.recipe import may_emulate
 from xpubuild.engine.planner import LIST_SEPARATOR
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove
-from xpubuild.host import process
-from xpubuild.host.gpus import gpu_that_must_work
 from xpubuild.host.inherited import passed_variables
 from xpubuild.provision.venvs import interpreter_steps, new_venv
 from xpubuild.redact import is_secret, without_secrets
-from xpubuild.render.templates import TEMPLATES
 from xpubuild.sources.listing import load_listing
 from xpubuild.sources.roles import digest_of, is_prose
 from xpubuild.spec.features import Feature
@@ -30,6 +26,7 @@ from xpubuild.suites.counts import Counts
 from xpubuild.suites.judging import SuiteResult
 from xpubuild.suites.running import SuiteRun
 from xpubuild.suites.shell import Shell
+from xpubuild.wheels.checks import Checks
 from xpubuild.wheels.inspection import Inspection
 from xpubuild.wheels.publishing import parts_of, publish
 from xpubuild.workdir.results import VerifyResult
@@ -72,16 +69,22 @@ class Verify(StageInEnvironment):
         # With the toolchain's script, its libraries would mix with pip's, and hide what those lack.
         self.where: Where = "clean" if self.options.pip_runtime else "runtime"
         self.shell = Shell(runner, self.venv, self.where, self.run_folder, deadline)
+        self.checks = Checks(runner, self.venv, self.where, self.run_folder, deadline)
         self.host = host or platform.node()
         self.checked = VerifyResult()
         self.suites: list[SuiteResult] = []
         self._proved: list[str] = []
+        self._libraries: list[Path] = []
 
     def inputs(self) -> dict[str, str]:
         return {
             "tests": LIST_SEPARATOR.join(self.options.test),
-            **present({"suites": LIST_SEPARATOR.join(self.options.suite)}),
+            **present({"suites": LIST_SEPARATOR.join(self.options.suite), "emulate": self._emulate}),
         }
+
+    @property
+    def _emulate(self) -> str:
+        return {True: "on", False: "off", None: ""}[self.options.emulate]
 
     def spoiled(self) -> str:
         return if_so(self.options.test or self.options.suite, "a test may read anything, so it always runs")
@@ -114,7 +117,7 @@ class Verify(StageInEnvironment):
         return features_of(self.build, is_configured=True)
 
     def install_steps(self) -> list[Step]:
-        steps = [action(f"write the checks to {self.layout.text(self.run_folder)}", self._write_checks)]
+        steps = [action(f"write the checks to {self.layout.text(self.run_folder)}", self.checks.write)]
         if self.options.develop:
             return steps
         # PyTorch does not require NumPy, but warns without it.
@@ -122,23 +125,20 @@ class Verify(StageInEnvironment):
         install = self.runner.pip(self.venv, "install", "--no-compile", self.wheel(), *numpy, doing="installing it")
         return [*steps, new_venv(self.runner, self.venv), install]
 
+    def emulator_steps(self) -> list[Step]:
+        if not self.spec.emulates:
+            return []
+        return [Emulator(self.runner, self.venv).step()]
+
     def check_steps(self) -> list[Step]:
-        argv = [self.layout.python(self.venv), "-I", "checks.py", "result.json"]
-        if self.spec.toolchain:
-            argv.append("xpu")
-        if self.spec.pti and not self.spec.windows:
-            argv.append("pti")
-        if self.spec.has_stand_in_ops:
-            argv.append("stand-in")
-        if self.spec.is_lean and self.spec.targets:
-            argv.append("aot-only")
-        stop_in_time = process.until(self.shell.deadline)
+        last = "say what ran"
+        if may_emulate(self.spec):
+            last = "run its kernels on the emulated device, unless they ran on a GPU"
         return [
             action("look inside the libraries: what they need, their stacks, features and AOT images", self._inspect),
-            self.runner.command(
-                *argv, where=self.where, cwd=self.run_folder, doing="importing and trying it", watch=stop_in_time
-            ),
-            action("say what ran", self._report),
+            self.checks.step(),
+            *self.emulator_steps(),
+            action(last, self._finish_checks),
         ]
 
     def test_steps(self) -> list[Step]:
@@ -156,11 +156,6 @@ class Verify(StageInEnvironment):
             steps.append(Step((shown,), partial(self._suite, suite=suite), doing=f"suite {suite.name}"))
         return steps
 
-    def _write_checks(self, _attempt: Attempt) -> None:
-        remove(self.run_folder)
-        self.run_folder.mkdir(parents=True)
-        shutil.copyfile(TEMPLATES / "checks" / f"{self.release.checks}.py", self.run_folder / "checks.py")
-
     def _package_folders(self) -> list[Path]:
         package = self.release.package
         installed = [*self.venv.glob(f"lib/python*/site-packages/{package}"), self.venv / "Lib/site-packages" / package]
@@ -171,35 +166,19 @@ class Verify(StageInEnvironment):
 
     def _inspect(self, attempt: Attempt) -> None:
         inspection = Inspection(self.runner, self._package_folders())
+        self._libraries = inspection.libraries
         self._proved = inspection.check_loading(attempt)
         self._proved += inspection.check_features(self.evidence())
         self._proved += inspection.check_official_features(self.features())
         self._proved += inspection.check_aot_images()
 
-    def _report(self, attempt: Attempt) -> None:
-        report = json.loads((self.run_folder / "result.json").read_bytes())
-        home = self.layout.checkout or self.venv
-        if not Path(report["module"]).resolve().is_relative_to(home.resolve()):
-            raise XpubuildError(f"Another {self.release.package} was imported, not the one in {home}.", "Uninstall it.")
-        result = self.checked = VerifyResult(report["passed"] + self._proved, report["gpu"])
-        if result.gpu:
-            ran = f"Ran on {result.gpu}."
-        else:
-            self._refuse_overlooked_gpu()
-            ran = "Nothing ran on a GPU."
+    def _finish_checks(self, attempt: Attempt) -> None:
+        result = self.checked = self.checks.finish(attempt, self._libraries)
+        result.passed += self._proved
         if self.options.develop:
             result.sources = self._sources()
         attempt.record(result)
-        attempt.note(f"Passed: {', '.join(result.passed)}. {ran}")
-
-    def _refuse_overlooked_gpu(self) -> None:
-        gpu = gpu_that_must_work(self.spec, self.build.machine.root, self.runner.environment("runtime"))
-        if gpu:
-            raise XpubuildError(
-                f"This host has a usable {gpu.family} and its driver, but {self.release.package} sees no GPU.",
-                "`xpubuild doctor` checks the driver and its loader. To pass regardless, "
-                "hide the GPU: ONEAPI_DEVICE_SELECTOR='*:cpu'.",
-            )
+        attempt.note(f"Passed: {', '.join(result.passed)}. {result.where_it_ran}")
 
     def _test(self, attempt: Attempt, test: str) -> None:
         start = attempt.log_position()

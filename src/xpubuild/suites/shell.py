@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from xpubuild.buildenv.runner import Runner, Where
+from xpubuild.emulation.emulator import Emulator
 from xpubuild.host import process
 from xpubuild.host.inherited import passed_variables
 
@@ -36,7 +37,10 @@ class Shell:
         # A wheel that was built elsewhere may come without one.
         if build.layout.source.is_dir():
             env["XPUBUILD_SOURCE_DIR"] = str(build.layout.source)
-        argv: list[str] | str = build.machine.enter(["bash", "-c", command], self.folder)
+        words = ["bash", "-c", command]
+        if build.spec.emulates:
+            words.insert(0, str(Emulator(self.runner, self.venv).launcher))
+        argv: list[str] | str = build.machine.enter(words, self.folder)
         if build.spec.windows:
             argv = f'"{env.get("COMSPEC", "cmd.exe")}" /d /s /c "{command}"'
         deadline = min(self.deadline, time.monotonic() + (seconds or math.inf))

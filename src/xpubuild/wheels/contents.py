@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from elftools.elf.elffile import ELFFile
 
 _EXECUTABLE = 1  # PF_X, among a segment's flags
+_SPIRV_SECTION = "__CLANG_OFFLOAD_BUNDLE__sycl-spir64"
 
 
 def wants_executable_stack(library: Path) -> bool:
@@ -33,6 +34,12 @@ def needed_libraries(library: Path) -> list[str]:
             if isinstance(segment, DynamicSegment):
                 names += [tag.needed for tag in segment.iter_tags("DT_NEEDED")]  # type: ignore[attr-defined]
     return names
+
+
+def holds_spirv(library: Path) -> bool:
+    """Whether it has kernels that any device can compile, as opposed to AOT images alone."""
+    with _parsed(library) as elf:
+        return any(section.name == _SPIRV_SECTION for section in elf.iter_sections())
 
 
 def holds_any(library: Path, marks: Sequence[str]) -> bool:

@@ -6,7 +6,10 @@ from xpubuild.errors import UsageError
 from xpubuild.workdir.in_use import use
 from xpubuild.workdir.ownership import MARKER, is_ours
 
-PARTS = ("bundles", "ccache", "downloads", "git", "pythons", "roots", "sample", "sandbox-home", "toolchains")
+PARTS = (
+    *("bundles", "ccache", "downloads", "emulated-kernels", "git"),
+    *("pythons", "roots", "sample", "sandbox-home", "toolchains"),
+)
 
 
 def refuse_foreign_cache(cache: Path) -> None:

@@ -5,7 +5,7 @@ These are part of the stored format: a new key needs a default, or every finishe
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +15,7 @@ from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.formats.lock import Package
 
 T = TypeVar("T")
+RanOn = Literal["gpu", "emulated", "nothing"]
 
 
 class SystemResult(Struct):
@@ -81,6 +82,24 @@ class VerifyResult(Struct):
     passed: list[str] = []
     gpu: str = ""
     sources: str = ""
+    emulated: bool = False
+    not_run: str = ""  # why no kernel ran
+
+    @property
+    def ran_on(self) -> RanOn:
+        if self.gpu:
+            return "gpu"
+        if self.emulated:
+            return "emulated"
+        return "nothing"
+
+    @property
+    def where_it_ran(self) -> str:
+        if self.gpu:
+            return f"Its kernels ran on {self.gpu}."
+        if self.emulated:
+            return "Its kernels ran on an emulated device. Nothing ran on a GPU."
+        return f"Nothing ran on a GPU or an emulated one. {self.not_run}".strip()
 
 
 class CompanionResult(Struct):

@@ -12,8 +12,8 @@ struct Scale {
   static float at(const float* input, int index, int) { return input[index] * kFactor + kDeviceOffset; }
 };
 
-static void launch(float* values, int count) {
-  xpu::launch<Scale>(values, count);
+static void launch(const sycl::device& device, float* values, int count) {
+  xpu::launch<Scale>(device, values, count);
   for (int index = 0; index < count; ++index) values[index] += kHostOffset;
 }
 

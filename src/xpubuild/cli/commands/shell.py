@@ -1,8 +1,10 @@
+import contextlib
 import os
 import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 from xpubuild.buildenv.build import Build
@@ -12,6 +14,8 @@ from xpubuild.buildenv.scripts import script_file
 from xpubuild.cli import output
 from xpubuild.cli.arguments import END_OF_FLAGS, Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command, shared
+from xpubuild.cli.terminal import Terminal
+from xpubuild.emulation.alone import set_up_for_shell
 from xpubuild.errors import UsageError
 from xpubuild.host.inherited import passed_variables
 from xpubuild.pipeline.reopen import reopen_build
@@ -24,7 +28,7 @@ from xpubuild.workdir import in_use
 @command(
     Flag("command", "Run this line instead, in the source folder.", value="CMD"),
     *WORKDIR_FLAGS,
-    *shared("pass-env", "jobs", "no-compiler-cache", "remote-cache", "distcc"),
+    *shared("emulate", "pass-env", "jobs", "no-compiler-cache", "remote-cache", "distcc"),
     takes_command=True,
 )
 def shell(arguments: Arguments) -> int:
@@ -45,13 +49,17 @@ def shell(arguments: Arguments) -> int:
     in_use.use(layout.cache)
     if owner := other_owner(layout):
         output.note(f"{layout.build} now holds the build of {owner}. Run `xpubuild build` to make it this workdir's.")
-    env = _environment(build)
+    env, launcher = _environment(build), []
+    if build.spec.emulates:
+        # Standard output is the command's.
+        with contextlib.redirect_stdout(sys.stderr):
+            launcher.append(str(set_up_for_shell(build, Terminal())))
     # Ctrl-C is for the shell; a handler, unlike ignoring, is not inherited.
     signal.signal(signal.SIGINT, lambda *_: None)
     if layout.windows:
         code = subprocess.call(_on_windows(env, line, argv), env=env, cwd=folder)
     else:
-        entered = build.machine.enter(_bash(line, argv), folder)
+        entered = build.machine.enter([*launcher, *_bash(line, argv)], folder)
         code = subprocess.call(entered, env={**env, "PS1": r"(xpubuild) \w \$ "}, cwd=folder)
     if code < 0:
         return 128 - code  # As a shell reports a signal.

@@ -10,11 +10,11 @@ from xpubuild.spec.flags import Flag
 @command(
     Flag("wheel", "The wheel to try.", value="FILE"),
     *shared("distro", "torch", "device", "toolchain", "driver", "pti", "no-pti", "arch", "python", "test"),
-    *shared("offline", "bundle", "yes"),
+    *shared("emulate", "no-emulate", "offline", "bundle", "yes"),
     *WORKDIR_FLAGS,
 )
 def verify(arguments: Arguments) -> int:
-    """Try a wheel that was built elsewhere, on this host's GPU."""
+    """Try a wheel that was built elsewhere, on this host's GPU or an emulated one."""
     wheel = arguments.required_file("wheel")
     verdict = verify_wheel(wheel, arguments.own_options(), Terminal(), arguments.dry)
     if output.wants_json():

@@ -1,14 +1,14 @@
 #pragma once
 
-namespace xpu {
-struct Operations {
-  void (*launch)(float* values, int count);
-  const char* (*device_name)();
-  bool (*device_is_gpu)();
-};
+namespace sycl {
+inline namespace _V1 {
+class device;
+}
+}  // namespace sycl
 
-bool add(const char* name, Operations operations);
-bool run(const char* name, float* values, int count);
-const char* device_name();
-bool device_is_gpu();
+namespace xpu {
+using Launcher = void (*)(const sycl::device& device, float* values, int count);
+
+bool add(const char* name, Launcher launcher);
+bool run(const char* name, const sycl::device& device, float* values, int count);
 }  // namespace xpu

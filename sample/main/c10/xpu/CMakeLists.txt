@@ -1,0 +1,7 @@
+add_library(c10_xpu SHARED XPUFunctions.cpp)
+target_include_directories(c10_xpu SYSTEM PRIVATE "$ENV{CMPLR_ROOT}/include" "$ENV{CMPLR_ROOT}/include/sycl")
+if(SYCL_LIBRARY MATCHES preview)
+  target_compile_definitions(c10_xpu PRIVATE __INTEL_PREVIEW_BREAKING_CHANGES)
+endif()
+target_link_libraries(c10_xpu PRIVATE "${SYCL_LIBRARY}")
+install(TARGETS c10_xpu LIBRARY DESTINATION lib RUNTIME DESTINATION lib)

@@ -1,0 +1,1 @@
+"""Runs a wheel's GPU kernels on the CPU."""

@@ -1,0 +1,19 @@
+// The emulator is a library that is preloaded into the tests. It stands between PyTorch, the SYCL runtime and OpenCL.
+// It is C, so that it brings no second C++ runtime into a process.
+#pragma once
+
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "opencl.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+// OpenCL's own function of this name. Python loads its libraries privately, so RTLD_NEXT would not find it.
+#define REAL(name) ((__typeof__(name)*)dlsym(dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD), #name))
+
+// Cuts a SPIR-V module down, in place, to one kernel and what it calls. Gives the new number of words, or 0 if the
+// module has no such kernel.
+size_t keep_one_kernel(uint32_t* module, size_t words, const char* name);
