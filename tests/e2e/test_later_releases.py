@@ -140,3 +140,16 @@ def test_the_zip_of_a_real_wheel_has_all_for_cpp_and_nothing_for_python(torch_25
     names = {name.removeprefix("libtorch/") for name in zipfile.ZipFile(tmp_path / "libtorch.zip").namelist()}
     assert {"share/cmake/Torch/TorchConfig.cmake", "include/ATen/ATen.h", "lib/libtorch_cpu.dylib"} <= names
     assert not [name for name in names if name.endswith(".py") or "libtorch_python" in name]
+
+
+@pytest.mark.parametrize("switch", ["0", "1"])
+def test_a_switch_that_the_source_hard_codes_can_be_turned_off(tiny, switch):
+    # As torch-xpu-ops does, in a folder of its own.
+    script(
+        tiny.checkout / "ops/CMakeLists.txt",
+        "set(USE_SYCLTLA ON)\nif(USE_SYCLTLA)\n  add_custom_target(tla)\nendif()\n",
+    )
+    edit(tiny.checkout / "CMakeLists.txt", "add_library(c10", "add_subdirectory(ops)\nadd_library(c10")
+    recipe = own_recipe(tiny, hard_coded_switches=["USE_SYCLTLA"])
+    tiny.build("--torch", recipe, "--set", f"USE_SYCLTLA={switch}", "--until", "configure")
+    assert ("build tla:" in (tiny.work / "pytorch/build/build.ninja").read_text()) == (switch == "1")

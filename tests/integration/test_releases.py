@@ -2,10 +2,15 @@
 
 import json
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from harness import Tool, commit, edit, git, one_kernel, ran, require, script, sh
+from tiny_source import make_tiny
+
+from xpubuild.provision.supplies import unpack
 
 # They are gigabytes, and test_compilers.py builds with them.
 WITHOUT_LIBRARIES = ("--set", "USE_ONEMKL_XPU=0", "--set", "USE_XCCL=0")
@@ -47,6 +52,28 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
         bare += ["--ro-bind", folder, folder]
     bare += ["--symlink", "usr/bin", "/bin", launcher, "/usr/bin/python3", "-c"]
     assert sh(*bare, "import minitorch; print(minitorch.run('negate', [2]))").stdout == "[-2.0]\n"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("version", "core"), [("0.17.0", "libpti.so"), ("1.0.1", "pti/libpti.so")])
+def test_a_portable_wheel_has_the_library_that_pti_opens(toolchain, cache, copy_sample, tmp_path, version, core):
+    own = tmp_path / "toolchain"
+    sh("cp", "--archive", "--reflink=auto", toolchain, own)
+    sh(sys.executable, "-m", "pip", "download", "--no-deps", "--dest", tmp_path, f"intel-pti=={version}")
+    unpack(list(tmp_path.glob("*.whl")), own)
+    checkout = make_tiny(copy_sample(tmp_path / "sample"))
+    with (checkout / "caffe2/CMakeLists.txt").open("a") as file:
+        file.write(f"target_link_libraries(minitorch_xpu -Wl,--no-as-needed {own}/lib/libpti_view.so)\n")
+    tool = Tool(tmp_path / "user", cache, ("--source", checkout, "--toolchain", own, "--portable", "--until", "wheel"))
+    zipfile.ZipFile(tool.build()["wheel"]).extractall(tmp_path / "site")
+    shutil.rmtree(own)
+
+    folder = tmp_path / "site/minitorch/lib"
+    code = f"import ctypes; ctypes.CDLL('{folder}/libminitorch_xpu.so').ptiViewGPULocalAvailable()"
+    # Level Zero's loader comes with a driver. Without a GPU, PTI may abort once it has loaded its core.
+    env = {"LD_DEBUG": "libs", "LD_PRELOAD": str(toolchain / "lib/libze_loader.so.1")}
+    loaded = sh(sys.executable, "-c", code, env=env, check=False).stderr
+    assert f"calling init: {folder}/{core}" in loaded
 
 
 def test_a_wheel_runs_on_intels_runtime_packages_alone(toolchain, cache, copy_sample, tmp_path):

@@ -115,7 +115,7 @@ def test_an_upgrade_throws_no_build_away(case, monkeypatch):
     changes = [
         change for stage in stages_of(build) for change in changes_between(case["inputs"][stage.name], stage.inputs())
     ]
-    # That wheel was wrong: it had MPI, which the official one has not.
-    corrected = {"USE_MPI"} if case["given"].get("torch") == "2.14" else set()
+    # That wheel was wrong: it had MPI, which the official one has not. And any scikit-build-core would do for it.
+    corrected = {"USE_MPI", "requirements"} if case["given"].get("torch") == "2.14" else set()
     assert {change.name for change in changes} == corrected
     assert build.version == case["version"]

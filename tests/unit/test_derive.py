@@ -60,6 +60,11 @@ def test_a_report_cannot_choose_a_fork():
     )
 
 
+def test_a_triton_that_cannot_be_had_is_left_out():
+    found = derived("OS: Microsoft Windows 11\ntorch 2.6.0+xpu\npytorch-triton-xpu 3.2.0\ntorchvision 0.21.0")
+    assert found.options["with"] == ["vision"] and "no wheel for Windows" in " ".join(found.assumed)
+
+
 def test_what_no_option_expresses_is_assumed():
     text = "torch 2.8.0\ntorchvision 0.22.1\nipex 2.8.10+xpu\noneAPI: 2025.3\nDriver: 32.0.101.6913"
     assumed = " ".join(derived(text).assumed)

@@ -33,6 +33,11 @@ WORDINGS = {
         "a.cpp(9): fatal error C1060: 编译器的堆空间不足",
         "LINK : fatal error LNK1102: out of memory",
     ],
+    "apt-index-date": [
+        "E: Release file for http://mirror.invalid/debian/dists/trixie-updates/InRelease is expired (invalid since "
+        "2d 3h 4min 5s). Updates for this repository will not be applied.\nE: apt-get update failed\n"
+        "E: mmdebstrap failed to run",
+    ],
     "port-in-use": ["Error: listen tcp 127.0.0.1:11434: bind: address already in use"],
     "git-owner": ["fatal: detected dubious ownership in repository at '/pytorch'"],
     "version-unknown": ["LookupError: setuptools-scm was unable to detect version for /workspace/vllm."],

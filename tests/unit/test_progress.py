@@ -1,10 +1,11 @@
 """What a long stage shows while it works."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
-from xpubuild.buildenv.ninja import SlowSteps
+from xpubuild.buildenv.ninja import SlowSteps, Watcher
 from xpubuild.cli.terminal import Terminal
 from xpubuild.engine.events import Activity, Progress
 
@@ -71,3 +72,15 @@ def test_the_nested_build_counts_while_it_is_one_running_step(spec):
     halfway = steps.progress(98, 99)
     assert halfway.detail == "oneDNN at 50%"
     assert before.share < halfway.share < 0.9
+
+
+def test_ninjas_check_of_its_own_rules_is_not_counted(spec, tmp_path):
+    log, shown = tmp_path / "compile.log", []
+    log.touch()
+    attempt = SimpleNamespace(log_path=log, log_position=lambda: log.stat().st_size, progress=shown.append)
+    watcher = Watcher(attempt, SlowSteps(spec, HOST_FILES))
+    for line in ("[0/2] Re-checking globbed directories...", "[1/2] Re-running CMake...", "[1/98] Building CXX object"):
+        with log.open("a") as file:
+            print(line, file=file)
+        watcher.show_progress()
+    assert [(progress.done, progress.total) for progress in shown] == [(1, 98)]

@@ -3,8 +3,10 @@
 import pytest
 from doctor_support import spec_on
 
+from xpubuild.buildenv.jobs import gigabytes_per_job
 from xpubuild.doctor.gpu_checks import gpu_checks
 from xpubuild.errors import UsageError
+from xpubuild.spec import recipes
 
 ONEAPI = "/opt/intel/oneapi"
 
@@ -150,3 +152,56 @@ def test_the_wheel_requires_the_runtime_of_the_features_that_it_has(spec_for):
 def test_a_pip_runtime_that_cannot_work_is_refused(spec_for, flags):
     with pytest.raises(UsageError, match="pip"):
         spec_for(pip_runtime=True, **flags)
+
+
+@pytest.mark.parametrize("flags", [{"profile": "debug"}, {"profile": "profile"}, {"set": ["DEBUG=1"]}])
+def test_debug_information_on_windows_is_refused_from_28(spec_for, flags):
+    for torch in ("2.8", "2.14"):
+        with pytest.raises(UsageError, match="does not build on Windows with debug information"):
+            spec_for(distro="windows", torch=torch, **flags)
+    spec_for(distro="windows", torch="2.7", **flags)
+    spec_for(distro="windows", torch="2.8", device="cpu", **flags)
+    spec_for(torch="2.8", **flags)
+
+
+def test_triton_has_a_wheel_for_windows_from_27(spec_for):
+    for torch in ("2.5", "2.6"):
+        with pytest.raises(UsageError, match="no wheel for Windows"):
+            spec_for(distro="windows", torch=torch, **{"with": "triton"})
+        spec_for(torch=torch, **{"with": "triton"})
+    spec_for(distro="windows", torch="2.7", **{"with": "triton,vision"})
+
+
+@pytest.mark.parametrize(
+    ("typed", "suggested"),
+    [("2.99.0", recipes.versions()[-1]), ("2.5.2", "2.5.1"), ("2.3", "2.4.0"), ("2.51", "2.5.1"), ("251", "2.5.1")],
+)
+def test_an_unknown_release_is_answered_with_the_nearest(typed, suggested):
+    with pytest.raises(UsageError) as refusal:
+        recipes.release_name(typed)
+    assert [version for version in recipes.versions() if f" {version}" in refusal.value.fix] == [suggested]
+
+
+def test_a_portable_wheel_is_built_without_xccl_and_says_so(spec_for):
+    spec = spec_for(torch="2.14", portable=True)
+    assert spec.variables.environment["USE_XCCL"] == "0" and "--pip-runtime" in reason(spec, "xccl")
+    assert "USE_XCCL" not in spec_for(torch="2.6", portable=True).variables.environment
+    with pytest.raises(UsageError, match="oneCCL"):
+        spec_for(torch="2.7", portable=True, set=["USE_XCCL=1"])
+
+
+def test_sycl_tla_can_be_left_out_and_needs_more_memory(spec_for):
+    whole = spec_for(torch="2.13", distro="ubuntu24", arch="none")
+    assert gigabytes_per_job(whole) > 3.3
+    for flags in ({"set": ["USE_SYCLTLA=0"]}, {"profile": "quick"}):
+        spec = spec_for(torch="2.13", distro="ubuntu24", arch="none", **flags)
+        assert "USE_SYCLTLA" in reason(spec, "sycl-tla")
+        assert (spec.ocloc_targets, gigabytes_per_job(spec)) == ([], 3)
+    assert "sycl-tla" in built(spec_for(torch="2.13", distro="ubuntu24", profile="quick", set=["USE_SYCLTLA=1"]))
+
+
+@pytest.mark.parametrize("version", recipes.versions())
+def test_every_release_pins_its_runtime_and_knows_its_torchvision(version):
+    release = recipes.release(version)
+    assert all("==" in package for packages in release.pip_runtime.values() for package in packages)
+    assert release.companions["vision"].version

@@ -8,6 +8,7 @@ from xpubuild.buildenv.helpers import find_distcc
 from xpubuild.cache.wrappers import distcc_slots
 from xpubuild.files import write_atomically
 from xpubuild.host.resources import fitting_jobs, usable_cores, usable_memory
+from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.places import Layout
 
 
@@ -23,11 +24,15 @@ def choose_jobs(build: Build) -> Jobs:
         remote = distcc_slots(build.options.distcc)
     if asked and not remote:
         return Jobs(asked, asked)
-    local = fitting_jobs(usable_cores(), usable_memory(), build.release.gigabytes_per_job)
+    local = fitting_jobs(usable_cores(), usable_memory(), gigabytes_per_job(build.spec))
     local = min(local, _remembered_limit(build.layout) or local)
     if asked:
         return Jobs(asked, min(asked, local))
     return Jobs(local + remote, local)
+
+
+def gigabytes_per_job(spec: BuildSpec) -> float:
+    return max([spec.release.gigabytes_per_job, *(item.recipe.gigabytes_per_job for item in spec.built_features)])
 
 
 def remember_limit(layout: Layout, jobs: int) -> None:

@@ -10,7 +10,8 @@ from xpubuild.engine.stage import Attempt
 from xpubuild.host.leftovers import memory_of_family
 from xpubuild.spec.build_spec import BuildSpec
 
-_STATUS = re.compile(rb"(?m)^\[(\d+)/(\d+)\] ")
+# ninja counts the steps that bring its own rules up to date apart, before it knows the real ones.
+_STATUS = re.compile(rb"(?m)^\[(\d+)/(\d+)\] (?!Re-checking globbed directories|Re-running CMake)")
 # Only the log's end is read, so a flood of output costs nothing.
 _TAIL_BYTES = 256 * 1024
 _SECONDS_BETWEEN_SAMPLES = 1
@@ -110,8 +111,7 @@ class Watcher:
         counts = [(int(done), int(total)) for done, total in _STATUS.findall(text)]
         if not counts:
             return
-        # CMake's own rerun has a total of 1 or 2.
-        usual_total = self.total if self.total > 2 else max(total for _, total in counts)
+        usual_total = self.total or max(total for _, total in counts)
         # The nested build prints counts of its own; ours is the one whose total hardly moves.
         ours = [(done, total) for done, total in counts if abs(total - usual_total) <= usual_total // 2]
         self.done, self.total = (ours or counts)[-1]

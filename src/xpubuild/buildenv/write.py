@@ -16,7 +16,9 @@ from xpubuild.host.git import git
 from xpubuild.render.script import Script
 from xpubuild.render.templates import render
 from xpubuild.spec import knowledge
+from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.places import Layout
+from xpubuild.spec.values import FALSE
 from xpubuild.workdir.results import EnvResult
 
 # In the build tree: what the CMake include found at the end of configure.
@@ -57,23 +59,31 @@ def _write_cmake_include(build: Build) -> None:
         cache["SYCL_EXECUTABLE"] = wrapper.as_posix()
     recorded = {item.variable for item in spec.variables.expect}
     recorded |= {feature.recipe.variable for feature in spec.built_features}
-    runtime_folder = ""
+    runtime_folders = [library.folder / "lib" for library in spec.supplies]
     if spec.toolchain and spec.toolchain.run_libraries:
-        runtime_folder = spec.toolchain.run_libraries.as_posix()
+        runtime_folders.append(spec.toolchain.run_libraries)
     text = render(
         "include.cmake",
         cache=cache,
         linux=not spec.windows,
-        runtime_folder=runtime_folder,
+        runtime_folders=[folder.as_posix() for folder in runtime_folders],
         map_paths=spec.is_stripped and not spec.windows,
         recorded=sorted(recorded - {""}),
         outcome_file=OUTCOME_FILE,
         ops_commit_variable=spec.release.ops_commit_variable if layout.checkout else "",
         empty_repository=_empty_repository(layout).as_posix() if layout.checkout else "",
-        ops_folder_variable=spec.release.ops_folder_variable,
-        ops_checkout=layout.ops_checkout.as_posix() if layout.ops_checkout else "",
+        held=_held_variables(spec),
     )
     update_file(layout.cmake_include, text)
+
+
+def _held_variables(spec: BuildSpec) -> dict[str, str]:
+    environment = spec.variables.environment
+    held = {name: "OFF" for name in spec.release.hard_coded_switches if environment.get(name, "").lower() in FALSE}
+    if spec.toolchain and spec.strips_aot:
+        # Or torch.xpu.get_arch_list() would name the default targets, for which nothing was compiled.
+        held["TORCH_XPU_ARCH_LIST"] = ""
+    return held
 
 
 def _link_libraries(build: Build) -> None:

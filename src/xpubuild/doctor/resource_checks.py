@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from xpubuild.buildenv.jobs import gigabytes_per_job
 from xpubuild.doctor.check import Check, verdict
 from xpubuild.files import GIGABYTE
 from xpubuild.host import resources
@@ -17,7 +18,7 @@ _MOST_TARGETS_IN_DEBUG = 4
 
 
 def resource_checks(spec: BuildSpec, host: HostFacts, jobs: int) -> Iterator[Check]:
-    per_job, memory = spec.release.gigabytes_per_job, resources.usable_memory() / GIGABYTE
+    per_job, memory = gigabytes_per_job(spec), resources.usable_memory() / GIGABYTE
     detail = f"{memory:.1f} GB free for {counted(jobs, 'job')} of up to {per_job:g} GB"
     yield verdict("memory", memory >= jobs * per_job, detail, "Add memory or swap, or lower --jobs.", "warn")
     if host.wsl:
@@ -33,7 +34,7 @@ def resource_checks(spec: BuildSpec, host: HostFacts, jobs: int) -> Iterator[Che
 
 def _wsl_checks(spec: BuildSpec, memory: float) -> Iterator[Check]:
     cores, workdir = resources.usable_cores(), spec.layout.workdir
-    has_enough = memory >= cores * spec.release.gigabytes_per_job
+    has_enough = memory >= cores * gigabytes_per_job(spec)
     fix = r"Raise memory= under [wsl2] in %UserProfile%\.wslconfig, then run `wsl --shutdown`."
     yield verdict("wsl-memory", has_enough, f"WSL2 has {memory:.1f} GB free for {cores} cores", fix, "warn")
     if re.match(r"/mnt/[a-z](/|$)", workdir.as_posix()):

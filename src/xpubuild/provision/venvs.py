@@ -15,8 +15,7 @@ RECENT_PIP = "pip>=23"
 def requirements(build: Build) -> list[str]:
     release = build.release
     names = [*release.build_tools, *release.requirements, *release.runtime_pins]
-    if build.spec.route == "scikit-build-core":
-        names.append("scikit-build-core")
+    names += release.route_tools.get(build.spec.route, ())
     if build.options.brings_its_runtime:
         names.append("patchelf")
     return names

@@ -57,7 +57,7 @@ def derive(reading: Reading, host: HostFacts) -> Derived:
         variables.append(f"_GLIBCXX_USE_CXX11_ABI={int(reading.cxx11_abi)}")
     if variables:
         derived.options["set"] = variables
-    _companions(reading, derived, release)
+    _companions(reading, derived, release, distro)
     if reading.driver:
         derived.assumed.append(
             f"The fault shows without the reporter's driver, which no option installs: {described(reading.driver)}."
@@ -151,16 +151,18 @@ def _xpu_ops(reading: Reading, derived: Derived, release: Release) -> None:
     derived.assumed.append(f"Commit {commit} is in the history of Intel's torch-xpu-ops.")
 
 
-def _companions(reading: Reading, derived: Derived, release: Release) -> None:
+def _companions(reading: Reading, derived: Derived, release: Release, distro: Distro) -> None:
     stack = reading.stack
     versions = {"triton": stack.triton, "vision": stack.vision, "audio": stack.audio}
     wanted = {name: version for name, version in versions.items() if version}
-    if wanted:
-        derived.options["with"] = list(wanted)
+    if available := [name for name in wanted if distro.platform in release.companions[name].platforms]:
+        derived.options["with"] = available
     for name, version in wanted.items():
         companion = release.companions[name]
         theirs = f"The reporter has {companion.package} {version}"
-        if "ref" in derived.options or not companion.version:
+        if name not in available:
+            derived.assumed.append(f"{theirs}; the build leaves it out, since it has no wheel for {distro.title}.")
+        elif "ref" in derived.options or not companion.version:
             derived.assumed.append(f"{theirs}; the build takes the one that PyTorch's source pins.")
         elif version.partition("+")[0] != companion.version:
             derived.assumed.append(f"{theirs}; the build takes {companion.version}, which belongs to the release.")

@@ -187,6 +187,7 @@ class BuildSpec:
             "mkl": bool(self.release.mkl),
             "stripped": self.is_stripped,
             "develop": self.options.develop,
+            "portable": self.options.portable,
             "distro-source": self.source_package is not None,
             "stand-in-ops": self.has_stand_in_ops,
         }

@@ -33,7 +33,7 @@ def refuse_wrong_combinations(options: Options, distro: Distro, release: Release
     if release.forwards_variables_late or release.route == "scikit-build-core":
         _refuse_open_brackets(options, release)
     for name in options.companions:
-        _check_companion(name, release)
+        _check_companion(name, release, distro)
 
 
 def _refuse_open_brackets(options: Options, release: Release) -> None:
@@ -90,12 +90,17 @@ def _check_sandbox(options: Options, distro: Distro) -> None:
         )
 
 
-def _check_companion(name: str, release: Release) -> None:
+def _check_companion(name: str, release: Release, distro: Distro) -> None:
     companion = release.companions.get(name)
     if companion is None or not (companion.version or companion.version_files or companion.pin_file):
         raise UsageError(
             f"The recipe for PyTorch {release.version} knows no matching version of {name}.",
             f"Drop it from --with, or set companions.{name}.version in a recipe of your own.",
+        )
+    if distro.platform not in companion.platforms:
+        raise UsageError(
+            f"The {companion.package} that goes with PyTorch {release.version} has no wheel for {distro.title}.",
+            f"Drop {name} from --with, or choose a later --torch.",
         )
 
 

@@ -181,6 +181,7 @@ class FeatureRecipe(Data, frozen=True):
     library: str = ""  # the name of a library starts with this
     targets: tuple[str, ...] = ()  # it is compiled for these, whatever --arch says
     way_out: str = ""  # how to build without it
+    gigabytes_per_job: float = 0  # if its compiles need more than the release's others
 
 
 class Clone(Data, frozen=True):
@@ -193,12 +194,21 @@ class Clone(Data, frozen=True):
     builtin: str = ""  # the sample's repository that stands for it
 
 
+class Refusal(Data, frozen=True):
+    """A build that is known to fail, or to give a wheel that cannot work."""
+
+    turned_on: tuple[str, ...]  # any of these variables
+    reason: str
+    fix: str
+
+
 class Settings(Data, frozen=True):
     variables: dict[str, str] = {}
     flags: dict[str, str] = {}
     cmake: dict[str, str] = {}
     expect: tuple[Expectation, ...] = ()
     evidence: tuple[Evidence, ...] = ()
+    refuse: tuple[Refusal, ...] = ()
 
 
 class ReleasePlatform(Data, frozen=True):
@@ -221,6 +231,7 @@ class Companion(Data, frozen=True):
     index: str = ""
     version_files: tuple[str, ...] = ()
     pin_file: str = ""
+    platforms: tuple[Platform, ...] = ("linux", "windows")
 
 
 class StepCosts(Data, frozen=True):
@@ -250,6 +261,7 @@ class Release(Data, frozen=True):
     oldest_gcc: str
     newest_gcc: str = ""
     route: Route = "setuptools"
+    route_tools: dict[Route, tuple[str, ...]] = {}
     overlay: bool = False
     marker: str = ""
     builtin: str = ""
@@ -261,7 +273,8 @@ class Release(Data, frozen=True):
     xpu_patches: str = ""
     stand_in_ops: str = "ops"
     ops_commit_variable: str = ""
-    ops_folder_variable: str = ""
+    ops_folder_variable: str = ""  # has no effect, but users' recipes may set it
+    hard_coded_switches: tuple[str, ...] = ()
     prepare: tuple[Preparation, ...] = ()
     kernel_objects: tuple[str, ...] = ()
     device_objects: tuple[str, ...] = ()

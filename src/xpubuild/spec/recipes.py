@@ -17,7 +17,7 @@ from xpubuild.spec.tables import Table, merged, read_table, typed
 RECIPES = DATA / "recipes"
 DEFAULT_RELEASE = "2.5.1"
 # The keys of a release that shape the wheel. Source, patches and toolchain are known by their own content.
-_SHAPING_KEYS = ("when", "prepare", "route", "build_tools", "requirements", "mkl")
+_SHAPING_KEYS = ("when", "prepare", "route", "route_tools", "build_tools", "requirements", "mkl")
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -132,8 +132,16 @@ def release_name(name: str) -> str:
     wanted = name.strip().lower().removeprefix("v")
     series = [version for version in versions() if wanted in (version, version.rpartition(".")[0])]
     if not series:
-        raise UsageError(f"There is no recipe for PyTorch {name}.", nearest(wanted, versions()))
+        raise UsageError(f"There is no recipe for PyTorch {name}.", _nearest_release(wanted))
     return series[-1]
+
+
+def _nearest_release(version: str) -> str:
+    """By number, since by its spelling 2.15.0 is most like 2.5.0."""
+    same_digits = [name for name in versions() if squeezed(name) == squeezed(version)]
+    if same_digits or len(numbers(version)) < 2:
+        return nearest(version, same_digits or versions())
+    return f"The nearest is {release_for_checkout(version) or versions()[0]}. `xpubuild recipes` lists them all."
 
 
 def release_for_checkout(version: str) -> str | None:

@@ -10,7 +10,7 @@ from xpubuild.spec.values import FALSE, TRUE
 
 CONDITIONS = (
     *("always", "linux", "windows", "xpu", "cpu", "pti", "no-pti", "mkl", "distro-source", "stand-in-ops"),
-    *("release", "debug", "profile", "quick", "stripped", "develop"),
+    *("release", "debug", "profile", "quick", "stripped", "develop", "portable"),
 )
 
 _OWNED = {
@@ -51,6 +51,9 @@ def choose_variables(release: Release, conditions: Collection[str], user: dict[s
             environment[name] = f"{recipe.flags[name]} {value}"
         if name.startswith(_SWITCH_PREFIXES) and value.lower() in TRUE:
             expect.append(Expectation(variable=name, feature=f"--set {name}={value}"))
+    for refusal in recipe.refuse:
+        if any(environment.get(name, "").lower() in TRUE for name in refusal.turned_on):
+            raise UsageError(refusal.reason, refusal.fix)
     evidence = [item for item in recipe.evidence if environment.get(item.unless_off, "").lower() not in FALSE]
     return Variables(
         dict(sorted(environment.items())), _with_paths(recipe.cmake, layout), tuple(expect), tuple(evidence)
@@ -84,6 +87,7 @@ def _added(first: Settings, second: Settings) -> Settings:
         cmake=first.cmake | second.cmake,
         expect=first.expect + second.expect,
         evidence=first.evidence + second.evidence,
+        refuse=first.refuse + second.refuse,
     )
 
 

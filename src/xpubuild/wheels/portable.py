@@ -1,6 +1,5 @@
 """Puts the SYCL and PTI runtime into a wheel."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -32,9 +31,10 @@ class _Bundler:
         needed = self._from_toolchain(self.own_libraries)
         folders = {path.parent for path in needed.values()}
         plugins = self._found_in(folders, self.recipe.plugins)
-        runtime = needed | {path.name: path for path in plugins} | self._from_toolchain(plugins)
-        device_libraries = {path.name: path for path in self._found_in(folders, (self.recipe.device_libraries,))}
+        runtime = needed | plugins | self._from_toolchain(list(plugins.values()))
+        device_libraries = self._found_in(folders, (self.recipe.device_libraries,))
         for name, path in (runtime | device_libraries).items():
+            (self.target / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(self.machine.path(path), self.target / name)
 
         for library in self.own_libraries:
@@ -42,7 +42,7 @@ class _Bundler:
         for name in runtime:
             if self._needs_our_rpath(self.target / name):
                 look_first_in(self.runner, self.target / name, self.target)
-        return sorted(runtime)
+        return sorted(Path(name).name for name in runtime)
 
     def _from_toolchain(self, libraries: list[Path]) -> dict[str, Path]:
         """What these need of the toolchain, by the name that they ask for."""
@@ -54,14 +54,17 @@ class _Bundler:
                 found[name] = path
         return found
 
-    def _found_in(self, folders: set[Path], patterns: tuple[str, ...]) -> list[Path]:
-        found = []
+    def _found_in(self, folders: set[Path], patterns: tuple[str, ...]) -> dict[str, Path]:
+        """By their paths within the folder that has them."""
+        found = {}
         for folder in sorted(folders):
-            names = sorted(os.listdir(self.machine.path(folder)))
-            found += [folder / name for name in names if matches_any(name, patterns)]
+            on_host = self.machine.path(folder)
+            names = [path.relative_to(on_host).as_posix() for pattern in patterns for path in on_host.glob(pattern)]
+            found |= {name: folder / name for name in sorted(names)}
         return found
 
     def _needs_our_rpath(self, library: Path) -> bool:
         """Intel's own libraries mostly look beside themselves already, and not all survive patchelf."""
         looks_beside_itself = any(folder.rstrip("/.") == "$ORIGIN" for folder in relative_rpath(self.runner, library))
-        return not looks_beside_itself and bool(self._from_toolchain([library]))
+        finds_the_others = looks_beside_itself and library.parent == self.target
+        return not finds_the_others and bool(self._from_toolchain([library]))
