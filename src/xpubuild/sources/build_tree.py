@@ -12,6 +12,7 @@ from xpubuild.files import remove, short_digest, write_atomically
 from xpubuild.host.tree import Listing
 from xpubuild.sources.kernels import remove_kernels, remove_kernels_that_read
 from xpubuild.sources.listing import load_listing
+from xpubuild.sources.ops_codegen import forget_generated_code
 from xpubuild.sources.strangers import clear_by_products, installed_files
 from xpubuild.sources.tree_owner import other_owner
 from xpubuild.sources.workdir_tree import restore_generated
@@ -112,6 +113,7 @@ def forget_untracked_results(build: Build, changed: list[str], doubtful: list[st
     """A new time on these files is not enough where upstream does not track what depends on them."""
     release = build.release
     remove_kernels_that_read(build, changed + doubtful)
+    forget_generated_code(build.layout, release.ops_codegen, changed + doubtful)
     # For a file that has changed, `prepare_for_configure` does more than this.
     if release.nested_build and any(name.startswith(f"{release.nested_source}/") for name in doubtful):
         for stamp in list(build.layout.build.glob(f"{release.nested_build}/src/*-stamp/*-build")):

@@ -12,6 +12,7 @@ from xpubuild.host.checkout import read_checkout
 from xpubuild.sources.build_tree import forget_untracked_results
 from xpubuild.sources.compiled_files import CompiledFiles
 from xpubuild.sources.listing import load_listing
+from xpubuild.sources.ops_codegen import lend_templates
 from xpubuild.sources.strangers import record_as_by_products, recording_by_products, users_new_code
 from xpubuild.sources.workdir_edits import undo_changes
 from xpubuild.sources.workdir_tree import record_as_generated, source_tree, users_edits
@@ -23,9 +24,12 @@ Run = Callable[[Attempt], object]
 
 def guarded(build: Build, step: Step) -> Step:
     """For a command that may run CMake or ninja."""
-    if build.options.develop:
-        return step.instead(partial(_run_in_checkout, build, step.run))
-    return step.instead(partial(_run_in_workdir, build, step.run))
+
+    def run(attempt: Attempt) -> None:
+        lend_templates(build.layout, build.release.ops_codegen)
+        step.run(attempt)
+
+    return step.instead(partial(_run_in_checkout if build.options.develop else _run_in_workdir, build, run))
 
 
 def generating(build: Build, step: Step) -> Step:

@@ -234,6 +234,16 @@ class Companion(Data, frozen=True):
     platforms: tuple[Platform, ...] = ("linux", "windows")
 
 
+class OpsCodegen(Data, frozen=True):
+    """Where torch-xpu-ops' use of PyTorch's code generator needs help. Only `outputs` are in the build tree."""
+
+    outputs: tuple[str, ...] = ()  # the generator runs again if these are removed
+    untracked_inputs: tuple[str, ...] = ()  # files and folders that it reads, unknown to ninja
+    templates: str = ""  # PyTorch's
+    borrowed_templates: str = ""  # a link to those in the ops, or on Windows a copy
+    cmake_file: str = ""  # it names `templates`, if this commit of the ops borrows them
+
+
 class StepCosts(Data, frozen=True):
     """How long the slow steps take, where a host compile takes 1. Only the estimate of the time left uses them."""
 
@@ -278,6 +288,7 @@ class Release(Data, frozen=True):
     prepare: tuple[Preparation, ...] = ()
     kernel_objects: tuple[str, ...] = ()
     device_objects: tuple[str, ...] = ()
+    ops_codegen: OpsCodegen = OpsCodegen()
     step_costs: StepCosts = StepCosts()
     nested_source: str = ""
     nested_recipe: str = ""

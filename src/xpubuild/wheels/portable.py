@@ -56,7 +56,7 @@ class _Bundler:
 
     def _found_in(self, folders: set[Path], patterns: tuple[str, ...]) -> dict[str, Path]:
         """By their paths within the folder that has them."""
-        found = {}
+        found: dict[str, Path] = {}
         for folder in sorted(folders):
             on_host = self.machine.path(folder)
             names = [path.relative_to(on_host).as_posix() for pattern in patterns for path in on_host.glob(pattern)]

@@ -1,0 +1,1 @@
+extern "C" const char* minitorch_xpu_operators() { return "$operators"; }

@@ -1,0 +1,4 @@
+supported:
+- negate
+- relu
+- scale
