@@ -3,15 +3,15 @@
 import os
 import sys
 
-from xpubuild.cli.catalog import COMMANDS
 from xpubuild.cli.commands.developing import bench, lint, test
-from xpubuild.cli.program import main
+from xpubuild.cli.program import run
+from xpubuild.tasks import COMMANDS
 
 commands = (*COMMANDS, test, lint, bench)
 
 if __name__ == "__main__":
     # The wrappers say how they were called.
-    main(commands, os.environ.pop("_XPUBUILD_WRAPPER", sys.argv[0]))
+    run(commands, os.environ.pop("_XPUBUILD_WRAPPER", sys.argv[0]))
 else:
     from xpubuild.cli.invoking import collection
 

@@ -1,3 +1,12 @@
-from xpubuild.cli.program import main
+"""The `xpubuild` console script."""
 
-main()
+from xpubuild.cli.program import run
+from xpubuild.tasks import COMMANDS
+
+
+def main() -> None:
+    run(COMMANDS)
+
+
+if __name__ == "__main__":
+    main()

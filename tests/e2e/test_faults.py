@@ -106,7 +106,7 @@ def test_a_damaged_checksum_in_dist_is_written_again(cpu):
 
 
 def test_an_error_that_nobody_foresaw_fails_its_stage_like_any_other(cpu):
-    code = "import zipfile; zipfile.ZipFile = None; from xpubuild.cli.program import main; main()"
+    code = "import zipfile; zipfile.ZipFile = None; from xpubuild.__main__ import main; main()"
     broken = Tool(cpu.folder, cpu.cache, cpu.flags, program=(sys.executable, "-c", code))
     result = broken.build("--redo", "wheel", code=1)
     assert result["failed_stage"] == "wheel" and cpu.states()["wheel"] == "failed"

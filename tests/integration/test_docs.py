@@ -8,10 +8,10 @@ import pytest
 import tomli
 from harness import ROOT, require, sh
 
-from xpubuild.cli.catalog import COMMANDS
 from xpubuild.cli.commands import developing
 from xpubuild.spec.options import BUILD_FLAGS, in_groups
 from xpubuild.stages.sequence import STAGE_NAMES
+from xpubuild.tasks import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARK = "<!-- The rest is written from the code. -->\n"

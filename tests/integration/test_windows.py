@@ -27,7 +27,7 @@ STUDIO = r"C:\Program Files\Microsoft Visual Studio\2022\BuildTools"
 ONEAPI = r"C:\Program Files (x86)\Intel\oneAPI"
 # No git for Windows is to be had here, so these builds leave out the two stages that need it.
 WITHOUT_GIT = """
-import xpubuild.pipeline.run as run, xpubuild.cli.program as program
+import xpubuild.pipeline.run as run, xpubuild.__main__ as program
 stages_of = run.stages_of
 run.stages_of = lambda build: [stage for stage in stages_of(build) if stage.name not in ("source", "patch")]
 program.main()

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from xpubuild.cli import output
 from xpubuild.cli.arguments import own_words
-from xpubuild.cli.catalog import COMMANDS
 from xpubuild.cli.task import Command
 from xpubuild.errors import UsageError, nearest
 
@@ -15,7 +14,7 @@ _DRY = ("--dry", "-R")
 _USEFUL_FLAGS_OF_INVOKE = (*_HELP, *_DRY, "--version", "-V", "--list", "-l", "--complete", "--print-completion-script")
 
 
-def main(commands: Sequence[Command] = COMMANDS, binary: str = "xpubuild") -> None:
+def run(commands: Sequence[Command], binary: str = "xpubuild") -> None:
     # What the imports made lives to the end, and searching it for garbage would slow a build that has nothing to do.
     gc.freeze()
     tasks = {command.name: command for command in commands}
