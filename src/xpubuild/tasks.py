@@ -1,4 +1,4 @@
-"""Every task that users have, in the order of the manual."""
+"""Every task that users have, in the order of the manual. A user's own tasks.py may import them from here."""
 
 from xpubuild.cli.commands.bisect import bisect
 from xpubuild.cli.commands.build import build

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 
 import pytest
 import tomli
@@ -16,7 +17,7 @@ from xpubuild.tasks import COMMANDS
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARK = "<!-- The rest is written from the code. -->\n"
 DEVELOPING = (developing.test, developing.lint, developing.bench)
-INVOKES_FLAGS = {"--dry", "--help", "--print-completion-script"}
+INVOKES_FLAGS = {"--dry", "--help", "--print-completion-script", "--list", "--config", "--no-config", "--no-dedupe"}
 OTHER_PROGRAMS_FLAGS = {"--array", "--compile-commands-dir", "--enable-tcp-insecure"}
 
 
@@ -183,6 +184,14 @@ def test_the_example_settings_and_recipe(tool):
     plan = tool.run("plan", "--distro", "mint21.toml").stdout
     assert "Linux Mint 21" in plan
     assert "https://git.example/github/pytorch/pytorch.git" in plan
+
+
+def test_the_example_tasks_and_invoke_yaml(tool):
+    (tool.folder / "tasks.py").write_text(next(block for block in blocks("python") if "xpubuild.tasks" in block))
+    (tool.folder / "invoke.yaml").write_text(next(block for block in blocks("yaml") if "xpubuild:" in block))
+    tool.program = (sys.executable, "-m", "invoke")
+    done = tool.run("smoke", code=2)
+    assert "torch 2.10" in done.stdout and "no build in" in done.stderr
 
 
 def test_the_timer_and_the_workflow_pass_their_linters(conda_programs):

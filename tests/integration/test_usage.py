@@ -1,9 +1,7 @@
 """Wrong input gives exit code 2 and advice, and changes nothing; input as people type it is understood."""
 
-import sys
-
 import pytest
-from harness import ROOT, Tool, sh
+from harness import Tool, sh
 
 
 @pytest.mark.parametrize(
@@ -24,7 +22,15 @@ from harness import ROOT, Tool, sh
         ("build --jobs", "needs a value"),
         ("build --version", "no flag --version"),
         ("build --debug", "no flag --debug"),
-        ("build clean", "takes only flags"),
+        ("build -j8", "no flag -j"),
+        ("build --cache_dir x", "Did you mean --cache-dir"),
+        ("build --test python test.py", "Quote a value"),
+        ("build clen", "Did you mean clean"),
+        ("build -- --dry", "takes no command"),
+        ("shell --", "A command must follow"),
+        ("-f missing.yaml build", "Cannot read"),
+        ("--distro rhel9 build", "after the task"),
+        ("--help biuld", "Did you mean build"),
         ("build --pti --no-pti", "Drop either"),
         ("build --distro ubuntu22 --pti --driver lts", "--driver rolling"),
         ("build --distro rhel9 --pti", "--driver none --pti"),
@@ -50,6 +56,7 @@ from harness import ROOT, Tool, sh
         ("shell", "no build in"),
         ("verify", "--wheel"),
         ("bisect --good a --bad b", "--test"),
+        ("bisect --good a --bad b --tries 0100000", "from 1 to 100"),
     ],
 )
 def test_a_mistake_gives_advice_and_changes_nothing(tool, line, advice):
@@ -64,20 +71,6 @@ def test_the_flags_of_a_build_may_stay_on_the_line(tool):
 def test_a_refused_build_still_gives_its_document(tool):
     refusal = tool.json("build", "--torch", "9", code=2)
     assert refusal.items() >= {"status": "failed", "stages": [], "wheel": None, "lock": None, "findings": []}.items()
-
-
-def test_plain_invoke_has_the_same_tasks_and_guards(tool):
-    tool.program = (sys.executable, "-m", "invoke", "--search-root", ROOT)
-    assert (
-        tool.json("build", "--dry", "--distro", "rhel9", "--with", "vision", "--no-pti")["stages"][-1]["name"]
-        == "companions"
-    )
-    for words in (["build", "--version"], ["build", "--set"], ["plan", "clean"]):
-        tool.run(*words, code=2)
-    # This one invoke refuses by itself.
-    assert "needed value" in tool.run("build", "--jobs", code=1).stderr
-    assert "--trust-lock" in tool.run("build", "--help").stdout
-    assert not tool.work.exists()
 
 
 @pytest.mark.parametrize("task", ["build", "logs", "bisect"])

@@ -1,38 +1,40 @@
-"""Checks a task's command line, since invoke lets mistakes through: it ignores a last flag without a value,
-runs a stray word as a task, and obeys its own --version and --debug anywhere."""
+"""What a task was called with, and the options that follow from it."""
 
-import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from invoke import Config
+
 from xpubuild.cli import output
+from xpubuild.cli.configuration import options_in
 from xpubuild.errors import UsageError, nearest
 from xpubuild.pipeline.prepare import dropped_choices, with_remembered_choices, workdir_of
 from xpubuild.spec.flags import Flag
 from xpubuild.spec.settings import options_without_file, read_user_options
+from xpubuild.spec.tables import as_list
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.workdir.finding import workdir_around
 from xpubuild.workdir.saved import load_saved
 
 DRY = Flag("dry", "Show what would be done, and change nothing.", "switch")
-# All after this word is another program's command line. A task that takes one finds it under the same name.
-END_OF_FLAGS = "--"
+# The name under which a task finds the words after `--`, which are another program's command line.
+END_OF_FLAGS = "argv"
 
 
 class Arguments:
-    """What a task was called with, by flag name."""
+    """Values go by flag name."""
 
-    def __init__(self, values: dict[str, Any], dry: bool) -> None:
-        self._values = values
-        self.dry = dry or self.switch("dry")
+    def __init__(self, values: dict[str, Any], config: Config) -> None:
+        self._values, self._config = values, config
+        self.dry = bool(config.run.dry) or self.switch("dry")
 
     def text(self, name: str, default: str = "") -> str:
         return str(self._values.get(name, default))
 
     def texts(self, name: str) -> list[str]:
-        return list(self._values.get(name, []))
+        return [str(item) for item in as_list(self._values.get(name, []))]
 
     def switch(self, name: str) -> bool:
         return bool(self._values.get(name))
@@ -52,10 +54,10 @@ class Arguments:
             raise UsageError(f"--{name} cannot be `{value}`.", nearest(value, choices))
         return value
 
-    def own_options(self) -> UserOptions:
-        """With those from variables and the settings file, which may also ask for JSON."""
-        given = read_user_options(self._values, os.environ, Path.cwd())
-        output.start(given.options.json)
+    def own_options(self, also_in: Path | None = None) -> UserOptions:
+        """With those from variables, the settings file and invoke.yaml, which may also ask for JSON."""
+        given = read_user_options(self._values, os.environ, Path.cwd(), also_in).over(options_in(self._config))
+        output.choose_json(given.options.json)
         return given
 
     def options(self) -> UserOptions:
@@ -76,9 +78,7 @@ class Arguments:
         # Another source is another build, which gets its own ./work.
         if workdir is None or given.options.source not in ("", load_saved(workdir).choices.get("source")):
             return given
-        given = read_user_options(self._values, os.environ, Path.cwd(), also_in=workdir.parent)
-        output.start(given.options.json)
-        return given.changed(workdir=str(workdir))
+        return self.own_options(also_in=workdir.parent).changed(workdir=str(workdir))
 
     def build_options(self) -> UserOptions:
         """Says what the workdir adds or loses: after a rehearsal, a plain `build` would pass for the real one."""
@@ -97,48 +97,3 @@ def _as_flags(choices: UserOptions) -> str:
     # A variable may hold a secret, and this may be a CI log.
     names = tuple(f"{name}=..." for name in choices.options.variables)
     return " ".join(choices.without_secrets().changed(set_=names).as_flags())
-
-
-def own_words(words: Sequence[str]) -> list[str]:
-    return list(itertools.takewhile(END_OF_FLAGS.__ne__, words))
-
-
-def parse(task: str, words: Sequence[str], flags: Sequence[Flag], takes_command: bool = False) -> dict[str, Any]:
-    known = {f"--{flag.name}": flag for flag in (*flags, DRY)}
-    known["-R"] = DRY  # as invoke has it
-    values: dict[str, Any] = {}
-    remaining = list(words)
-    while remaining:
-        word = remaining.pop(0)
-        if word == END_OF_FLAGS and takes_command:
-            if not remaining:
-                raise UsageError("A command must follow `--`.", f"Write it as in `xpubuild {task} -- python test.py`.")
-            return {**values, END_OF_FLAGS: remaining}
-        name, equals, value = word.partition("=")
-        if name not in known:
-            raise _unknown(task, word, list(known))
-        flag = known[name]
-        if flag.kind == "switch":
-            if equals:
-                raise UsageError(f"{name} takes no value.", "Give it alone, or leave it out.")
-            values[flag.name] = True
-            continue
-        if not equals:
-            if not remaining or remaining[0].partition("=")[0] in known:
-                raise UsageError(f"{name} needs a value.", flag.help)
-            value = remaining.pop(0)
-        if flag.kind == "list":
-            values.setdefault(flag.name, []).append(value)
-        else:
-            values[flag.name] = value
-    return values
-
-
-def _unknown(task: str, word: str, known: list[str]) -> UsageError:
-    see_help = f"`xpubuild {task} --help`"
-    if not word.startswith("-"):
-        return UsageError(
-            f"`{task}` takes only flags, and `{word}` is none.", f"Quote a value that has spaces; see {see_help}."
-        )
-    name = word.partition("=")[0]
-    return UsageError(f"`{task}` has no flag {name}.", nearest(name, known, otherwise=f"See {see_help}."))

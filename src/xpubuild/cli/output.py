@@ -25,11 +25,19 @@ _unfinished: dict[str, object] = {}
 
 
 def start(wants_json: bool) -> None:
-    global _wants_json
-    _wants_json = wants_json
+    """Each task of a chain has a document of its own."""
+    global _document_printed
+    _document_printed = False
+    _unfinished.clear()
+    choose_json(wants_json)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+
+
+def choose_json(wants_json: bool) -> None:
+    global _wants_json
+    _wants_json = wants_json
 
 
 def started_as(program: str, tasks: Iterable[str]) -> None:

@@ -1,19 +1,22 @@
-"""A task whose flags come from a table, and whose errors become exit codes."""
+"""An invoke task whose flags come from a table."""
 
-import signal
+import functools
+import os
 import sys
-import traceback
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import Any
 
-import msgspec
+from invoke import Argument, Context, Exit, Task
 
 from xpubuild.cli import output
-from xpubuild.cli.arguments import Arguments, own_words, parse
-from xpubuild.errors import Interrupted, XpubuildError, as_failure
-from xpubuild.spec.flags import Flag
+from xpubuild.cli.arguments import DRY, END_OF_FLAGS, Arguments
+from xpubuild.cli.exits import errors_as_exits
+from xpubuild.cli.parsing import arguments_for, unknown_flag, words_after_flags
+from xpubuild.errors import UsageError
+from xpubuild.host.facts import host_facts
+from xpubuild.spec.flags import Flag, flag_name
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
+from xpubuild.workdir import in_use
 
 # Gives the exit code, or None for 0.
 Body = Callable[[Arguments], int | None]
@@ -28,43 +31,67 @@ WORKDIR_FLAGS = shared("workdir", "cache-dir", "settings", "json")
 
 
 def command(*flags: Flag, takes_command: bool = False) -> Callable[[Body], "Command"]:
-    """Makes a task of a function. Its name and docstring are the task's."""
+    """Like invoke's `task`, for a function that takes `Arguments`. Its name and docstring are the task's."""
     return lambda body: Command(body, flags, takes_command)
 
 
-class Command:
-    def __init__(self, body: Body, flags: Sequence[Flag], takes_command: bool = False) -> None:
-        self.name, self.__doc__ = body.__name__, body.__doc__
-        self._body, self._takes_command = body, takes_command
-        self.flags = flags
+class Command(Task[Callable[..., None]]):
+    """Is called with a Context and its flags as keywords, by invoke or by a user's task. A failure raises Exit."""
+
+    def __init__(self, body: Body, flags: Sequence[Flag], takes_command: bool) -> None:
+        @functools.wraps(body, updated=())
+        def run(context: Context, **keywords: Any) -> None:
+            self._run(body, context, keywords)
+
+        super().__init__(run, positional=[])
+        self.flags, self.takes_command = flags, takes_command
         self.accepted = list(flags)
         if BY_NAME["workdir"] in flags:
             # So that `build` can be swapped for `status` or `shell` in a command line, and the rest left standing.
-            others = [flag for flag in BUILD_FLAGS if flag not in flags]
-            self.accepted += [msgspec.structs.replace(flag, help="Accepted, but not needed here.") for flag in others]
+            self.accepted += [flag for flag in BUILD_FLAGS if flag not in flags]
 
-    def run(self, values: dict[str, Any], dry: bool, words: Sequence[str] | None) -> int:
-        """The command line's `words`, if there are any, count in place of what invoke made of them."""
-        # invoke turns this off, and compiling our modules at every start would double it.
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        return arguments_for(self.name, self.flags, self.accepted)
+
+    def _run(self, body: Body, context: Context, keywords: dict[str, Any]) -> None:
+        # invoke turns this off, and compiling the modules that a task imports would slow every start.
         sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
-        signal.signal(signal.SIGTERM, _stop)
-        output.start(wants_json="--json" in own_words(words or ()))
-        try:
-            if words is not None:
-                values = parse(self.name, words, self.accepted, self._takes_command)
-            return self._body(Arguments(values, dry)) or 0
-        except (KeyboardInterrupt, Interrupted) as interruption:
-            output.complain("Interrupted.")
-            output.unfinished("interrupted")
-            return getattr(interruption, "exit_code", 128 + signal.SIGINT)
-        except Exception as caught:
-            if not isinstance(caught, XpubuildError | OSError):
-                output.complain(traceback.format_exc())
-            error = as_failure(caught)
-            output.error(error)
-            output.unfinished("failed", error=error.message, fix=error.fix)
-            return error.exit_code
+        # An earlier task may have installed a driver.
+        host_facts.cache_clear()
+        output.start(wants_json=bool(keywords.get("json")))
+        with errors_as_exits(), in_use.task(self.name):
+            code = body(Arguments(self._values(keywords), context.config))
+        if code:
+            raise Exit(code=code)
+
+    def _values(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Those that were given, by flag name."""
+        values = {flag_name(key): _plain(value) for key, value in keywords.items() if value not in (None, [])}
+        # invoke passes every argument, given or not.
+        if keywords.keys() == {argument.name for argument in self.get_arguments()}:
+            return values | self._command_on_the_line()
+
+        known = {flag.name for flag in (*self.accepted, DRY)}
+        if self.takes_command:
+            known.add(END_OF_FLAGS)
+        for name in values:
+            if name not in known:
+                raise unknown_flag(self.name, f"--{name}", self.accepted)
+        # A user's task may hand on a flag of its own, whose default is "".
+        return {name: value for name, value in values.items() if value != ""}
+
+    def _command_on_the_line(self) -> dict[str, list[str]]:
+        words = words_after_flags()
+        if words is None or not self.takes_command:
+            return {}
+        if not words:
+            raise UsageError("A command must follow `--`.", f"Write it as in `xpubuild {self.name} -- python test.py`.")
+        return {END_OF_FLAGS: words}
 
 
-def _stop(number: int, _frame: FrameType | None) -> None:
-    raise Interrupted(number)
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value

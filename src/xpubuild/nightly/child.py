@@ -36,8 +36,9 @@ class Child:
     def run(self, words: Sequence[str], options: UserOptions, seconds: float, result_type: type[T]) -> T:
         """Gives the task's JSON. Raises process.TimedOut, or another error if there is none."""
         settings = self._write_settings(options.changed(workdir=str(self.workdir)))
-        argv = [sys.executable, "-m", "xpubuild", self.task, "--json", "--settings", str(settings), *words]
         # The options are all in the settings file by now.
+        program = [sys.executable, "-m", "xpubuild", "--no-config"]
+        argv = [*program, self.task, "--json", "--settings", str(settings), *words]
         env = {name: value for name, value in os.environ.items() if not name.startswith("XPUBUILD_")}
         stages, stop_in_time = _Stages(self.workdir, self.say), process.until(time.monotonic() + seconds)
 

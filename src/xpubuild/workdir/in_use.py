@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from xpubuild.errors import WorkdirBusy
-from xpubuild.workdir.ownership import MARKER, is_ours
+from xpubuild.workdir.ownership import MARKER, is_ours, running_task
 
 if sys.platform != "win32":
     import fcntl
@@ -16,8 +16,19 @@ if sys.platform != "win32":
 _open_markers: dict[Path, IO[bytes]] = {}
 
 
+@contextlib.contextmanager
+def task(name: str) -> Iterator[None]:
+    """What a task uses is free again when it ends, since the next in a chain may be `clean`."""
+    running_task.set(name)
+    try:
+        yield
+    finally:
+        while _open_markers:
+            _open_markers.popitem()[1].close()
+
+
 def use(folder: Path) -> None:
-    """Keeps `clean` from emptying a folder of ours until this process ends."""
+    """Keeps `clean` from emptying a folder of ours until this task ends."""
     if folder in _open_markers or not is_ours(folder):
         return
     marker = _open_markers[folder] = (folder / MARKER).open("rb")

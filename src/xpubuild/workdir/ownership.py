@@ -4,9 +4,9 @@ import contextlib
 import json
 import os
 import platform
-import sys
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 from xpubuild.errors import UsageError, WorkdirBusy
@@ -15,7 +15,9 @@ from xpubuild.host import leftovers
 
 MARKER = ".xpubuild"
 # What a folder may hold and still count as empty.
-_HARMLESS = {"lost+found", ".DS_Store", "desktop.ini", "xpubuild.toml"}
+_HARMLESS = {"lost+found", ".DS_Store", "desktop.ini", "xpubuild.toml", "invoke.yaml"}
+# Whoever finds the workdir busy is told this name.
+running_task = ContextVar("running_task", default="build")
 
 
 def is_ours(folder: Path) -> bool:
@@ -77,8 +79,7 @@ def lock_workdir(folder: Path) -> Iterator[int]:
             ended = leftovers.end_marked(killed_runs_token)
         token = os.urandom(12).hex()
         holder = {"pid": os.getpid(), "host": platform.node(), "since": time.strftime("%Y-%m-%d %H:%M:%S")}
-        task = next((word for word in sys.argv[1:] if not word.startswith("-")), "build")
-        write_atomically(_holder_file(folder), json.dumps({**holder, "task": task, "token": token}))
+        write_atomically(_holder_file(folder), json.dumps({**holder, "task": running_task.get(), "token": token}))
         with leftovers.owning(token):
             yield ended
     finally:

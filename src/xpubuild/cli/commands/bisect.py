@@ -90,9 +90,9 @@ def _ends(arguments: Arguments, prefix: str = "") -> "Ends":
 
 
 def _tries(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text[:4]) <= 100):
+    if not (text.isdecimal() and 1 <= float(text) <= 100):
         raise UsageError(f"--tries cannot be `{text}`.", "Give a whole number from 1 to 100.")
-    return int(text)
+    return int(float(text))
 
 
 def _threshold(text: str) -> float | None:
