@@ -1,6 +1,7 @@
 """Reading users' text files, and writing ours so that a kill never leaves half of one."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -37,17 +38,13 @@ def read_user_bytes(path: Path, what: str, limit: int) -> bytes:
 
 def decode(content: bytes) -> str | None:
     """Text as editors and shells save it, with plain line ends. None if it is not text."""
-    # Plain ASCII, such as the shipped recipes, spares every start the import.
-    if content.isascii() and b"\0" not in content:
-        text = content.decode()
-    else:
-        from charset_normalizer import from_bytes
-
-        encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
-        match = from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
-        if match is None:
-            return None
-        text = str(match)
+    try:
+        # It tells UTF-8 from UTF-16 by the byte order mark, or by the zero bytes of the first characters.
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", "replace")
+    if "\0" in text:
+        return None
     return text.replace("\r\n", "\n")
 
 

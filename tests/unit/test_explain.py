@@ -150,6 +150,15 @@ def test_a_code_page_hides_no_error():
     assert places("a.cpp(9): fatal error C1060: 编译器的堆空间不足\n".encode("gbk")) == [("out-of-memory", 1)]
 
 
+def test_a_message_in_a_code_page_is_shown_as_it_was_written():
+    line = "a.cpp(9): fatal error C1060: 编译器的堆空间不足"
+    assert explain(f"{line}\n".encode("gbk"))[0].text == line
+
+
+def test_a_log_that_starts_with_zero_bytes():
+    assert places("\0" * 4096 + f"\n{KILLED}\n") == [("out-of-memory", 2)]
+
+
 @pytest.mark.parametrize("name", ["Soë Lôsü-Biçväbä", "Zoë", "Иван Петров", "ü ñ é", "编译"])
 @pytest.mark.parametrize("stray", ["", "\0"])
 def test_valid_utf8_is_never_taken_for_a_code_page(name, stray):

@@ -1,6 +1,7 @@
 """Turns a log, as CI services, containers and shells save it, into plain text."""
 
 import codecs
+import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,6 @@ from xpubuild.files import MEGABYTE
 
 LONGEST_LINE = 4000
 _SAMPLE_SIZE = 1 << 16
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be"]
 _CODE_PAGES = ["cp1252", "gb18030", "cp932", "latin_1"]
 _GZIP_MAGIC = b"\x1f\x8b"
 # Text that is copied from a web page has these in place of spaces.
@@ -134,33 +134,13 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
 
 
 def _encoding_of(head: bytes) -> str:
+    # A log that was truncated while a program wrote to it starts with zero bytes.
+    encoding = json.detect_encoding(head.lstrip(b"\0"))
+    whole_lines = head[: head.rfind(b"\n", 0, _SAMPLE_SIZE) + 1]
+    if encoding != "utf-8" or whole_lines.decode(errors="ignore").encode() == whole_lines:
+        return encoding
+    # Compilers on Windows write in the machine's code page, and some rules match their translated messages.
     from charset_normalizer import from_bytes
 
-    sample = _whole_characters(head[:_SAMPLE_SIZE])
-    candidates = ["utf_8"]
-    # Any even number of bytes passes for UTF-16, but a log that really is in UTF-16 has zero bytes.
-    if b"\0" in head:
-        candidates += _WIDE_ENCODINGS
-    # Text in a code page is hardly ever valid UTF-8, whereas UTF-8 with a few accents passes for a code page.
-    if not _is_utf8(sample):
-        candidates += _CODE_PAGES
-    match = from_bytes(sample, cp_isolation=candidates, threshold=1.0).best()
-    if match is None:
-        return "utf_8"
-    return match.encoding
-
-
-def _is_utf8(sample: bytes) -> bool:
-    try:
-        sample.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _whole_characters(sample: bytes) -> bytes:
-    """A sample that ends inside a character would rule out the right encoding, so this ends it after ASCII."""
-    pairs_of_bytes = re.match(rb"(?s)(?:..)*[\0-\x7f]{2}", sample)
-    if pairs_of_bytes is None:
-        return b""
-    return pairs_of_bytes[0]
+    match = from_bytes(whole_lines, cp_isolation=_CODE_PAGES, threshold=1.0).best()
+    return match.encoding if match else encoding
