@@ -118,8 +118,11 @@ class Pipe(io.RawIOBase):
     def __init__(self, content):
         self._content = io.BytesIO(content)
 
-    def read(self, size=-1):
-        return self._content.read(1)
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        return self._content.readinto(memoryview(buffer)[:1])
 
 
 def places(log):

@@ -1,10 +1,13 @@
 """Turns a log, as CI services, containers and shells save it, into plain text."""
 
 import codecs
+import gzip
+import io
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import BinaryIO, NamedTuple
 
@@ -13,7 +16,7 @@ from xpubuild.files import MEGABYTE
 LONGEST_LINE = 4000
 _SAMPLE_SIZE = 1 << 16
 _CODE_PAGES = ["cp1252", "gb18030", "cp932", "latin_1"]
-_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_START = b"\x1f"
 # Text that is copied from a web page has these in place of spaces.
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 
@@ -67,8 +70,7 @@ def _printable(character: str) -> str:
 def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
     """The log as UTF-8 without colours, in blocks of about a megabyte that end where a line does."""
     unfinished = b""
-    chunks = iter(lambda: stream.read(MEGABYTE), b"")
-    for text in _decoded(_unpacked(chunks)):
+    for text in _decoded(_chunks(stream)):
         block = unfinished + text.encode(errors="replace")
         end = _end_of_last_line(block)
         block, unfinished = block[:end], block[end:]
@@ -91,44 +93,24 @@ def _plain(block: bytes) -> bytes:
     return _ESCAPE_IN_BYTES.sub(b"", block).replace(b"\r\n", b"\n").replace(_NO_BREAK_SPACE, b" ")
 
 
-def _head(chunks: Iterator[bytes]) -> bytes:
-    """Enough to judge the format by, however little a pipe gives at a time."""
-    head = bytearray()
-    while len(head) < _SAMPLE_SIZE:
-        chunk = next(chunks, b"")
-        if not chunk:
-            break
-        head += chunk
-    return bytes(head)
-
-
-def _unpacked(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    head = _head(chunks)
-    whole: Iterator[bytes] = chain([head], chunks)
-    if head.startswith(_GZIP_MAGIC):
-        whole = _gunzipped(whole)
-    # An empty chunk would be taken for the end of the log.
-    return filter(None, whole)
-
-
-def _gunzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """All that can be read of a file that may be cut short or damaged. The gzip module would lose its last part."""
-    member = zlib.decompressobj(wbits=31)
-    try:
-        for chunk in chunks:
-            while chunk:
-                yield member.decompress(chunk, MEGABYTE)
-                chunk = member.unconsumed_tail
-                if member.eof:
-                    chunk = member.unused_data
-                    member = zlib.decompressobj(wbits=31)
-        yield member.flush()
-    except zlib.error:
-        return
+def _chunks(stream: BinaryIO) -> Iterator[bytes]:
+    """Unpacked if it is gzipped. Only the last is smaller than a megabyte, however little a pipe gives at a time."""
+    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
+    file = gzip.open(buffered) if buffered.peek().startswith(_GZIP_START) else buffered  # noqa: SIM115
+    chunk = bytearray()
+    # A file that is cut short or damaged still gives all before that place. `read` would lose the last part.
+    with suppress(EOFError, gzip.BadGzipFile, zlib.error):
+        while part := file.read1(MEGABYTE):
+            chunk += part
+            if len(chunk) >= MEGABYTE:
+                yield bytes(chunk)
+                chunk.clear()
+    buffered.detach()  # The stream is the caller's to close.
+    yield bytes(chunk)
 
 
 def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
-    head = _head(chunks)
+    head = next(chunks)
     # Many programs write to one log, so later bytes may fit no encoding.
     return codecs.iterdecode(chain([head], chunks), _encoding_of(head), "replace")
 
