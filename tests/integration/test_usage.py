@@ -1,5 +1,7 @@
 """Wrong input gives exit code 2 and advice, and changes nothing; input as people type it is understood."""
 
+import zipfile
+
 import pytest
 from harness import Tool, sh
 
@@ -62,6 +64,14 @@ from harness import Tool, sh
 def test_a_mistake_gives_advice_and_changes_nothing(tool, line, advice):
     assert advice in tool.run(*line.split(), code=2).stderr
     assert not tool.work.exists() and not list(tool.cache.glob("*/*/*"))
+
+
+@pytest.mark.parametrize(
+    "name", ["torch.whl", "torch-new-cp311-cp311-linux_x86_64.whl", "torch-2.5.1-py3-none-any (1).zip"]
+)
+def test_a_renamed_wheel_is_refused(tool, name):
+    zipfile.ZipFile(tool.folder / name, "w").close()
+    assert "under its own name" in tool.run("verify", "--wheel", name, code=2).stderr
 
 
 def test_the_flags_of_a_build_may_stay_on_the_line(tool):

@@ -1,8 +1,9 @@
 """The package indexes."""
 
-import re
 import shutil
 from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
 
 from xpubuild.files import remove_partials, replacing, sha256_of, update_file, write_atomically
 from xpubuild.nightly.history import History
@@ -20,8 +21,7 @@ def copy_atomically(source: Path, target: Path) -> None:
 
 def add_wheel(history: History, index: str, wheel: Path) -> str:
     """Gives the wheel's path within the published folder. pip sees it only once the index pages are written."""
-    distribution = wheel.name.partition("-")[0]
-    project = re.sub(r"[-_.]+", "-", distribution).lower()
+    project, *_ = parse_wheel_filename(wheel.name)
     target = history.folder / "index" / index / project / wheel.name
     if Path(f"{wheel}.spdx.json").is_file():
         copy_atomically(Path(f"{wheel}.spdx.json"), Path(f"{target}.spdx.json"))

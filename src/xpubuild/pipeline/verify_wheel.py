@@ -1,7 +1,6 @@
 """The verify stage alone, for a wheel that was built elsewhere."""
 
 import math
-import re
 import tempfile
 import zipfile
 from pathlib import Path
@@ -133,11 +132,18 @@ def _build_that_describes(wheel: Path, given: UserOptions) -> Build:
 
 
 def _read_name(wheel: Path) -> _WheelName:
+    from packaging.utils import parse_wheel_filename
+
     fix = "Give --wheel a file such as torch-2.5.1+xpu-cp310-cp310-linux_x86_64.whl."
     if not wheel.exists():
         raise UsageError(f"{wheel} does not exist.", fix)
-    name = re.fullmatch(r"(\w+)-([^-]+)(?:-\d[^-]*)?-(?:cp(3\d+)|py[\d.py]+)-[^-]+-[^-]+\.whl", wheel.name)
-    if not name or not zipfile.is_zipfile(wheel):
-        raise UsageError(f"{wheel} is not a whole wheel under its own name.", fix)
+    not_a_wheel = UsageError(f"{wheel} is not a whole wheel under its own name.", fix)
+    try:
+        package, version, _, tags = parse_wheel_filename(wheel.name)
+    except ValueError as error:
+        raise not_a_wheel from error
+    if not zipfile.is_zipfile(wheel):
+        raise not_a_wheel
     # --python takes 311 for 3.11.
-    return _WheelName(name[1], name[2], name[3] or "")
+    pythons = [tag.interpreter.removeprefix("cp") for tag in tags if tag.interpreter.startswith("cp")]
+    return _WheelName(package, str(version), min(pythons, default=""))

@@ -22,11 +22,13 @@ def is_intact(wheel: Path) -> bool:
 
 
 def publish(build: Build, wheel: Path, parts: list[Part]) -> Path:
+    from packaging.utils import parse_wheel_filename
+
     target, sha256 = build.layout.dist / wheel.name, sha256_of(wheel)
     with replacing(target) as partial:
         copy_or_link(wheel, partial)
-    name, version = wheel.name.split("-")[:2]
-    document = sbom(name, version, wheel.name, sha256, build.results.source().epoch, parts)
+    name, version, _, _ = parse_wheel_filename(wheel.name)
+    document = sbom(name, str(version), wheel.name, sha256, build.results.source().epoch, parts)
     write_atomically(Path(f"{target}.spdx.json"), document)
     write_checksum(target, sha256)
     return target
