@@ -45,7 +45,8 @@ Downloader(Path(sys.argv[1]), progress=progress).fetch(Download(sys.argv[2], sys
 
 @pytest.fixture(autouse=True)
 def quick_and_isolated(monkeypatch, tmp_path, stranger):
-    monkeypatch.setattr(transfer, "BACK_OFF_SECONDS", (0, 0))
+    monkeypatch.setattr(transfer, "RETRIES", 2)
+    monkeypatch.setattr(transfer, "BACK_OFF_SECONDS", 0)
     for name in list(os.environ):
         if name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
             monkeypatch.delenv(name)
@@ -221,6 +222,14 @@ def test_only_passing_statuses_are_retried(server, installer, downloader, status
     server.always = Fault(status=status)
     assert f"HTTP {status}" in failure(downloader, installer).message
     assert len(server.requests) == attempts
+
+
+def test_the_wait_grows_with_each_failure(server, installer, downloader, notes, monkeypatch):
+    monkeypatch.setattr(transfer, "RETRIES", 3)
+    monkeypatch.setattr(transfer, "BACK_OFF_SECONDS", 0.01)
+    server.always = Fault(status=503)
+    failure(downloader, installer)
+    assert [note.split()[-2] for note in notes] == ["0", "0.02", "0.04"]
 
 
 @pytest.mark.parametrize(

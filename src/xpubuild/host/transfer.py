@@ -1,6 +1,6 @@
 """One HTTP transfer into a partial file: resumed where that is safe, retried where that can help.
 
-requests, ssl and email are slow to load, so they are imported where they are used.
+requests, urllib3, ssl and email are slow to load, so they are imported where they are used.
 """
 
 import itertools
@@ -23,16 +23,17 @@ from xpubuild.redact import without_credentials
 
 if TYPE_CHECKING:
     import requests
+    from urllib3 import Retry
 
 STALL_SECONDS = 30.0
-# How long to wait after each attempt that gets no further than those before it. Then the transfer fails.
-BACK_OFF_SECONDS: tuple[float, ...] = (1, 2, 4, 8, 16)
-LONGEST_RETRY_AFTER_SECONDS = 120.0
+# After so many further attempts that get no further than those before them, the transfer fails.
+RETRIES = 5
+BACK_OFF_SECONDS = 1.0
+LONGEST_RETRY_AFTER_SECONDS = 120
 POLL_SECONDS = 0.05
 CHUNK_BYTES = 128 << 10
 
 _RESUME_FORMAT = 1
-_PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _NO_ANSWER = "the server did not answer in time"
 _PROXY_LOGIN = "the proxy wants a login (HTTP 407)"
 _NETWORK_FIX = "Check the network and HTTPS_PROXY, or name another source under [mirrors]. Then run again."
@@ -46,6 +47,18 @@ class Setback(XpubuildError):
     def __init__(self, reason: str, fix: str = _NETWORK_FIX, retry_after: float = 0) -> None:
         super().__init__(reason, fix)
         self.retry_after = retry_after
+
+
+def _retry() -> "Retry":
+    """Only the policy. Inside an adapter it would not cover a body that breaks off, nor hear Ctrl-C while it waits."""
+    from urllib3 import Retry
+
+    return Retry(
+        RETRIES,
+        status_forcelist=(408, 425, 429, 500, 502, 503, 504),
+        backoff_factor=BACK_OFF_SECONDS,
+        retry_after_max=LONGEST_RETRY_AFTER_SECONDS,
+    )
 
 
 def _session() -> "requests.Session":
@@ -185,26 +198,19 @@ def _timestamp(date: str) -> float | None:
 
 
 def _refusal(response: "requests.Response") -> XpubuildError:
-    status = response.status_code
+    from urllib3.exceptions import InvalidHeader
+
+    status, retry = response.status_code, _retry()
     reason = f"the server answered HTTP {status} {response.reason}".strip()
-    if status in _PASSING_STATUSES:
-        return Setback(reason, retry_after=min(_retry_after(response), LONGEST_RETRY_AFTER_SECONDS))
+    if retry.is_retry("GET", status):
+        with suppress(InvalidHeader):
+            return Setback(reason, retry_after=retry.get_retry_after(response.raw) or 0)
+        return Setback(reason)
     if status == 407:
         return XpubuildError(_PROXY_LOGIN, _PROXY_FIX)
     if status in (401, 403):
         return XpubuildError(reason, "Check the login in the address, and that your network allows the site.")
     return XpubuildError(reason, "Check the address. If the file has moved, say where to under [mirrors].")
-
-
-def _retry_after(response: "requests.Response") -> float:
-    """The seconds that the server asks us to wait. It may give them as a number, or as a date."""
-    asked = response.headers.get("Retry-After", "").strip()
-    if asked.isdecimal():
-        return float(asked)
-    moment = _timestamp(asked)
-    if moment is None:
-        return 0
-    return moment - time.time()
 
 
 def _validator(response: "requests.Response") -> str:
@@ -269,8 +275,7 @@ class Transfer:
                 self._validator, self._total = saved["validator"], saved["total"]
 
     def run(self) -> None:
-        furthest = self._resumable_size()
-        failures = 0
+        furthest, retry = self._resumable_size(), _retry()
         while True:
             try:
                 self._attempt()
@@ -278,12 +283,11 @@ class Transfer:
             except Setback as setback:
                 # Only bytes beyond the furthest so far count as progress, and renew the attempts.
                 if self._size() > furthest:
-                    furthest = self._size()
-                    failures = 0
-                if failures == len(BACK_OFF_SECONDS):
+                    furthest, retry = self._size(), _retry()
+                if not retry.total:
                     raise
-                wait = max(BACK_OFF_SECONDS[failures], setback.retry_after)
-                failures += 1
+                retry = retry.increment()
+                wait = max(retry.get_backoff_time(), setback.retry_after)
                 self.note(f"{setback.message}; trying again in {wait:.3g} s")
                 self.pause(wait)
         self.resume_file.unlink(missing_ok=True)
