@@ -10,6 +10,7 @@ from xpubuild.cache.identity import Program
 from xpubuild.files import remove, update_file
 from xpubuild.host.machine import Machine
 from xpubuild.render.templates import render
+from xpubuild.spec.amounts import bytes_in
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.places import Layout
 
@@ -97,7 +98,7 @@ def _ccache_variables(spec: BuildSpec) -> dict[str, str]:
     layout, options = spec.layout, spec.options
     variables = {
         "CCACHE_DIR": layout.text(layout.cache / "ccache"),
-        "CCACHE_MAXSIZE": options.cache_size.replace(" ", "").removesuffix("B"),
+        "CCACHE_MAXSIZE": f"{bytes_in(options.cache_size) / 1024:.0f}Ki",
         "CCACHE_BASEDIR": layout.text(layout.checkout or layout.workdir),
         "CCACHE_DEPEND": "1",
         "CCACHE_COMPILERCHECK": "content",

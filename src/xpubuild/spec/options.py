@@ -14,6 +14,7 @@ from typing import Any
 
 from xpubuild.files import PRIVATE, PUBLIC
 from xpubuild.redact import is_secret, secrets_in
+from xpubuild.spec.amounts import SIZE
 from xpubuild.spec.flags import Flag, Form, always, choice, flags_of, setting
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
 from xpubuild.spec.places import is_url
@@ -29,7 +30,6 @@ _DATE = Form(r"20[0-9]{6}", "a date such as 20250131")
 _JOB_COUNT = Form(r"0*[1-9][0-9]{0,3}", "a whole number from 1 to 9999")
 _REF = Form(r"[^\s:?*\[\\~^-][^\s:?*\[\\]*", "a branch, tag, commit or pull/N")
 _VARIABLE_NAME = Form(r"[A-Za-z_][A-Za-z0-9_]*", "the name of one variable, without its value")
-_SIZE = Form(r"[0-9]+(\.[0-9]+)? ?[kMGT]i?B?", "a size such as 20G")
 
 _FILE: dict[str, Any] = {"value": "FILE", "is_path": always, "verbatim": True}
 _FOLDER: dict[str, Any] = {**_FILE, "value": "FOLDER"}
@@ -198,7 +198,7 @@ class Options:
     )
     workdir: str = setting("The build's folder. Default: ./work, or C:\\xpubuild on Windows.", **_FOLDER)
     cache_dir: str = setting("Downloads, git mirrors and compiler caches. Default: your cache folder.", **_FOLDER)
-    cache_size: str = setting("The compiler cache's limit, such as 20G (default).", "20G", value="SIZE", form=_SIZE)
+    cache_size: str = setting("The compiler cache's limit, such as 20G (default).", "20G", value="SIZE", form=SIZE)
     no_compiler_cache: bool = setting("Compile everything afresh.", False)
     remote_cache: str = setting(
         "A redis://, http:// or file: address that machines share a compiler cache at.",
