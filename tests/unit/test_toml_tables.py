@@ -2,6 +2,7 @@ import pytest
 
 from xpubuild.errors import UsageError
 from xpubuild.spec.model import Distro, Gpus, Keys
+from xpubuild.spec.suites import read_inline_suite
 from xpubuild.spec.tables import read_table, typed
 
 NESTINGS = {
@@ -35,9 +36,9 @@ def test_brackets_that_never_close_are_refused_with_the_limit(tmp_path):
         read(tmp_path, "a = " + "[" * 100_000)
 
 
-def test_a_deep_dotted_key_is_refused_before_the_file_is_parsed(tmp_path):
+def test_a_suite_on_the_command_line_has_the_same_limit(tmp_path):
     with pytest.raises(UsageError, match="limit of 100 levels"):
-        read(tmp_path, "this is no TOML\n" + "a.'b c'." * 100 + "a = 1")
+        read_inline_suite("{a = " * 2000, tmp_path)
 
 
 def test_brackets_in_text_and_comments_are_no_nesting(tmp_path):

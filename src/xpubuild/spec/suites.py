@@ -13,7 +13,7 @@ from xpubuild.files import MEGABYTE, read_user_text
 from xpubuild.redact import without_secrets
 from xpubuild.spec.amounts import as_seconds
 from xpubuild.spec.places import absolute
-from xpubuild.spec.tables import Table, as_list, plain_key, typed
+from xpubuild.spec.tables import Table, as_list, parse_toml, plain_key, typed
 
 KNOWN_FAILURES_LIMIT = 30 * MEGABYTE
 _LISTS = ("requirements", "hosts")
@@ -64,7 +64,7 @@ def read_suites(tables: object, folder: Path, origin: str) -> dict[str, Suite]:
 
 def read_inline_suite(text: str, folder: Path) -> Suite:
     try:
-        table = tomli.loads(f"suite = {text}")["suite"]
+        table = parse_toml(f"suite = {text}", "--suite")["suite"]
     except tomli.TOMLDecodeError as error:
         fix = """Write it as '{name = "ops", command = "..."}'."""
         raise UsageError(f"--suite is no TOML table: {error}.", fix) from error

@@ -1,6 +1,5 @@
 """TOML files as typed values, with errors that name the key and the nearest valid ones."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -17,8 +16,6 @@ T = TypeVar("T")
 
 FORMAT = 1
 DEEPEST_NESTING = 100
-_KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
-_TOO_DEEP_KEY = re.compile(rf"(?m)^[ \t\[]*(?:{_KEY_PART}[ \t]*\.[ \t]*){{{DEEPEST_NESTING + 1}}}")
 # What comes along when text is pasted from a web page. A non-breaking space cannot even be seen.
 _PASTED_MARKS = {"\u00a0": "a non-breaking space", "```": "a Markdown fence"}
 
@@ -31,20 +28,12 @@ class _UnknownKey(NamedTuple):
 
 def read_table(path: Path, what: str) -> Table:
     """A file without `format` is of the first format."""
-    text = read_user_text(path, what)
     origin = f"The {what} {path}"
-    # tomli's time grows with the square of a dotted key's length, so such a key is refused before it is parsed.
-    if _TOO_DEEP_KEY.search(text):
-        raise _nested_too_deeply(origin)
+    text = read_user_text(path, what)
     try:
-        table = tomli.loads(text)
+        table = parse_toml(text, origin)
     except tomli.TOMLDecodeError as error:
         raise _syntax_error(origin, text, error) from error
-    except RecursionError as error:
-        # This is how tomli gives up, at a depth of its own that is well past our limit.
-        raise _nested_too_deeply(origin) from error
-    if _nesting_of(table) > DEEPEST_NESTING:
-        raise _nested_too_deeply(origin)
     found = _pop_format(table)
     if str(found) != str(FORMAT):
         raise UsageError(f"{origin} has format {found}; this xpubuild reads format {FORMAT}.", "Upgrade xpubuild.")
@@ -63,25 +52,26 @@ def _syntax_error(origin: str, text: str, error: tomli.TOMLDecodeError) -> Usage
     )
 
 
-def _nested_too_deeply(origin: str) -> UsageError:
-    return UsageError(
-        f"{origin} nests its tables or lists deeper than the limit of {DEEPEST_NESTING} levels.",
-        "Check that it is the right file, and that its brackets are closed.",
-    )
+def parse_toml(text: str, origin: str) -> Table:
+    try:
+        table = tomli.loads(text)
+        _descend(table, DEEPEST_NESTING)
+    except RecursionError as error:
+        raise UsageError(
+            f"{origin} nests its tables or lists deeper than the limit of {DEEPEST_NESTING} levels.",
+            "Check that it is the right file, and that its brackets are closed.",
+        ) from error
+    return table
 
 
-def _nesting_of(table: Table) -> int:
-    """How many tables and lists lie within each other below the top. It does not recurse, so any depth is safe."""
-    deepest = 0
-    pending: list[tuple[object, int]] = [(table, 0)]
-    while pending:
-        value, depth = pending.pop()
-        if isinstance(value, dict):
-            value = list(value.values())
-        if isinstance(value, list):
-            deepest = max(deepest, depth)
-            pending += [(item, depth + 1) for item in value]
-    return deepest
+def _descend(value: object, levels_left: int) -> None:
+    """Gives up as tomli does. Its own limits are too high for the code that walks a table later."""
+    if not isinstance(value, dict | list):
+        return
+    if levels_left < 0:
+        raise RecursionError
+    for item in value.values() if isinstance(value, dict) else value:
+        _descend(item, levels_left - 1)
 
 
 def _pop_format(table: Table) -> object:
