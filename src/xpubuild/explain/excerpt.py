@@ -1,20 +1,17 @@
 """Cuts lines of a log to a width, and keeps the place that a compiler's caret points at."""
 
 import re
-import unicodedata
 
 from xpubuild.explain.logtext import shortened
 
 # The line under a quoted source line, as in "      |    ~~^~~". Older compilers, and Python, print no gutter.
 _CARET_LINE = re.compile(r"(?P<gutter> {1,12}\| |)[ ~]*\^[ ~^]*")
-# Stands for the second column of a wide character while a line is cut. A cleaned line never holds it.
-_FILLER = "\0"
 _CUT_BEFORE = "... "
 _CUT_AFTER = " ..."
 
 
 def fitted(lines: list[str], width: int) -> list[str]:
-    """The same lines, none longer than `width`. They must have passed `clean_line`."""
+    """The same lines, cut to `width`. They must have passed `clean_line`."""
     result = [shortened(line, width) for line in lines]
     for index, line in enumerate(lines):
         caret_line = _CARET_LINE.fullmatch(line)
@@ -38,39 +35,21 @@ def _is_annotation(line: str, gutter: str, column: int) -> bool:
 
 def _cut_alike(lines: list[str], gutter_width: int, column: int, width: int) -> list[str]:
     """Keeps the gutter of each line, and the same columns of the rest, with `column` among them."""
-    lines = [_one_character_a_column(line) for line in lines]
+    # Compilers place the caret by the columns of a terminal, of which other characters may take two.
+    if not all(map(str.isascii, lines)):
+        return lines
     room = width - gutter_width
     # The caret stands a third of the way in, unless that would leave room unused on either side.
     start = min(column - room // 3, max(map(len, lines)) - room)
     start = max(start, gutter_width)
-    cut = []
-    for line in lines:
-        kept = line[:gutter_width] + _columns(line, gutter_width, start, start + room)
-        cut.append(kept.replace(_FILLER, "").rstrip())
-    return cut
+    return [(line[:gutter_width] + _columns(line, gutter_width, start, start + room)).rstrip() for line in lines]
 
 
 def _columns(line: str, gutter_width: int, start: int, end: int) -> str:
     """That part of the line, with dots over each end at which text was cut off."""
     part = line[start:end]
     if line[gutter_width:start].strip():
-        part = part[len(_CUT_BEFORE) :]
-        # Half of a wide character becomes a space, so that the rest stays in its columns.
-        part = _CUT_BEFORE + re.sub(f"^{_FILLER}", " ", part)
+        part = _CUT_BEFORE + part[len(_CUT_BEFORE) :]
     if line[end:]:
-        # A wide character whose second column is cut off would make the line one column too long.
-        last = len(part) - len(_CUT_AFTER)
-        if part[last] == _FILLER:
-            last -= 1
-        part = part[:last] + _CUT_AFTER
+        part = part[: -len(_CUT_AFTER)] + _CUT_AFTER
     return part
-
-
-def _one_character_a_column(line: str) -> str:
-    """Compilers place the caret by the columns of a terminal, in which an East Asian character takes two."""
-    columns = []
-    for character in line:
-        columns.append(character)
-        if unicodedata.east_asian_width(character) in ("W", "F"):
-            columns.append(_FILLER)
-    return "".join(columns)
