@@ -38,13 +38,8 @@ def is_secret_name(name: str) -> bool:
     return re.search(_SECRET_NAME, name.upper()) is not None
 
 
-def holds_token(text: str) -> bool:
-    """Whether the text holds a token or a private key of a well-known shape."""
-    return re.search(_TOKEN, text) is not None
-
-
 def without_tokens(text: str) -> str:
-    """Hides all that `holds_token` would find."""
+    """Hides tokens and private keys of well-known shapes."""
     return re.sub(_TOKEN, HIDDEN, text)
 
 

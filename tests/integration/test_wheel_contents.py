@@ -13,7 +13,6 @@ from xpubuild.host.machine import Machine
 from xpubuild.host.ocloc import ip_versions, known_targets
 from xpubuild.wheels import gpu_images
 from xpubuild.wheels.contents import (
-    count_aot_images,
     holds_any,
     missing_aot_targets,
     needed_libraries,
@@ -21,6 +20,11 @@ from xpubuild.wheels.contents import (
 )
 
 PRODUCT_CONFIG_NOTE = struct.pack("<III", 8, 4, 6) + b"IntelGT\0"
+
+
+def count_aot_images(libraries):
+    """Kernels that were compiled for three GPUs count as three images."""
+    return sum(len(list(gpu_images.native_images(library.read_bytes()))) for library in libraries)
 
 
 def empty_kernel():

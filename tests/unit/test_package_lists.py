@@ -2,7 +2,7 @@
 
 import pytest
 
-from xpubuild.explain.package_lists import packages_in
+from xpubuild.explain.package_lists import listed_packages
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from xpubuild.explain.package_lists import packages_in
     ],
 )
 def test_each_form_of_a_row_is_read(line):
-    assert packages_in([line]) == {"torch": "2.8.0+xpu"}
+    assert dict(listed_packages([line])) == {"torch": "2.8.0+xpu"}
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_each_form_of_a_row_is_read(line):
     ],
 )
 def test_what_is_only_wanted_or_mentioned_is_not_installed(line):
-    assert packages_in([line]) == {}
+    assert dict(listed_packages([line])) == {}
 
 
 def test_names_are_normalised_and_the_last_version_counts():
@@ -55,7 +55,11 @@ def test_names_are_normalised_and_the_last_version_counts():
         "numpy 1.26.4",
         "Successfully installed intel-pti-0.12.3 numpy-2.1.2",
     ]
-    assert packages_in(lines) == {"intel-extension-for-pytorch": "2.7.10", "intel-pti": "0.12.3", "numpy": "2.1.2"}
+    assert dict(listed_packages(lines)) == {
+        "intel-extension-for-pytorch": "2.7.10",
+        "intel-pti": "0.12.3",
+        "numpy": "2.1.2",
+    }
 
 
 def test_the_packages_of_the_system_are_read():
@@ -64,4 +68,7 @@ def test_the_packages_of_the_system_are_read():
         "intel-opencl-icd/noble,now 25.18.33578.15-1146~24.04 amd64 [installed,automatic]",
         "intel-ocloc/noble 25.18.33578.15-1146~24.04 amd64",
     ]
-    assert packages_in(lines) == {"libze1": "1.21.9.0-1136~24.04", "intel-opencl-icd": "25.18.33578.15-1146~24.04"}
+    assert dict(listed_packages(lines)) == {
+        "libze1": "1.21.9.0-1136~24.04",
+        "intel-opencl-icd": "25.18.33578.15-1146~24.04",
+    }

@@ -1,7 +1,7 @@
 import pytest
 
 from xpubuild.files import MEGABYTE
-from xpubuild.redact import blot_out, holds_token, is_secret_name, secrets_in, without_secrets, without_tokens
+from xpubuild.redact import blot_out, is_secret_name, secrets_in, without_secrets, without_tokens
 from xpubuild.reproduce.scrub import Scrubber
 
 # These have the shape of a secret, and are put together here so that no scanner takes them for one.
@@ -28,13 +28,12 @@ def test_an_ordinary_name(name):
 @pytest.mark.parametrize("token", TOKENS, ids=["github", "hugging-face", "aws", "jwt", "private-key"])
 def test_a_token_is_found_and_removed(token):
     text = f"-DX={token} -O2"
-    assert holds_token(text)
     assert without_tokens(text) == Scrubber({}, []).code(text) == "-DX=*** -O2"
 
 
 @pytest.mark.parametrize("text", ["", "hf_hub", "task-" + "a" * 20, "0123abcd" * 5])
 def test_ordinary_text_holds_no_token(text):
-    assert not holds_token(text)
+    assert without_tokens(text) == text
 
 
 def test_the_scrubber_hides_secret_variables_but_not_a_path_that_reads_like_one():

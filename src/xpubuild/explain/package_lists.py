@@ -28,11 +28,6 @@ _INSTALLED = "Successfully installed "
 _LONGEST_ROW = 400
 
 
-def packages_in(lines: Iterable[str]) -> dict[str, str]:
-    """The version, as written, of each package that the lines list. Of several for one package, the last counts."""
-    return dict(listed_packages(lines))
-
-
 def listed_packages(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
     """The normalised name and the version in each entry, in order. A package may come more than once."""
     for line in lines:

@@ -61,15 +61,6 @@ def missing_aot_targets(libraries: Sequence[Path], targets: Mapping[str, Sequenc
     return list(missing)
 
 
-def count_aot_images(libraries: Sequence[Path]) -> int:
-    """Kernels that were compiled for three GPUs count as three images."""
-    count = 0
-    for library in libraries:
-        with _mapped(library) as content:
-            count += sum(1 for _ in native_images(content))
-    return count
-
-
 def _chips_of(words: Sequence[str]) -> set[Chip]:
     """Steppings are left out, as oclocs differ on them: bmg-g21 is the chip's B0 to some, and its A0 to others."""
     chips = set()
