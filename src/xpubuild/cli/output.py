@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterable
 from typing import TextIO
 
@@ -16,6 +15,7 @@ import msgspec
 from xpubuild.errors import XpubuildError
 from xpubuild.files import printable
 from xpubuild.redact import without_credentials
+from xpubuild.wording import wrap
 
 _program = "xpubuild"
 _tasks: tuple[str, ...] = ()
@@ -108,8 +108,7 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
     start = first
     for line in as_typed(text).split("\n"):
         indent = line.removesuffix(line.lstrip())
-        wrapper = textwrap.TextWrapper(_width(), start, rest + indent, break_long_words=False, break_on_hyphens=False)
-        lines += wrapper.wrap(line) or [""]
+        lines += wrap(line, _width(), start, rest + indent) or [""]
         start = rest
     return "\n".join(lines)
 

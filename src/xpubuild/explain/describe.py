@@ -1,15 +1,17 @@
 """Findings as text for a terminal."""
 
-import re
-import textwrap
 from collections.abc import Sequence
+from functools import partial
 
 from xpubuild.explain.excerpt import fitted
 from xpubuild.explain.finding import UNKNOWN, Finding
 from xpubuild.explain.logtext import clean_line, shortened
+from xpubuild.wording import wrap
 
 _DEFAULT_WIDTH = 80
 _LEAST_WIDTH = 40
+# A line of a log may be one long word.
+_wrapped = partial(wrap, break_words=True)
 
 
 def describe(findings: Sequence[Finding], width: int = _DEFAULT_WIDTH) -> str:
@@ -68,13 +70,3 @@ def _excerpt(context: list[str], claimed: str, width: int) -> list[str]:
         else:
             rows.append(indent + cut)
     return rows
-
-
-def _wrapped(text: str, width: int, label: str, indent: str) -> list[str]:
-    # A command stays on one line, so that it can be copied, if it fits there with its indent and punctuation.
-    longest_command = width - len(indent) - 5
-    glued = re.sub(rf"`[^`]{{1,{longest_command}}}`", lambda command: command[0].replace(" ", "\xa0"), text)
-    wrapper = textwrap.TextWrapper(width, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False)
-    # An address that is cut in two cannot be followed.
-    wrapper.break_long_words = not text.startswith("https://")
-    return [line.replace("\xa0", " ") for line in wrapper.wrap(glued)]
