@@ -1,1 +1,3 @@
 """Build PyTorch for Intel GPUs with one command."""
+
+__version__ = "0.2.0"

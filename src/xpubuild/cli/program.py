@@ -10,6 +10,7 @@ from pathlib import Path
 import invoke
 from invoke import Argument, Collection, Exit, Parser
 
+from xpubuild import __version__
 from xpubuild.cli import output
 from xpubuild.cli.arguments import DRY
 from xpubuild.cli.configuration import Configuration, project_folder
@@ -100,9 +101,7 @@ class Program(invoke.Program):
         return UsageError(f"There is no task `{word}`.", nearest(word, self._commands))
 
     def print_version(self) -> None:
-        from importlib.metadata import version
-
-        print(f"xpubuild {version('xpubuild')}")
+        print(f"xpubuild {__version__}")
 
     def print_help(self) -> None:
         print(f"Usage: {self.binary} TASK [--FLAG ...] [TASK ...]\n\nBuild PyTorch for Intel GPUs.\n")

@@ -56,6 +56,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True):
     """What a stage finds out is absent until that stage has run."""
 
     format: int = FORMAT
+    xpubuild: str = "0.1.0"  # the release that wrote it; the first did not say
     version: str
     notices: list[str] = []  # for people who read it
     options: dict[str, Any]

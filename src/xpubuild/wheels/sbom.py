@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from xpubuild import __version__
 from xpubuild.redact import without_credentials
 
 _WHEEL = "SPDXRef-wheel"
@@ -38,7 +39,7 @@ def sbom(name: str, version: str, file_name: str, sha256: str, epoch: int, parts
         "documentNamespace": f"https://spdx.org/spdxdocs/{name}-{sha256}",
         "creationInfo": {
             "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch)),
-            "creators": ["Tool: xpubuild"],
+            "creators": [f"Tool: xpubuild-{__version__}"],
         },
         "packages": packages,
         "relationships": relationships,
