@@ -10,6 +10,7 @@ if "%~1"=="bench" set "EXTRA=dev"
 
 rem The stamp holds pyproject.toml's size and time, and its path: a moved clone needs installing again.
 for %%f in ("%HERE%pyproject.toml") do set "WANTED=%%~zf %%~tf %%~ff"
+if "%EXTRA%"=="dev" for %%f in ("%HERE%requirements-dev.txt") do set "WANTED=%WANTED% %%~zf %%~tf"
 set "FOUND="
 if exist "%HERE%.venv\installed-%EXTRA%" set /p FOUND=<"%HERE%.venv\installed-%EXTRA%"
 if exist "%VENV_PYTHON%" if "%FOUND%"=="%WANTED%" goto :run
@@ -32,9 +33,9 @@ if errorlevel 1 exit /b 3
 
 :install
 echo Installing xpubuild into .venv ... 1>&2
-set "PROJECT=%HERE%."
-if "%EXTRA%"=="dev" set "PROJECT=%HERE%.[dev]"
-"%VENV_PYTHON%" -m pip install --quiet --disable-pip-version-check --editable "%PROJECT%" 1>&2
+set PROJECT=--editable "%HERE%."
+if "%EXTRA%"=="dev" set PROJECT=--editable "%HERE%.[dev]" --requirement "%HERE%requirements-dev.txt"
+"%VENV_PYTHON%" -m pip install --quiet --disable-pip-version-check %PROJECT% 1>&2
 if errorlevel 1 exit /b 3
 "%VENV_PYTHON%" -c "import os; print(os.environ['WANTED'])" >"%HERE%.venv\installed-%EXTRA%"
 
