@@ -194,8 +194,9 @@ def test_the_example_tasks_and_invoke_yaml(tool):
     assert "torch 2.10" in done.stdout and "no build in" in done.stderr
 
 
-def test_the_timer_and_the_workflow_pass_their_linters(conda_programs):
+def test_the_timer_and_the_workflows_pass_their_linters(conda_programs):
     require("systemd-analyze")
     checked = sh("systemd-analyze", "verify", *ROOT.glob("docs/examples/xpubuild-nightly.*"))
     assert "xpubuild-nightly" not in checked.stderr
-    assert sh(conda_programs / "bin/actionlint", ROOT / "docs/examples/nightly.yml").stdout == ""
+    workflows = [ROOT / "docs/examples/nightly.yml", ROOT / ".github/workflows/ci.yml"]
+    assert sh(conda_programs / "bin/actionlint", *workflows).stdout == ""
