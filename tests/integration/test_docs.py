@@ -14,11 +14,20 @@ from xpubuild.spec.options import BUILD_FLAGS, in_groups
 from xpubuild.stages.sequence import STAGE_NAMES
 from xpubuild.tasks import COMMANDS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 MARK = "<!-- The rest is written from the code. -->\n"
 DEVELOPING = (developing.test, developing.lint, developing.bench)
-INVOKES_FLAGS = {"--dry", "--help", "--print-completion-script", "--list", "--config", "--no-config", "--no-dedupe"}
-OTHER_PROGRAMS_FLAGS = {"--array", "--compile-commands-dir", "--enable-tcp-insecure"}
+INVOKES_FLAGS = {
+    "--dry",
+    "--help",
+    "--print-completion-script",
+    "--list",
+    "--version",
+    "--config",
+    "--no-config",
+    "--no-dedupe",
+}
+OTHER_PROGRAMS_FLAGS = {"--upgrade", "--array", "--compile-commands-dir", "--enable-tcp-insecure"}
 
 
 def page(name):
@@ -113,9 +122,9 @@ def test_the_table_of_layers_is_the_import_linters():
 
 
 def test_the_source_files_that_the_architecture_names_exist():
-    names = re.findall(r"`([\w/]+\.py)`", page("architecture.md"))
+    names = re.findall(r"`([\w/]+\.py)`", page("architecture.md") + (ROOT / "CONTRIBUTING.md").read_text())
     assert names
-    assert [name for name in names if not any((ROOT / "src/xpubuild").rglob(name))] == []
+    assert [name for name in names if not any((ROOT / "src").rglob(name.removeprefix("src/")))] == []
 
 
 def test_every_recipe_file_is_described():

@@ -1,4 +1,4 @@
-"""Each test makes, in a copy of the project, the very edit that docs/architecture.md describes."""
+"""Each test makes, in a copy of the project, the very edit that CONTRIBUTING.md describes."""
 
 import json
 import sys
