@@ -43,14 +43,20 @@ def seconds_of(result, name):
     return next(stage["seconds"] for stage in result["stages"] if stage["name"] == name)
 
 
-def beside_invoke(tool, label, build, at_most):
-    """Taking turns, so that a busy moment slows both."""
+def _taking_turns(tool, build):
+    """The seconds of a build and of invoke's own start. A busy moment slows both."""
     invoke = (tool.program[0], "-m", "invoke", "--version")
     pairs = [(timed(build)[0], timed(lambda: sh(*invoke))[0]) for _ in range(11)]
-    ours, baseline = map(statistics.median, zip(*pairs, strict=True))
+    return map(statistics.median, zip(*pairs, strict=True))
+
+
+def beside_invoke(tool, label, build, at_most):
+    ours, baseline = _taking_turns(tool, build)
     detail = f"{ours:.2f} s / {baseline:.2f} s"
     return Figure(f"{label}: build / invoke --version", ours / baseline, detail, at_most=at_most)
 
 
 def no_change(tool, label):
-    return beside_invoke(tool, f"{label}, nothing changed", lambda: tool.run("build"), at_most=2)
+    ours, baseline = _taking_turns(tool, lambda: tool.run("build"))
+    name = f"{label}, nothing changed: seconds beyond invoke --version"
+    return Figure(name, ours - baseline, f"{ours:.2f} s - {baseline:.2f} s", at_most=0.4)
