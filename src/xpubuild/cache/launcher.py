@@ -29,8 +29,6 @@ STAND_IN_SOURCES = ["key.c", "key.h"]
 JOB = "_XPUBUILD_JOB"
 # While this variable is set, ccache is neither read nor fed.
 NO_CACHE = "_XPUBUILD_NO_CACHE"
-# While this variable is set, a quick build's kernels are compiled as upstream has them.
-NOT_LEAN = "_XPUBUILD_NOT_LEAN"
 # Beside each kernel's object lies a record of its compile.
 RECORD_SUFFIX = ".json"
 # Variables that change what a compiler or ocloc writes.
@@ -72,7 +70,7 @@ def sycl(arguments: list[str], config: dict[str, Any]) -> int:
     command = [config["sycl"], *arguments]
     if os.name == "nt":
         return subprocess.call(command)
-    if config["lean"] and NOT_LEAN not in os.environ:
+    if config["lean"]:
         command = lean(command)
     if "-fsycl-link" in command:
         return device_link(command, config)
