@@ -92,8 +92,8 @@ def further_gpu(tool):
 
     build = tool.work / "pytorch/build"
     commands = sh(tool.work / "venv/bin/ninja", "-t", "commands", "torch_xpu_ops", cwd=build).stdout.splitlines()
-    [link] = [line for line in commands if "-fsycl-link" in line]
-    [device_object] = build.glob("**/*device_obj.o")
+    [link] = [line for line in commands if "-fsycl-link" in line and "unary" in line]
+    [device_object] = build.glob("**/*unary*device_obj.o")
     joined = device_object.read_bytes()
     device_object.unlink()
     icpx = tool.cache / "toolchains/dpcpp-2024.2.1/bin/icpx"

@@ -81,7 +81,7 @@ def warm(tool, folder):
 def one_kernel_changed(tool, ops, remote):
     edit(ops / "src/kernels/Negate.cpp", "-input", "-2 * input")
     compiled = tool.build("--until", "compile", *remote)["cache"]["aot"]["misses"]
-    device_object = next(tool.work.glob("pytorch/build/**/*device_obj.o"))
+    device_object = next(tool.work.glob("pytorch/build/**/*unary*device_obj.o"))
     cached = device_object.read_bytes()
     device_object.unlink()
     tool.build("--until", "compile", "--redo", "compile", "--no-compiler-cache")

@@ -62,7 +62,7 @@ def test_another_workdir_with_an_empty_cache_hits_through_redis(built, cache, re
     result = other.build("--remote-cache", redis)
     # Nothing of the kind `aot`: with the whole link at hand, ocloc is not asked.
     assert {kind: counts(result, kind) for kind in result["cache"]} == {
-        "host": (4, 0),
+        "host": (5, 0),
         "kernel": (1, 0),
         "nested": (1, 0),
         "link": (1, 0),
@@ -111,7 +111,7 @@ def test_kernels_from_two_workdirs_link_as_those_from_one(project, toolchain):
     mixed = next(second.work.glob("pytorch/build/**/*device_obj.o")).read_bytes()
     project.build("--no-compiler-cache")
     assert mixed == next(project.work.glob("pytorch/build/**/*device_obj.o")).read_bytes()
-    assert os.fsencode(toolchain) not in next(second.work.glob("pytorch/build/lib/*_xpu.so")).read_bytes()
+    assert os.fsencode(toolchain) not in next(second.work.glob("pytorch/build/lib/*_kernels.so")).read_bytes()
 
 
 def test_an_error_in_a_kernel_names_its_file_by_the_whole_path(project):

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import Tool, one_kernel, require
+from harness import Tool, one_kernel, require, sh
 
 LONG = pytest.mark.long
 USE_THE_LIBRARIES = """
@@ -56,6 +56,8 @@ def test_it_builds_verifies_and_is_cached(toolchain, cache, copy_sample, tmp_pat
     if features:
         assert "oneMKL on the GPU" in proved and "XCCL" in proved
         assert in_the_wheels_venv(tool, USE_THE_LIBRARIES + "print(library.minitorch_oneccl_year())") == "7.0\n2021\n"
+    library = tool.work / "pytorch/minitorch/lib/libminitorch_xpu.so"
+    assert "runpath: [$ORIGIN]" in sh("readelf", "--dynamic", library).stdout
     assert "-ffile-prefix-map" in (tool.work / "pytorch/build/build.ninja").read_text()
     builds_again_from_the_cache(tool, result)
 
@@ -72,6 +74,8 @@ def test_with_gcc_14_it_clones_sycl_tla_and_links_it_for_two_gpus(cache, copy_sa
     assert list(json.loads(Path(result["lock"]).read_text())["clones"]) == ["https://github.com/intel/sycl-tla.git"]
     assert "SYCL-TLA" in tool.run("logs", "--stage", "verify").stdout
     builds_again_from_the_cache(tool, result)
+    assert built_features(tool.build("--set", "USE_SYCLTLA=0", "--until", "configure")) == set()
+    assert "sycltla" not in (tool.work / "pytorch/build/build.ninja").read_text()
 
 
 def test_under_2_14s_habits_host_code_still_goes_to_ccache(can_build, cache, tmp_path):

@@ -98,6 +98,7 @@ def server(toolchain, cache, copy_sample, tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("five"), cache)
     sample = copy_sample(server.folder / "sample")
     server.main, server.ops = sample / "main", sample / "ops"
+    shutil.rmtree(server.ops / "test")
     script(server.ops / "test/test_ops.py", TESTS.format(runs=str(server.folder / "runs")))
     commit(server.ops)
     script(server.folder / "known.txt", "# Not written yet\ntest/test_ops.py::test_answer\n")

@@ -32,7 +32,9 @@ def oldest(can_build, once):
     return once("oldest", install)
 
 
-def test_ocloc_runs_once_and_a_second_link_runs_none(oldest, toolchain, ocloc, cache, copy_sample, tmp_path):
+def test_ocloc_runs_once_and_a_second_link_runs_none(
+    oldest, toolchain, ocloc, cpu_runtime, cache, copy_sample, tmp_path
+):
     programs, runs = tmp_path / "bin", tmp_path / "runs"
     script(programs / "ocloc", f'#!/bin/sh\ncase "$*" in *-spirv_input*) echo >>{runs};; esac\nexec {ocloc} "$@"\n')
     as_oldest = '[ "$1" = --version ] && exec echo ccache version 4.4'
@@ -44,7 +46,8 @@ def test_ocloc_runs_once_and_a_second_link_runs_none(oldest, toolchain, ocloc, c
     flags = ("--source", sample / "main", "--xpu-ops", one_kernel(sample), "--torch", recipe, "--arch", "pvc")
     flags += ("--toolchain", toolchain, "--python", oldest / "python/bin/python")
     env = {"PATH": f"{programs}:{os.environ['PATH']}"}
-    tool = Tool(tmp_path / "user", cache_that_borrows(tmp_path / "cache", cache), flags, env)
+    own_cache = cache_that_borrows(tmp_path / "cache", cache, "toolchains/cpu-runtime-*")
+    tool = Tool(tmp_path / "user", own_cache, flags, env)
 
     tool.build("--until", "configure")
     runs.write_text("")
@@ -59,7 +62,7 @@ def test_ocloc_runs_once_and_a_second_link_runs_none(oldest, toolchain, ocloc, c
     device_object.unlink()
     tool.build("--until", "compile", "--redo", "compile")
     assert device_object.read_bytes() == linked and runs.read_text() == "\n"
-    assert tool.evaluate("minitorch.run('negate', [2])") == [-2]
+    assert tool.run_kernel("negate", [2]) == [-2]
 
 
 def test_the_scripts_for_the_wheels_venv_suit_the_oldest_python(oldest):

@@ -39,6 +39,20 @@ def test_it_ends_in_a_verified_wheel(built):
     assert result["ran_on"] == "emulated" and "7 SYCL kernels" in log and "Nothing ran on a GPU" in log
 
 
+def test_without_aot_it_claims_no_gpus(built):
+    assert "AOT Targets for pvc" in built.run("logs", "--stage", "configure").stdout
+    assert (built.work / "pytorch/build/arch_list.txt").read_text() == ""
+
+
+def test_its_kernels_are_in_libraries_of_their_own_and_the_ops_tests_reach_them(built):
+    libraries = [name for name in zipfile.ZipFile(built.first["wheel"]).namelist() if name.endswith("_kernels.so")]
+    assert len(libraries) == 2
+    tests = built.work / "pytorch/third_party/torch-xpu-ops/test/xpu/test_ops_xpu.py"
+    assert (
+        "Ran 1 test" in built.run("shell", "--emulate", "--", built.work / "verify/venv/bin/python", "-B", tests).stderr
+    )
+
+
 def test_the_lock_records_the_inputs(built):
     lock = json.loads(Path(built.first["lock"]).read_text())
     paths = ["", "third_party/ideep", "third_party/ideep/mkl-dnn", "third_party/torch-xpu-ops"]

@@ -14,7 +14,10 @@ if(NOT EXISTS "${ops}/.git")
 endif()
 git_or_stop(fetch -C "${ops}" fetch --quiet)
 git_or_stop(checkout -C "${ops}" checkout --quiet ${ops_commit})
-add_subdirectory("${ops}" aten_xpu)
+# By its spelt-out path, as in PyTorch, so that a change to the variable does not move it.
+add_subdirectory("${PROJECT_SOURCE_DIR}/third_party/torch-xpu-ops" aten_xpu)
+# PyTorch compiles this list into torch.xpu.get_arch_list().
+file(WRITE "${CMAKE_BINARY_DIR}/arch_list.txt" "${TORCH_XPU_ARCH_LIST}")
 
 include(ExternalProject)
 set(nested_build "${CMAKE_BINARY_DIR}/xpu_mkldnn_proj-prefix/src/xpu_mkldnn_proj-build")
