@@ -8,15 +8,15 @@ import minitorch
 
 wanted = sys.argv[2:]
 values = [-2.0, -1.0, 0.0, 3.0]
-# Enough to fill a work-group, so that the device's vector code runs.
-many = [number / 32 for number in range(-64, 64)]
+# One whole work-group, so that the device's vector code runs.
+many = [number / 16 for number in range(-32, 32)]
 expected = {
     "add_one": [value + 1 for value in many],
-    "exp": [math.exp(value) for value in many],
     "negate": [-value for value in many],
     "relu": [max(value, 0) for value in many],
     "reverse": many[::-1],
     "scale": [value * 2 for value in many],
+    "softmax": [math.exp(value) / sum(map(math.exp, many)) for value in many],
     "square": [value * value for value in many],
 }
 

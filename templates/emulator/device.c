@@ -5,7 +5,7 @@
 #include <string.h>
 
 // With the CPU's own, which are larger, reductions such as argmax give wrong results.
-static const size_t SUB_GROUP_SIZES[] = {16, 32};
+static const size_t SUB_GROUP_SIZES[] = {USUAL_SUB_GROUP_SIZE, 2 * USUAL_SUB_GROUP_SIZE};
 static const size_t WORK_GROUP_SIZE = 1024;
 static const char NAME[] = "Emulated XPU";
 

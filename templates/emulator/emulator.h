@@ -14,6 +14,10 @@
 // OpenCL's own function of this name. Python loads its libraries privately, so RTLD_NEXT would not find it.
 #define REAL(name) ((__typeof__(name)*)dlsym(dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD), #name))
 
-// Cuts a SPIR-V module down, in place, to one kernel and what it calls. Gives the new number of words, or 0 if the
-// module has no such kernel.
+// For a kernel that does not ask for a size. Intel's GPU compiler chooses this one or twice as much.
+enum { USUAL_SUB_GROUP_SIZE = 16 };
+
+// Cuts a SPIR-V module down, in place, to one kernel and what it calls. Gives the new number of words, which may be
+// ADDED_WORDS more than before; or 0 if the module has no such kernel.
+enum { ADDED_WORDS = 4 };
 size_t keep_one_kernel(uint32_t* module, size_t words, const char* name);

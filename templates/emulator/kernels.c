@@ -110,7 +110,7 @@ EXPORTED cl_kernel clCreateKernel(cl_program program, const char* name, cl_int* 
   if (!size) return REAL(clCreateKernel)(program, name, error);
 
   Target target;
-  uint32_t* spirv = malloc(size);
+  uint32_t* spirv = malloc(size + ADDED_WORDS * sizeof *spirv);
   REAL(clGetProgramInfo)(program, CL_PROGRAM_CONTEXT, sizeof target.context, &target.context, NULL);
   REAL(clGetProgramInfo)(program, CL_PROGRAM_DEVICES, sizeof target.device, &target.device, NULL);
   REAL(clGetProgramInfo)(program, CL_PROGRAM_IL, size, spirv, NULL);

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import zipfile
 from pathlib import Path
 
@@ -47,15 +48,21 @@ def test_verify_runs_the_kernels_and_never_calls_that_a_gpu(built):
 def test_each_kernel_is_compiled_alone_and_kept_and_a_damaged_one_is_compiled_again(copy):
     kept = kept_kernels(copy)
     # These two share an image.
-    [with_exp] = [code for code in map(Path.read_bytes, kept) if b"3Exp" in code]
-    assert len(kept) == 7 and b"6Square" not in with_exp
-    assert copy.run_kernel("exp", [1] * 128) == pytest.approx([math.e] * 128)
+    [softmax] = [code for code in map(Path.read_bytes, kept) if b"7Softmax" in code]
+    assert len(kept) == 7 and b"6Square" not in softmax
+    assert copy.run_kernel("softmax", [0, math.log(3)]) == pytest.approx([0.25, 0.75])
     assert kept_kernels(copy) == kept
 
     for path in kept:
         path.write_bytes(path.read_bytes()[:-100] + bytes(100))
     assert copy.run_kernel("square", [3]) == [9]
     assert len(kept.items() - kept_kernels(copy).items()) == 1
+
+
+def test_only_a_kernel_whose_work_items_cooperate_is_vectorised_and_as_wide_as_on_a_gpu(built):
+    # Such a name is that of a function's vector form, with its width.
+    found = [re.findall(rb"_ZGV\wN(\d+)u+_(\w+)", path.read_bytes()) for path in kept_kernels(built)]
+    assert {name for names in found for name in names} == {(b"16", b"_ZTS7Softmax")}
 
 
 def test_a_kernel_that_was_not_used_for_a_month_is_dropped(copy):

@@ -6,7 +6,6 @@
 #include <sycl/sycl.hpp>
 
 namespace xpu {
-// A CPU device vectorises a work-group of this size, and never one of a single item.
 constexpr int kGroupSize = 64;
 
 // Rule::at(input, index, count) gives one element of the output.
@@ -21,15 +20,24 @@ struct Kernel {
   }
 };
 
+// `enqueue` gets room for twice the range's items, with the values first, and says where it leaves the results.
+template <typename Enqueue>
+void with_copy_on(const sycl::device& device, float* values, int count, Enqueue enqueue) {
+  size_t items = (count + kGroupSize - 1) / kGroupSize * kGroupSize;
+  sycl::queue queue(device);
+  float *memory = sycl::malloc_shared<float>(2 * items, queue), *results;
+  std::copy_n(values, count, memory);
+  queue.submit([&](sycl::handler& handler) { results = enqueue(handler, memory, {items, kGroupSize}); }).wait();
+  std::copy_n(results, count, values);
+  sycl::free(memory, queue);
+}
+
 template <typename Rule>
 void launch(const sycl::device& device, float* values, int count) {
-  sycl::queue queue(device);
-  float* memory = sycl::malloc_shared<float>(2 * count, queue);
-  std::copy_n(values, count, memory);
-  sycl::nd_range<1> range((count / kGroupSize + 1) * kGroupSize, kGroupSize);
-  queue.parallel_for<Kernel<Rule>>(range, Kernel<Rule>{memory, memory + count, count}).wait();
-  std::copy_n(memory + count, count, values);
-  sycl::free(memory, queue);
+  with_copy_on(device, values, count, [&](sycl::handler& handler, float* memory, sycl::nd_range<1> range) {
+    handler.parallel_for<Kernel<Rule>>(range, Kernel<Rule>{memory, memory + count, count});
+    return memory + count;
+  });
 }
 
 template <typename Rule>
