@@ -1,6 +1,7 @@
 """Puts the launcher into a workdir, and sets ccache up for all four kinds of work."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -99,7 +100,7 @@ def _ccache_variables(spec: BuildSpec) -> dict[str, str]:
     variables = {
         "CCACHE_DIR": layout.text(layout.cache / "ccache"),
         "CCACHE_MAXSIZE": f"{bytes_in(options.cache_size) / 1024:.0f}Ki",
-        "CCACHE_BASEDIR": layout.text(layout.checkout or layout.workdir),
+        "CCACHE_BASEDIR": _base_folder(layout),
         "CCACHE_DEPEND": "1",
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_SLOPPINESS": "locale",
@@ -112,6 +113,18 @@ def _ccache_variables(spec: BuildSpec) -> dict[str, str]:
         # ccache stays the launcher, so that turning it off and on changes no command and rebuilds nothing.
         variables |= {"CCACHE_DISABLE": "1", "_XPUBUILD_NO_CACHE": "1"}
     return variables
+
+
+def _base_folder(layout: Layout) -> str:
+    """ccache makes the paths below it relative, so that workdirs share results. Empty where that would go wrong.
+
+    It follows the link to the ops if that gives a shorter path, and writes that into dependency files unescaped.
+    """
+    if layout.ops_checkout:
+        way_there = os.path.relpath(layout.ops_checkout.resolve(), layout.source.resolve())
+        if launcher.make_escaped(way_there) != way_there:
+            return ""
+    return layout.text(layout.checkout or layout.workdir)
 
 
 def secret_variables(spec: BuildSpec) -> dict[str, str]:
