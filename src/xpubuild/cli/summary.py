@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
+
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.features import as_json, features_of
 from xpubuild.buildenv.runner import shown
@@ -105,7 +107,7 @@ def _show_failure(result: Result, failure: Failure) -> None:
     findings, error = _findings_worth_showing(result, failure), failure.error
     if own_words := _own_words(result, failure):
         output.complain(f"\n{own_words}\n")
-        findings = [finding for finding in findings if finding.kind != UNKNOWN]
+        findings = _beside_own_words(findings, UserPaths(result.build))
         if failure.stage == "compile" and not findings and _builds_own_code(result.build):
             error = XpubuildError("The code does not compile.", "Mend it where the compiler says, above.")
     if findings:
@@ -130,6 +132,15 @@ def _own_words(result: Result, failure: Failure) -> str:
     if failure.stage == "compile":
         return compilers_words(result.build, outcome.log)
     return ""
+
+
+def _beside_own_words(findings: list[Finding], paths: UserPaths) -> list[Finding]:
+    """Those that add something, with the user's paths. A slip in an edit needs no list of other causes."""
+    return [
+        msgspec.structs.replace(item, text=paths.within(item.text), context=list(map(paths.within, item.context)))
+        for item in findings
+        if item.kind != UNKNOWN and not (item.kind == "source-error" and paths.is_about_an_edit(item.text))
+    ]
 
 
 def _builds_own_code(build: Build) -> bool:
