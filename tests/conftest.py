@@ -11,6 +11,7 @@ from tiny_source import make_tiny
 
 from xpubuild.host.builtin import builtin_repository
 from xpubuild.host.facts import host_facts
+from xpubuild.redact import redactor
 from xpubuild.spec import recipes
 from xpubuild.workdir.cache_folder import claim_cache
 
@@ -57,6 +58,11 @@ def pytest_assertrepr_compare(op, left, right):
 def without_our_own_options():
     """They would reach each pytest that a test runs as a suite."""
     os.environ.pop("PYTEST_ADDOPTS", None)
+
+
+@pytest.fixture(autouse=True)
+def without_earlier_secrets():
+    redactor.start_run({})
 
 
 @pytest.fixture(scope="session")

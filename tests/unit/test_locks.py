@@ -8,6 +8,7 @@ from harness import ROOT
 from msgspec.structs import replace
 
 from xpubuild.buildenv.build import Build, Resolved, fetcher_for
+from xpubuild.cli import output
 from xpubuild.engine.checkpoints import Checkpoint
 from xpubuild.errors import UsageError
 from xpubuild.formats.lock import (
@@ -25,7 +26,6 @@ from xpubuild.host.checkout import Edit
 from xpubuild.lockfile.differences import differences_after, differences_before
 from xpubuild.lockfile.replay import Replay
 from xpubuild.lockfile.write import write_lock
-from xpubuild.redact import without_credentials
 from xpubuild.reproduce.report import BugReport, write_archive
 from xpubuild.sources.patches import read_patches
 from xpubuild.spec import recipes
@@ -396,9 +396,12 @@ def test_a_secret_is_left_out_and_asked_for_again(build_with, replay_of):
     assert replay_of(lock, set_=("MY_TOKEN=other",)).missing_secrets() == []
 
 
-def test_a_test_is_shown_whole_even_if_it_poses_as_a_password(lock, replay_of):
-    [listed] = replay_of(replace(lock, options=lock.options | {"test": ["x://$(evil)@"]})).untrusted_inputs
-    assert "$(evil)" in without_credentials(listed)
+@pytest.mark.parametrize("test", ["x://$(evil)@", "A_TOKEN=x$(evil)", "echo ?token=x$(evil)"])
+def test_a_test_is_shown_whole_even_if_it_poses_as_a_secret(lock, replay_of, capsys, test):
+    replay = replay_of(replace(lock, options=lock.options | {"test": [test]}))
+    assert replay.options().options.secrets
+    output.ask("Trust it", replay.untrusted_inputs)
+    assert test in capsys.readouterr().err
 
 
 def test_a_lock_that_shows_one_commit_and_builds_another_is_refused(lock, replay_of):

@@ -1,8 +1,8 @@
 import pytest
 
 from xpubuild.files import MEGABYTE
-from xpubuild.redact import blot_out, is_secret_name, secrets_in, without_secrets, without_tokens
-from xpubuild.reproduce.scrub import Scrubber
+from xpubuild.redact import is_secret_name, redactor, secrets_in, without_secrets
+from xpubuild.spec.user_options import UserOptions
 
 # These have the shape of a secret, and are put together here so that no scanner takes them for one.
 TOKENS = [
@@ -28,19 +28,12 @@ def test_an_ordinary_name(name):
 @pytest.mark.parametrize("token", TOKENS, ids=["github", "hugging-face", "aws", "jwt", "private-key"])
 def test_a_token_is_found_and_removed(token):
     text = f"-DX={token} -O2"
-    assert without_tokens(text) == Scrubber({}, []).code(text) == "-DX=*** -O2"
+    assert without_secrets(text) == redactor.code(text.encode()).decode() == "-DX=*** -O2"
 
 
 @pytest.mark.parametrize("text", ["", "hf_hub", "task-" + "a" * 20, "0123abcd" * 5])
 def test_ordinary_text_holds_no_token(text):
-    assert without_tokens(text) == text
-
-
-def test_the_scrubber_hides_secret_variables_but_not_a_path_that_reads_like_one():
-    scrubber = Scrubber({"my_token": "abcdef"}, [])
-    assert scrubber.value(["abcdef", "db_pass=x"]) == ["***", "db_pass=***"]
-    table = {"HF_TOKEN": "x", "my_TOKEN": "x", "third_party/tokenizers": "0123abc"}
-    assert scrubber.value(table) == {"HF_TOKEN": "***", "my_TOKEN": "***", "third_party/tokenizers": "0123abc"}
+    assert without_secrets(text) == text
 
 
 @pytest.mark.parametrize(
@@ -51,6 +44,9 @@ def test_the_scrubber_hides_secret_variables_but_not_a_path_that_reads_like_one(
         ("cmake -DMY_SECRET=hunter22", "cmake -DMY_SECRET=***", {"hunter22"}),
         ("A='MY_TOKEN=hunter22'", "A='MY_TOKEN=***'", {"hunter22"}),
         ("login --token hunter22", "login --token ***", {"hunter22"}),
+        ("curl -H 'Authorization: Bearer abcdef' x", "curl -H 'Authorization: Bearer ***' x", {"abcdef"}),
+        ("http://host/a?token=abcdef&b=1", "http://host/a?token=***&b=1", {"abcdef"}),
+        ('{"api_key": "hunter22"}', '{"api_key": "***"}', {"hunter22"}),
         ("redis://me:hunter22@cache", "redis://***@cache", {"hunter22"}),
         (f"echo hf_{'a1B2' * 8}", "echo ***", {f"hf_{'a1B2' * 8}"}),
     ],
@@ -60,7 +56,16 @@ def test_a_secret_in_a_command_is_hidden(text, shown, secrets):
 
 
 @pytest.mark.parametrize(
-    "text", ["TOKENIZERS_PARALLELISM=false x", "HF_TOKEN=$HF_TOKEN x", "python hf_transformers_smoke_test.py", "A=b"]
+    "text",
+    [
+        "TOKENIZERS_PARALLELISM=false x",
+        "HF_TOKEN=$HF_TOKEN x",
+        "python hf_transformers_smoke_test.py",
+        "A=b",
+        "curl -H 'Authorization: Bearer $MINE'",
+        "auto token = words[0];",
+        "run --tokenizer=gpt2-large --max-tokens=4096",
+    ],
 )
 def test_what_only_looks_like_a_secret_stays(text):
     assert (without_secrets(text), secrets_in(text)) == (text, set())
@@ -70,5 +75,25 @@ def test_a_secret_is_blotted_out_wherever_it_lies_in_a_log(tmp_path):
     log = tmp_path / "log"
     before = b"x" * (MEGABYTE - 3)
     log.write_bytes(before + b"hunter22 and hunter22")
-    blot_out(log, {"hunter22", "x"})
+    redactor.learn({"hunter22", "x"})
+    redactor.blot_out(log)
     assert log.read_bytes() == before + b"******** and ********"
+
+
+def test_a_long_chain_of_assignments_is_no_trouble():
+    assert without_secrets("A=" * 100_000 + "MY_TOKEN=" * 100_000) == "A=" * 100_000 + "MY_TOKEN=***"
+
+
+def test_the_redactor_knows_the_secrets_of_all_options_and_of_the_proxy(monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", "passed-on")
+    redactor.start_run({"HTTPS_PROXY": "http://me:for%40proxy@proxy.invalid", "HOME": "/home/me"})
+    options = UserOptions(set_=("db_pass=declared",), pass_env=("SERVICE_TOKEN",), remote_cache="redis://:a+cache@x")
+    assert options.options
+    assert redactor.text("passed-on declared a%2Bcache for@proxy /home/me") == "*** *** *** *** /home/me"
+
+
+def test_an_ordinary_word_or_a_directory_garbles_no_document(tmp_path):
+    redactor.learn({"test", "hunter22", str(tmp_path)})
+    document = {"by": "test", "wheel": f"{tmp_path}/test/a.whl", "error": "hunter22 at redis://me:test@cache"}
+    assert redactor.document(document) == {**document, "error": "*** at redis://***@cache"}
+    assert redactor.text("It is test") == "It is ***"

@@ -14,7 +14,7 @@ import msgspec
 
 from xpubuild.errors import XpubuildError
 from xpubuild.files import printable
-from xpubuild.redact import without_credentials
+from xpubuild.redact import Verbatim, redactor
 from xpubuild.wording import wrap
 
 _program = "xpubuild"
@@ -68,11 +68,11 @@ def say(text: str = "") -> None:
     if _wants_json:
         complain(text)
     else:
-        _write(sys.stdout, printable(without_credentials(text)) + "\n")
+        _write(sys.stdout, printable(redactor.message(text)) + "\n")
 
 
 def complain(text: str) -> None:
-    _write(sys.stderr, printable(without_credentials(text)) + "\n")
+    _write(sys.stderr, printable(redactor.message(text)) + "\n")
 
 
 def raw(content: bytes) -> bool:
@@ -106,7 +106,7 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
         rest = " " * len(first)
     lines: list[str] = []
     start = first
-    for line in as_typed(text).split("\n"):
+    for line in as_typed(redactor.message(text)).split("\n"):
         indent = line.removesuffix(line.lstrip())
         lines += wrap(line, _width(), start, rest + indent) or [""]
         start = rest
@@ -123,21 +123,13 @@ def error(problem: XpubuildError) -> None:
         complain(wrapped(problem.fix, "  fix: "))
 
 
-def document(value: object) -> None:
+def document(value: object, *, redacted: bool = True) -> None:
     global _document_printed
     _document_printed = True
     plain = msgspec.to_builtins(value, enc_hook=str)
-    _write(sys.stdout, json.dumps(_scrubbed(plain), indent=2) + "\n")
-
-
-def _scrubbed(item: object) -> object:
-    if isinstance(item, dict):
-        return {key: _scrubbed(inner) for key, inner in item.items()}
-    if isinstance(item, list | tuple):
-        return [_scrubbed(inner) for inner in item]
-    if isinstance(item, str):
-        return without_credentials(item)
-    return item
+    if redacted:
+        plain = redactor.document(plain)
+    _write(sys.stdout, json.dumps(plain, indent=2) + "\n")
 
 
 def document_if_none(value: object) -> None:
@@ -156,7 +148,8 @@ def unfinished(status: str, **keys: object) -> None:
 def ask(question: str, items: list[str]) -> bool | None:
     complain(f"{question}:")
     for item in items:
-        complain(wrapped(item, "  - "))
+        # `wrapped` has hidden all that may be hidden.
+        complain(Verbatim(wrapped(item, "  - ")))
     if not (sys.stdin and sys.stdin.isatty()):
         return None
     _write(sys.stderr, "Go on? [y/N] ")

@@ -14,6 +14,8 @@ from xpubuild.cli.exits import errors_as_exits
 from xpubuild.cli.parsing import arguments_for, unknown_flag, words_after_flags
 from xpubuild.errors import UsageError
 from xpubuild.host.facts import host_facts
+from xpubuild.host.inherited import clean_environment, passed_variables
+from xpubuild.redact import redactor
 from xpubuild.spec.flags import Flag, flag_name
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
 from xpubuild.workdir import in_use
@@ -58,6 +60,7 @@ class Command(Task[Callable[..., None]]):
         sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
         # An earlier task may have installed a driver.
         host_facts.cache_clear()
+        redactor.start_run(clean_environment() | passed_variables(()))
         output.start(wants_json=bool(keywords.get("json")))
         with errors_as_exits(), in_use.task(self.name):
             code = body(Arguments(self._values(keywords), context.config))

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 from xpubuild.cli import output
 from xpubuild.engine.events import Activity, Listener, Progress
 from xpubuild.files import MEGABYTE, printable
-from xpubuild.redact import without_secrets, without_these
+from xpubuild.redact import redactor
 from xpubuild.wording import duration
 
 if TYPE_CHECKING:
@@ -52,14 +51,14 @@ class Terminal(Listener):
     def noted(self, stage: str, text: str) -> None:
         self._line(stage, text)
 
-    def logged(self, log: Path, secrets: Callable[[], set[str]]) -> None:
+    def logged(self, log: Path) -> None:
         if not self._verbose:
             return
         with self._lock, contextlib.suppress(OSError), log.open("rb") as stream:
             stream.seek(self._streamed.get(log, 0))
             while lines := _whole_lines(stream.read(MEGABYTE)):
                 self._streamed[log] = stream.seek(self._streamed.get(log, 0) + len(lines))
-                output.say(without_these(secrets(), lines.decode(errors="replace").removesuffix("\n")))
+                output.say(redactor.text(lines.decode(errors="replace").removesuffix("\n")))
 
     def ended(self, stage: str, state: str, seconds: float) -> None:
         self._estimates.pop(stage, None)
@@ -147,7 +146,7 @@ def _count(progress: Progress) -> str:
 
 def _shortened(text: str) -> str:
     # Before it is cut, since half a password is not recognised as one.
-    text = without_secrets(text).partition("\n")[0]
+    text = redactor.text(text).partition("\n")[0]
     if len(text) <= _LONGEST_TEXT:
         return text
     return text[: _LONGEST_TEXT - 3] + "..."

@@ -10,7 +10,6 @@ from xpubuild.engine.stage import Step
 from xpubuild.host import conda
 from xpubuild.host.download import reachable
 from xpubuild.host.machine import Machine
-from xpubuild.redact import without_credentials
 from xpubuild.spec.places import is_url
 
 _FIX = "Set HTTPS_PROXY, or map the address with [mirrors] in xpubuild.toml; or build with --offline --bundle FILE."
@@ -28,7 +27,7 @@ def server_checks(fetcher: Fetcher, steps: Sequence[Step]) -> list[Check]:
     with ThreadPoolExecutor(8) as pool:
         problems = dict(zip(by_server, pool.map(reachable, by_server.values()), strict=True))
     return [
-        verdict("server", not problem, without_credentials(f"{server}: {problem or 'answers'}"), _FIX)
+        verdict("server", not problem, f"{server}: {problem or 'answers'}", _FIX)
         for server, problem in problems.items()
     ]
 

@@ -1,6 +1,5 @@
 """What a running build tells whoever is watching it."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -36,7 +35,7 @@ class Listener:
     def working(self, stage: str, activity: Activity) -> None:
         """Called several times a second."""
 
-    def logged(self, log: Path, secrets: Callable[[], set[str]]) -> None:
+    def logged(self, log: Path) -> None:
         """The log may have grown. Called several times a second, and once more before its stage has `ended`."""
 
     def noted(self, stage: str, text: str) -> None: ...

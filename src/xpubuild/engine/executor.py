@@ -18,7 +18,7 @@ from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.errors import Interrupted, XpubuildError, as_failure
 from xpubuild.files import PRIVATE, tail_of
 from xpubuild.host import cancel, leftovers
-from xpubuild.redact import blot_out
+from xpubuild.redact import redactor
 
 # Never a wait without an end: signal handlers must get to run on Windows too.
 _TICK_SECONDS = 0.25
@@ -138,7 +138,7 @@ class _StageRun:
 
     def show_log(self) -> None:
         if self._attempt:
-            self._listener.logged(self._attempt.log_path, self.stage.secrets)
+            self._listener.logged(self._attempt.log_path)
 
     def show_activity(self) -> None:
         self.show_log()
@@ -162,8 +162,7 @@ class _StageRun:
         self._checkpoint.built_on = self._checkpoints.runs_of(self.stage.needs)
         log_path = self._checkpoints.new_log(name)
         self._checkpoint.log = self._checkpoints.stored(log_path)
-        secrets = self.stage.secrets()
-        if secrets:
+        if redactor.secrets:
             # Programs write to the log themselves, and a kill leaves it as it is.
             log_path.touch(PRIVATE)
         with log_path.open("ab", buffering=0) as log:
@@ -177,7 +176,7 @@ class _StageRun:
                 attempt.write(f"error: {error}")
                 raise
             finally:
-                blot_out(log_path, secrets)
+                redactor.blot_out(log_path)
 
     def _run_steps(self, attempt: Attempt) -> None:
         attempt.write(f"# {self.stage.name}: {self._decision.reason}")

@@ -14,7 +14,7 @@ from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, Output, Proof, 
 from xpubuild.engine.events import Activity, Listener, Progress
 from xpubuild.errors import XpubuildError
 from xpubuild.files import tail_of
-from xpubuild.redact import without_secrets
+from xpubuild.redact import redactor
 
 _LAST_LINE_BYTES = 2000
 
@@ -56,12 +56,12 @@ class Attempt:
         self._step_started = self._started
 
     def write(self, text: str) -> None:
-        self.log.write(f"{without_secrets(text)}\n".encode(errors="replace"))
+        self.log.write(f"{redactor.text(text)}\n".encode(errors="replace"))
 
     def note(self, text: str) -> None:
         """Something that the user should see."""
         self.write(f"# {text}")
-        self._listener.noted(self.stage, without_secrets(text))
+        self._listener.noted(self.stage, text)
 
     def log_position(self) -> int:
         return self.log_path.stat().st_size
@@ -177,10 +177,6 @@ class Stage(ABC):
 
     def refuse_to_lose_work(self) -> None:  # noqa: B027
         """Called before a build starts in which the stage runs only because it is `spoiled`. May raise."""
-
-    def secrets(self) -> set[str]:
-        """What its programs may print, and its log must not keep."""
-        return set()
 
     def begin(self) -> None:  # noqa: B027  (most stages need nothing)
         """Called when the stage is about to run, and never for a plan."""

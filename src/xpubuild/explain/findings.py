@@ -15,7 +15,7 @@ from xpubuild.explain.lookups import files, requirements, signals, sources, stat
 from xpubuild.explain.lookups.base import Lead
 from xpubuild.explain.rules import Role, Rule, RuleSet, Table, load_rules
 from xpubuild.explain.search import NEAR_LINES, Place, Search, names_in
-from xpubuild.redact import without_credentials
+from xpubuild.redact import redactor
 
 _CONTEXT_LINES = 3
 _LONGEST_TEXT = 1200
@@ -121,10 +121,10 @@ def _diagnosed(rule: Rule, place: Place, circumstances: Circumstances) -> Findin
 
 
 def _finding(advice: Advice, facts: Facts, place: Place) -> Finding:
-    text = shortened(without_credentials(place.line), _LONGEST_TEXT).strip()
+    text = shortened(redactor.message(place.line), _LONGEST_TEXT).strip()
     finding = finding_from(advice, facts, place.number, text)
     context = [*place.before[-_CONTEXT_LINES:], place.line, *place.after[:_CONTEXT_LINES]]
-    finding.context = fitted([without_credentials(each) for each in context if each], _LONGEST_TEXT)
+    finding.context = fitted([redactor.message(each) for each in context if each], _LONGEST_TEXT)
     return finding
 
 

@@ -9,7 +9,7 @@ from xpubuild.errors import UsageError
 from xpubuild.files import printable, short_digest
 from xpubuild.formats.lock import Lock, LockedSource, Package
 from xpubuild.host.git import try_git
-from xpubuild.redact import without_credentials
+from xpubuild.redact import Verbatim
 from xpubuild.sources.patches import SHIPPED, read_patch
 from xpubuild.spec import knowledge, recipes
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
@@ -88,7 +88,7 @@ def untrusted_inputs(lock: Lock, ops: LockedSource | None) -> list[str]:
     if lock.onednn:
         parts.append(f"oneDNN: {location_of(lock.onednn)} at {lock.onednn.pin.identity}")
     parts += [*_patches(lock), *_options(lock), *_suites(lock)]
-    return [*parts, *_python_packages(lock, release), *_conda_packages(lock)]
+    return [Verbatim(part) for part in (*parts, *_python_packages(lock, release), *_conda_packages(lock))]
 
 
 def _of_source(label: str, source: LockedSource, usual_url: str, usual_commit: str) -> Iterator[str]:
@@ -118,14 +118,14 @@ def _options(lock: Lock) -> Iterator[str]:
             continue
         label = "variable" if flag.by_name else f"--{flag.name}"
         for value in as_list(lock.options[flag.name]):
-            yield _readable(f"{label} {value}")
+            yield printable(f"{label} {value}")
 
 
 def _suites(lock: Lock) -> Iterator[str]:
     for suite in lock.suites:
-        yield _readable(f"suite {suite.name}: {suite.command}")
+        yield printable(f"suite {suite.name}: {suite.command}")
         for requirement in suite.requirements:
-            yield _readable(f"suite {suite.name}: the requirement {requirement}")
+            yield printable(f"suite {suite.name}: the requirement {requirement}")
 
 
 def _python_packages(lock: Lock, release: Release) -> list[str]:
@@ -148,15 +148,8 @@ def _conda_packages(lock: Lock) -> list[str]:
     return [f"conda packages: {', '.join(others)}"]
 
 
-def _readable(code: str) -> str:
-    """All that we print loses what looks like an address's password, and code could hide there."""
-    if without_credentials(code) != code:
-        code = code.replace("://", ":// ")
-    return printable(code)
-
-
 def _excerpt(content: bytes) -> str:
-    lines = _readable(content.decode(errors="replace")).splitlines()
+    lines = printable(content.decode(errors="replace")).splitlines()
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines (digest {short_digest(content)})"]
     return "".join(f"\n    {line}" for line in lines)

@@ -10,7 +10,6 @@ from xpubuild.host.commits import Commits
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.refs import at_commits, moving
 from xpubuild.nightly.runs import Pair, Range, Run, Trouble
-from xpubuild.redact import without_secrets
 from xpubuild.spec.suites import Suite
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGES_A_COMMIT_BREAKS
@@ -32,7 +31,7 @@ def ranges_between(good: Pair, bad: Pair, build: Build, ops_url: str) -> list[Ra
             span.count = commits.count(span.good, span.bad)
             span.commits = commits.between(span.good, span.bad, MOST_COMMITS)
         except XpubuildError as error:
-            span.error = without_secrets(error.message)
+            span.error = error.message
     return ranges
 
 

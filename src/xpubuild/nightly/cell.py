@@ -16,7 +16,9 @@ from xpubuild.explain.finding import Finding
 from xpubuild.files import remove, short_digest, slug
 from xpubuild.formats.causes import PYTORCH
 from xpubuild.formats.lock import NAME as LOCK_NAME
+from xpubuild.formats.lock import read_lock
 from xpubuild.host import process
+from xpubuild.lockfile.sharing import for_sharing
 from xpubuild.nightly.axes import NAMING_AXES
 from xpubuild.nightly.blame import ranges_between
 from xpubuild.nightly.child import Child
@@ -28,10 +30,11 @@ from xpubuild.nightly.recording import Recording
 from xpubuild.nightly.runs import BUILDER
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import Rejected
-from xpubuild.redact import without_secrets
+from xpubuild.redact import redactor
 from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
+from xpubuild.stored import write_stored
 from xpubuild.suites.judging import SuiteResult
 from xpubuild.wheels.publishing import companion_wheels
 from xpubuild.workdir.results import Hits, RanOn
@@ -85,7 +88,7 @@ class CellRun:
         try:
             build = prepare(self.options.changed(workdir=str(self.workdir)), may_fetch=True).build
         except XpubuildError as error:
-            record.error = run.error = without_secrets(f"{error.message} {error.fix}")
+            record.error = run.error = f"{error.message} {error.fix}"
         else:
             self._build_unless_unchanged(build)
             self._list_commits(build)
@@ -164,7 +167,7 @@ class CellRun:
         self.recording.keep_log(logs, self.folder / "build.log")
         self.record.log = self.recording.run.log
         if report.lock and os.path.isfile(report.lock):
-            copy_atomically(Path(report.lock), self.folder / LOCK_NAME)
+            write_stored(self.folder / LOCK_NAME, for_sharing(read_lock(Path(report.lock)), redactor).lock)
             self.record.lock = self.history.relative(self.folder / LOCK_NAME)
 
     def _note_the_ops(self, build: Build, report: _BuildReport) -> None:
@@ -203,7 +206,7 @@ class CellRun:
         try:
             dependencies = _download_dependencies(build, wheel)
         except XpubuildError as error:
-            record.error = self.recording.run.error = without_secrets(error.message)
+            record.error = self.recording.run.error = error.message
             return
         for dependency in dependencies:
             add_wheel(self.history, index, dependency)

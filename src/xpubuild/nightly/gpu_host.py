@@ -15,7 +15,6 @@ from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.recording import Recording
 from xpubuild.nightly.runs import Run
 from xpubuild.pipeline.verify_wheel import ForeignWheel
-from xpubuild.redact import without_secrets
 from xpubuild.spec.places import Layout
 from xpubuild.spec.recipes import is_recipe_file
 from xpubuild.spec.suites import Suite, by_name
@@ -98,7 +97,7 @@ class HostTest:
         for result in verdict.suites:
             self.recording.add_suite(result)
         if verdict.error and verdict.rejected_by != "suite":
-            run.stage, run.error = Verify.name, without_secrets(verdict.error)
+            run.stage, run.error = Verify.name, verdict.error
             run.rejected_by_test = verdict.rejected_by == "test"
         self._keep_log()
         return not run.error

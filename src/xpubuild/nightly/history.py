@@ -12,6 +12,7 @@ from xpubuild.explain.finding import Finding
 from xpubuild.files import remove, slug
 from xpubuild.nightly import runs
 from xpubuild.nightly.runs import BUILDER, Pair, Run, Trouble
+from xpubuild.redact import redactor
 from xpubuild.spec.recipes import numbers
 from xpubuild.stored import read_stored, write_stored
 
@@ -141,7 +142,7 @@ class History:
         return _read_records(self.night_folder(night).glob("*/record.json"))
 
     def add(self, record: Record) -> None:
-        write_stored(self.cell_folder(record.night, record.cell) / "record.json", record)
+        _publish(self.cell_folder(record.night, record.cell) / "record.json", record)
 
     def run(self, record: Record, host: str) -> Run | None:
         run = read_stored(self._file_of_run(record, host), Run, runs.FORMAT)
@@ -162,7 +163,7 @@ class History:
             remove(mark)
         else:
             mark.touch()
-        write_stored(self._file_of_run(record, run.host), run)
+        _publish(self._file_of_run(record, run.host), run)
         self.outdate_pages(record.night)
 
     def failed_on_test_hosts(self) -> set[tuple[str, str]]:
@@ -201,6 +202,11 @@ class History:
 
     def store_night(self, name: str, night: Night) -> None:
         write_stored(self.night_folder(name) / "night.json", night)
+
+
+def _publish(path: Path, result: Record | Run) -> None:
+    """Every page, report and message is made from these files."""
+    write_stored(path, redactor.document(msgspec.to_builtins(result)))
 
 
 def _read_records(files: Iterable[Path], in_brief: bool = False) -> list[Record]:

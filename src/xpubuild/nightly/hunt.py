@@ -14,7 +14,6 @@ from xpubuild.nightly.child import Child
 from xpubuild.nightly.history import History, Record
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.runs import Run, Trouble
-from xpubuild.redact import without_secrets
 from xpubuild.spec.suites import by_name
 
 _OUT_OF_TIME = "The night's time for bisecting ran out."
@@ -58,7 +57,7 @@ class Hunt:
             answer = _Answer(error=error.message)
         trouble.causes = answer.causes
         if not answer.causes:
-            trouble.bisect_error = without_secrets(answer.error)
+            trouble.bisect_error = answer.error
         for cause in answer.causes:
             self._say(" ".join([f"{cell.name}: {cause.sentence}", *map(str, cause.culprits)]))
 

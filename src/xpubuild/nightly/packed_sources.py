@@ -1,5 +1,6 @@
 """The part of a cell's source that its tests may read, packed for the test hosts."""
 
+import io
 import posixpath
 import tarfile
 from pathlib import Path
@@ -9,25 +10,45 @@ from xpubuild.files import replacing, short_digest
 from xpubuild.formats.lock import read_lock
 from xpubuild.host import cancel
 from xpubuild.host.archive import stays_inside
+from xpubuild.lockfile.sharing import Shared, for_sharing
 from xpubuild.nightly.history import History
+from xpubuild.redact import redactor
 from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.stored import encode_stored
 
-_LEFT_OUT_ANYWHERE = (".git", "__pycache__")
+# .env is here for a source that is no git checkout, in which nothing tells a file of the user's own.
+_LEFT_OUT_ANYWHERE = (".git", "__pycache__", ".env")
 
 
 def publish_sources(history: History, build: Build) -> str:
     """Gives the archive's path within the published folder. Cells and nights with the same source share one."""
-    lock = read_lock(build.layout.lock_file)
+    shared = for_sharing(read_lock(build.layout.lock_file), redactor)
+    lock = shared.lock
     digest = short_digest(encode_stored([lock.source, lock.ops, lock.repositories, lock.source_packages, lock.patches]))
     archive = history.sources_folder / f"{digest}.tar.gz"
     if archive.is_file():
         archive.touch()  # so that retention sees that it is in use again
     else:
         with replacing(archive) as partial, tarfile.open(partial, "w:gz", compresslevel=3) as tar:
-            for name in _wanted(build):
-                tar.add(build.layout.source / name, name, filter=_member)
+            _pack(tar, build, shared)
     return history.relative(archive)
+
+
+def _pack(tar: tarfile.TarFile, build: Build, shared: Shared) -> None:
+    def as_published(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        if member.name in shared.left_out or not _is_fit(member):
+            return None
+        member.uname = member.gname = ""
+        if member.name not in shared.redacted or not member.isfile():
+            return member
+        # A filter cannot change a file's content, so this adds the file itself.
+        content = redactor.code((build.layout.source / member.name).read_bytes())
+        member.size = len(content)
+        tar.addfile(member, io.BytesIO(content))
+        return None
+
+    for name in _wanted(build):
+        tar.add(build.layout.source / name, name, filter=as_published)
 
 
 def _wanted(build: Build) -> list[str]:
@@ -40,11 +61,8 @@ def _wanted(build: Build) -> list[str]:
     return names
 
 
-def _member(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+def _is_fit(member: tarfile.TarInfo) -> bool:
     cancel.check()
     path = Path(member.name)
     leads_outside = member.issym() and not stays_inside(posixpath.normpath((path.parent / member.linkname).as_posix()))
-    if path.name in _LEFT_OUT_ANYWHERE or leads_outside:
-        return None
-    member.uname = member.gname = ""
-    return member
+    return path.name not in _LEFT_OUT_ANYWHERE and not leads_outside

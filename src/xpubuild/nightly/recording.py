@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from xpubuild.files import MEGABYTE, replacing, slug, tail_of
+from xpubuild.files import MEGABYTE, slug, tail_of, write_atomically
 from xpubuild.host import driver_versions
 from xpubuild.host.facts import host_facts
 from xpubuild.nightly.blame import question_about
@@ -13,7 +13,7 @@ from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.publish import copy_atomically
 from xpubuild.nightly.runs import Run
 from xpubuild.nightly.troubles import Comparison, Earlier
-from xpubuild.redact import blot_out, without_secrets
+from xpubuild.redact import redactor
 from xpubuild.spec.arch import gpu_by_id
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.suites import Suite
@@ -55,9 +55,7 @@ class Recording:
 
     def keep_log(self, logs: list[Path], published: Path) -> None:
         text = "\n".join(tail_of(log, LOG_LIMIT) for log in logs if log.is_file())
-        with replacing(published) as partial:
-            partial.write_bytes(without_secrets(text).encode())
-            blot_out(partial, self.cell.options.options.secrets)
+        write_atomically(published, redactor.text(text))
         self.run.log = self.history.relative(published)
         self.run.log_end = tail_of(published, _LOG_END_BYTES)
 

@@ -16,10 +16,12 @@ from xpubuild.explain.findings import explain_file
 from xpubuild.files import MEGABYTE, replacing, tail_of
 from xpubuild.formats import lock as lock_format
 from xpubuild.formats.lock import Lock
+from xpubuild.lockfile.sharing import for_sharing
 from xpubuild.pipeline.reopen import status_of
+from xpubuild.redact import Anonymizer
 from xpubuild.render.templates import render
-from xpubuild.reproduce.scrub import Scrubber
 from xpubuild.stored import encode_stored
+from xpubuild.wording import some_of
 from xpubuild.workdir.status import StageStatus
 
 # Issue trackers refuse large attachments, and a build stops soon after its error.
@@ -35,12 +37,12 @@ class BugReport:
 
 def make_report(build: Build) -> BugReport:
     options = build.options
-    scrubber = Scrubber({**os.environ, **options.variables}, [*options.mirrors.values(), options.remote_cache])
-    original = lock_format.read_lock(build.layout.lock_file)
-    lock = msgspec.convert(scrubber.value(msgspec.to_builtins(original, builtin_types=[bytes])), Lock)
+    anonymizer = Anonymizer(os.environ, [*options.mirrors.values(), options.remote_cache])
+    shared = for_sharing(lock_format.read_lock(build.layout.lock_file), anonymizer)
+    lock = msgspec.convert(anonymizer.document(msgspec.to_builtins(shared.lock, builtin_types=[bytes])), Lock)
     stage = status_of(build.layout.workdir).stage_to_show()
-    findings = scrubber.value(msgspec.to_builtins(_findings(stage)))
-    checks = scrubber.value(msgspec.to_builtins(all_checks(build, [])))
+    findings = anonymizer.document(msgspec.to_builtins(_findings(stage)))
+    checks = anonymizer.document(msgspec.to_builtins(all_checks(build, [])))
 
     ran_on = build.results.verify().ran_on
     markdown = render("report.md", lock=lock, stage=stage, findings=findings, checks=checks, ran_on=ran_on)
@@ -52,15 +54,17 @@ def make_report(build: Build) -> BugReport:
     }
     log = _log_of(stage)
     if stage and log:
-        texts[f"{stage.name}.log"] = scrubber.text(tail_of(log, LOG_LIMIT))
+        texts[f"{stage.name}.log"] = anonymizer.text(tail_of(log, LOG_LIMIT))
     if build.spec.distro.image:
         texts["Containerfile"] = render("Containerfile", distro=build.spec.distro, lock=lock)
     files = {name: text.encode() for name, text in texts.items()}
     files[lock_format.CHECKSUMS] = lock_format.checksums(files)
 
     warnings = []
-    if _code_in(original) != _code_in(lock):
+    if shared.redacted:
         warnings.append("A patch or edit held a secret or a name. That was removed, so it may no longer apply.")
+    if shared.left_out:
+        warnings.append(f"These untracked files may hold credentials, and are left out: {some_of(shared.left_out)}.")
     return BugReport(files, markdown, warnings)
 
 
@@ -75,13 +79,6 @@ def _findings(stage: StageStatus | None) -> list[Finding]:
     if stage is None or log is None or stage.state != "failed":
         return []
     return explain_file(log)
-
-
-def _code_in(lock: Lock) -> list[bytes]:
-    edits = list(lock.source.pin.edits.values())
-    if lock.ops:
-        edits += lock.ops.pin.edits.values()
-    return [patch.content for patch in lock.patches] + [edit.content for edit in edits]
 
 
 def write_archive(report: BugReport, path: Path) -> None:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt, Step
-from xpubuild.redact import without_secrets
 from xpubuild.reproduce.culprits import WHOLE, Verdict, worst
 from xpubuild.stages.verify import Verify
 from xpubuild.suites.running import SuiteRun
@@ -63,7 +62,7 @@ class Trial(Verify):
 
     def _run_commands(self, attempt: Attempt) -> Verdict:
         for test in self.options.test:
-            attempt.write(f"$ {without_secrets(test)}")
+            attempt.write(f"$ {test}")
             if self._criteria.threshold is None:
                 code = self.shell.run(test, attempt.log)
             else:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xpubuild.files import PRIVATE, PUBLIC
-from xpubuild.redact import is_secret, secrets_in
+from xpubuild.redact import secrets_among, secrets_in
 from xpubuild.spec.amounts import SIZE
 from xpubuild.spec.flags import Flag, Form, always, choice, flags_of, setting
 from xpubuild.spec.kinds import TOOLCHAIN_METHODS
@@ -254,8 +254,7 @@ class Options:
                 texts += value
             elif isinstance(value, str):
                 texts.append(value)
-        secret_variables = {value for name, value in self.variables.items() if is_secret(name, value)}
-        return secret_variables | secrets_in("\n".join(texts))
+        return secrets_among(self.variables) | secrets_in("\n".join(texts))
 
     @property
     def file_mode(self) -> int:

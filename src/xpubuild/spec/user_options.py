@@ -1,12 +1,13 @@
 """The options that a user gave, and the one rule by which layers of them merge."""
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from xpubuild.redact import shown_assignment, without_secrets
+from xpubuild.redact import redactor, secrets_among, shown_assignment, without_secrets
 from xpubuild.spec.flags import flag_name
 from xpubuild.spec.options import BY_NAME, TABLES, Options
 from xpubuild.spec.tables import Table
@@ -39,7 +40,11 @@ class UserOptions:
     @cached_property
     def options(self) -> Options:
         """With the default for each that was not given."""
-        return Options(**self.values)
+        options = Options(**self.values)
+        # All options pass here before they are used, whether from a flag, a lock file, a matrix or the workdir.
+        passed = {name: os.environ.get(name, "") for name in options.pass_env}
+        redactor.learn(options.secrets | secrets_among(passed))
+        return options
 
     def changed(self, **values: Any) -> "UserOptions":
         return UserOptions(**{**self.values, **values})

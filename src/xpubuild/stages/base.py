@@ -36,9 +36,6 @@ class BuildStage(Stage):
         """What `clean` deletes along with this stage's checkpoint."""
         return []
 
-    def secrets(self) -> set[str]:
-        return self.options.secrets
-
     @property
     def folder(self) -> Path:
         return self.layout.workdir / self.folders[0]

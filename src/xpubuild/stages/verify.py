@@ -12,9 +12,8 @@ from xpubuild.emulation.recipe import may_emulate
 from xpubuild.engine.planner import LIST_SEPARATOR
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
-from xpubuild.host.inherited import passed_variables
 from xpubuild.provision.venvs import interpreter_steps, new_venv
-from xpubuild.redact import is_secret, without_secrets
+from xpubuild.redact import without_secrets
 from xpubuild.sources.listing import load_listing
 from xpubuild.sources.roles import digest_of, is_prose
 from xpubuild.spec.features import Feature
@@ -88,10 +87,6 @@ class Verify(StageInEnvironment):
 
     def spoiled(self) -> str:
         return if_so(self.options.test or self.options.suite, "a test may read anything, so it always runs")
-
-    def secrets(self) -> set[str]:
-        passed = passed_variables(self.options.pass_env)
-        return super().secrets() | {value for name, value in passed.items() if is_secret(name, value)}
 
     def is_unaffected_by(self, changed: set[str]) -> bool:
         return changed == {"patch"} and self.build.results.verify().sources == self._sources()

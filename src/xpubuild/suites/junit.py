@@ -7,7 +7,7 @@ import msgspec
 
 from xpubuild.errors import XpubuildError
 from xpubuild.files import printable
-from xpubuild.redact import without_secrets
+from xpubuild.redact import redactor
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -73,7 +73,7 @@ def _add_case(report: Report, case: "Element") -> None:
 
 def _message_of(failure: "Element") -> str:
     # Before it is cut, since half a secret is not recognised as one.
-    text = without_secrets(printable((failure.text or failure.get("message", "")).strip()))
+    text = printable(redactor.text((failure.text or failure.get("message", "")).strip()))
     if len(text) <= _LONGEST_MESSAGE:
         return text
     return "...\n" + text[-_LONGEST_MESSAGE:].partition("\n")[2]

@@ -11,7 +11,7 @@ from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import PRIVATE, remove, replacing, slug, write_atomically
 from xpubuild.host.process import TimedOut
-from xpubuild.redact import blot_out, without_these
+from xpubuild.redact import redactor
 from xpubuild.render.templates import TEMPLATES, render_to
 from xpubuild.spec.places import Layout
 from xpubuild.spec.suites import Suite
@@ -49,8 +49,6 @@ class SuiteRun:
         except XpubuildError as error:
             result = unfinished(self.suite, self.host, error.message)
         result.seconds = round(time.monotonic() - started, 1)
-        secrets = self.build.options.secrets
-        result.messages = {test: without_these(secrets, text) for test, text in result.messages.items()}
         _tell(result, attempt)
         return result
 
@@ -102,9 +100,15 @@ class SuiteRun:
     def _write_clean_report(self, result: SuiteResult) -> Path:
         """One file with each test once, in which known failures are not red, and which is fit to be published."""
         path = self.folder / "junit.xml"
+        # The messages lost their secrets when they were read, but a test's parameters may hold one too.
+        hidden = redactor.name
+        report = Report(
+            set(map(hidden, self.report.passed)),
+            set(map(hidden, self.report.skipped)),
+            {hidden(test): message for test, message in self.report.failed.items()},
+        )
         with replacing(path) as partial:
-            render_to(partial, "suite.xml", result=result, report=self.report, new=set(result.new_failures))
-            blot_out(partial, self.build.options.secrets)
+            render_to(partial, "suite.xml", result=result, report=report, new=set(map(hidden, result.new_failures)))
         return path
 
 

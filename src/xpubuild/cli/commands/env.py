@@ -22,6 +22,6 @@ def env(arguments: Arguments) -> None:
         raise UsageError(f"--shell cannot be `{shell}`.", nearest(shell, SHELLS))
     text = describe_build(build, build.results.env().targets, choose_jobs(build)).text(shell)
     if output.wants_json():
-        output.document({"shell": shell, "script": text})
+        output.document({"shell": shell, "script": text}, redacted=False)
     else:
         output.raw(text.encode(errors="surrogateescape"))
