@@ -34,7 +34,7 @@ from xpubuild.spec.facts import CheckoutFacts, HostFacts
 from xpubuild.spec.options import Options
 from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.spec.user_options import UserOptions
-from xpubuild.stored import encode_stored
+from xpubuild.store import encode_stored
 from xpubuild.workdir.results import EnvResult, PythonResult, SourceResult, ToolchainResult
 
 STORED = ROOT / "tests/stored/format-1" / NAME

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from xpubuild.files import remove
-from xpubuild.stored import read_stored, write_stored
+from xpubuild.store import read_stored, write_stored
 
 FORMAT = 1
 State = Literal["running", "done", "failed", "interrupted", "damaged"]

@@ -11,7 +11,7 @@ from xpubuild.files import decode, remove, remove_partials, replacing, sha256_of
 from xpubuild.formats.pins import Pin
 from xpubuild.host import archive, locks
 from xpubuild.host.tree import files_in
-from xpubuild.stored import decode_stored, write_stored
+from xpubuild.store import decode_stored, write_stored
 
 FORMAT = 1
 MANIFEST = "xpubuild-bundle.json"

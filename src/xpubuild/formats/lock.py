@@ -12,7 +12,7 @@ from xpubuild.files import MEGABYTE, decode, read_user_bytes
 from xpubuild.formats.pins import Patch, Pin
 from xpubuild.host.archive import read_members
 from xpubuild.spec.suites import Suite
-from xpubuild.stored import decode_stored
+from xpubuild.store import decode_stored
 
 FORMAT = 1
 NAME = "xpubuild.lock.json"

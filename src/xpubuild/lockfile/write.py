@@ -16,7 +16,7 @@ from xpubuild.sources.ops import own_clone
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.options import BUILD_FLAGS
 from xpubuild.spec.user_options import UserOptions
-from xpubuild.stored import encode_stored
+from xpubuild.store import encode_stored
 from xpubuild.workdir.results import Results
 
 

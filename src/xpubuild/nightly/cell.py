@@ -34,7 +34,7 @@ from xpubuild.redact import redactor
 from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
-from xpubuild.stored import write_stored
+from xpubuild.store import write_stored
 from xpubuild.suites.judging import SuiteResult
 from xpubuild.wheels.publishing import companion_wheels
 from xpubuild.workdir.results import Hits, RanOn

@@ -14,7 +14,7 @@ from xpubuild.nightly import runs
 from xpubuild.nightly.runs import BUILDER, Pair, Run, Trouble
 from xpubuild.redact import redactor
 from xpubuild.spec.recipes import numbers
-from xpubuild.stored import read_stored, write_stored
+from xpubuild.store import read_stored, write_stored
 
 FORMAT = 1
 # The marker is not a hidden file, because CI systems leave those out of artifacts.

@@ -30,7 +30,7 @@ from xpubuild.spec.build_spec import BuildSpec, make_spec
 from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.source import Origin
-from xpubuild.stored import read_stored, write_stored
+from xpubuild.store import read_stored, write_stored
 from xpubuild.workdir import in_use, ownership
 from xpubuild.workdir.cache_folder import use_cache
 

@@ -9,7 +9,7 @@ from xpubuild.nightly.history import FORMAT, History
 from xpubuild.nightly.matrix import Matrix
 from xpubuild.nightly.outcome import Item, News, Outcome, news_in, outcome_of
 from xpubuild.render.templates import render
-from xpubuild.stored import read_stored, write_stored
+from xpubuild.store import read_stored, write_stored
 
 VARIABLE = "XPUBUILD_NOTIFY"
 

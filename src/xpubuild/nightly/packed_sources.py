@@ -14,7 +14,7 @@ from xpubuild.lockfile.sharing import Shared, for_sharing
 from xpubuild.nightly.history import History
 from xpubuild.redact import redactor
 from xpubuild.spec.places import OPS_FOLDER
-from xpubuild.stored import encode_stored
+from xpubuild.store import encode_stored
 
 # .env is here for a source that is no git checkout, in which nothing tells a file of the user's own.
 _LEFT_OUT_ANYWHERE = (".git", "__pycache__", ".env")

@@ -7,7 +7,7 @@ from xpubuild.nightly.outcome import Outcome, news_in, outcome_of
 from xpubuild.nightly.pages import Pages
 from xpubuild.nightly.plots import NIGHTS_IN_PLOTS, failed_nights, plots_of
 from xpubuild.render.templates import render
-from xpubuild.stored import write_stored
+from xpubuild.store import write_stored
 
 NIGHTS_IN_TABLE = 10
 COLOURS_IN_PLOTS = 8

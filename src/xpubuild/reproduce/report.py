@@ -20,7 +20,7 @@ from xpubuild.lockfile.sharing import for_sharing
 from xpubuild.pipeline.reopen import status_of
 from xpubuild.redact import Anonymizer
 from xpubuild.render.templates import render
-from xpubuild.stored import encode_stored
+from xpubuild.store import encode_stored
 from xpubuild.wording import some_of
 from xpubuild.workdir.status import StageStatus
 

@@ -20,7 +20,7 @@ from xpubuild.reproduce.culprits import WHOLE, Point, Range, Verdict, worst
 from xpubuild.reproduce.trial import Criteria, Trial
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGES_A_COMMIT_BREAKS
-from xpubuild.stored import read_stored, write_stored
+from xpubuild.store import read_stored, write_stored
 from xpubuild.workdir import ownership
 
 FORMAT = 1

@@ -20,7 +20,7 @@ from xpubuild.spec import knowledge
 from xpubuild.spec.options import LIBTORCH, Options
 from xpubuild.spec.places import Layout
 from xpubuild.stages.base import Deletion, StageInEnvironment, if_so, present
-from xpubuild.stored import read_stored, write_stored
+from xpubuild.store import read_stored, write_stored
 from xpubuild.wheels.libtorch import libtorch_zip, publish_libtorch
 from xpubuild.wheels.publishing import publish, recorded_sha256
 from xpubuild.wheels.sbom import Part

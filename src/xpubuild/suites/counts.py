@@ -5,7 +5,7 @@ import msgspec
 from xpubuild.buildenv.build import Build
 from xpubuild.files import short_digest
 from xpubuild.spec.suites import Suite
-from xpubuild.stored import read_stored, write_stored
+from xpubuild.store import read_stored, write_stored
 from xpubuild.suites.judging import command_digest
 
 FORMAT = 1

@@ -10,7 +10,7 @@ from xpubuild.files import update_file
 from xpubuild.formats.pins import Pin
 from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.user_options import UserOptions
-from xpubuild.stored import encode_stored, read_stored
+from xpubuild.store import encode_stored, read_stored
 
 FORMAT = 1
 
