@@ -1,26 +1,48 @@
-"""The JSON files that outlive a run. Each has a `format`, and one of a newer format is refused and left alone."""
+"""Reads and writes our own JSON files. An older format is migrated as it is read; a newer one is refused."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
+from xpubuild import migrations
 from xpubuild.errors import UsageError
 from xpubuild.files import write_atomically
+
+FORMAT = 2
 
 T = TypeVar("T")
 
 
-class _Versioned(msgspec.Struct):
+class Stored(msgspec.Struct, kw_only=True):
+    """A file that a later release must be able to open."""
+
+    KIND: ClassVar[str]  # its name in migrations.py
+    format: int = FORMAT
+
+
+class _Header(msgspec.Struct):
     format: int
 
 
-def decode_stored(content: bytes | str, kind: type[T], newest: int, origin: Path) -> T:
-    """Raises msgspec.DecodeError if it is damaged."""
-    found = _decode(content, _Versioned).format
-    if found > newest:
-        raise UsageError(f"{origin} has format {found}; this xpubuild reads up to {newest}.", "Upgrade xpubuild.")
-    return _decode(content, kind)
+def refuse_unknown_format(found: object, origin: object) -> None:
+    if str(found) not in map(str, range(migrations.OLDEST, FORMAT + 1)):
+        raise UsageError(f"{origin} has format {found}; this xpubuild reads up to {FORMAT}.", "Upgrade xpubuild.")
+
+
+def decode_stored(content: bytes | str, kind: type[T], origin: Path) -> T:
+    """Raises msgspec.DecodeError if it is damaged. A `kind` that is not `Stored` has no format, as suits a cache."""
+    name = getattr(kind, "KIND", None)
+    found = _decode(content, _Header).format if name else FORMAT
+    if name is None or found == FORMAT:
+        return _decode(content, kind)
+    refuse_unknown_format(found, origin)
+    old = _decode(content, dict[str, Any])
+    try:
+        migrated = migrations.migrate(name, old, lambda path: read_stored(origin.parent / path, dict[str, Any]))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise msgspec.DecodeError(f"it is not of format {found}") from error
+    return msgspec.convert(migrated | {"format": FORMAT}, kind)
 
 
 def _decode(content: bytes | str, kind: type[T]) -> T:
@@ -30,10 +52,10 @@ def _decode(content: bytes | str, kind: type[T]) -> T:
         raise msgspec.DecodeError("it is nested too deeply") from None
 
 
-def read_stored(path: Path, kind: type[T], newest: int) -> T | None:
+def read_stored(path: Path, kind: type[T]) -> T | None:
     """None if it is absent or damaged."""
     try:
-        return decode_stored(path.read_bytes(), kind, newest, path)
+        return decode_stored(path.read_bytes(), kind, path)
     except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
         return None
 

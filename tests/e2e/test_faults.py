@@ -82,8 +82,8 @@ def test_bytecode_that_a_full_disk_cut_short_is_dropped(cpu):
 
 def test_a_newer_checkpoint_is_refused_and_kept(cpu):
     checkpoint = cpu.work / "state/wheel.json"
-    checkpoint.write_text(json.dumps({"format": 2}))
-    assert "Upgrade" in cpu.build(code=2)["fix"] and json.loads(checkpoint.read_text()) == {"format": 2}
+    checkpoint.write_text(json.dumps({"format": 3}))
+    assert "Upgrade" in cpu.build(code=2)["fix"] and json.loads(checkpoint.read_text()) == {"format": 3}
 
 
 def test_a_cut_short_library_and_a_failing_test_spoil_no_wheel(cpu):

@@ -65,7 +65,7 @@ def test_what_a_lock_cannot_match_is_listed_and_a_wrong_one_is_refused(locked, t
     said = tool.run("build", "--lock", file, "--trust-lock", "--until", "system").stdout
     assert said.index("Python was 3.11.99") < said.index("starts") and "git was 0.1" in said
     for change in (
-        {"format": 2},
+        {"format": 3},
         {"options": lock["options"] | {"distro": "/tmp/theirs.toml"}},
         {"python_packages": {"--index-url": {"version": "1"}}},
         {"version": "1; rm"},

@@ -139,7 +139,7 @@ def test_fetches_once_and_records_the_checksum(server, installer, cache):
     assert len(server.requests) == 1
     assert seen[-1] == (installer, len(CONTENT), len(CONTENT))
     record = json.loads(path.with_name(".checksum.json").read_text())
-    assert record == {"format": 1, "url": installer.url, "sha256": SHA256}
+    assert record == {"format": 2, "url": installer.url, "sha256": SHA256}
 
 
 @pytest.mark.parametrize(
@@ -292,12 +292,18 @@ def test_a_change_after_first_use_is_refused_until_the_fix_is_applied(server, in
     assert downloader.fetch(installer).read_bytes() == OTHER
 
 
-@pytest.mark.parametrize("record", ["{", "[]", json.dumps({"format": 2, "sha256": SHA256})])
+@pytest.mark.parametrize("record", ["{", "[]", json.dumps({"format": 2, "url": "", "sha256": "12"})])
 def test_an_unreadable_record_is_not_overwritten(installer, downloader, record):
     path = downloader.fetch(installer)
     path.unlink()
     path.with_name(".checksum.json").write_text(record)
     assert "checksum record" in failure(downloader, installer).message
+
+
+def test_the_checksum_that_an_earlier_release_recorded_still_holds(installer, downloader):
+    path = downloader.fetch(installer)
+    path.with_name(".checksum.json").write_text(json.dumps({"format": 1, "url": installer.url, "sha256": "0" * 64}))
+    assert downloader.recorded_sha256(installer) == "0" * 64
 
 
 def test_a_mutable_file_is_fetched_each_time_unless_offline(server, downloader, cache):

@@ -37,7 +37,7 @@ def test_repro_on_public_reports(tool, name, options):
         return
     assert options.items() <= result["options"].items() and result["assumed"]
     written = (tool.folder / "repro.toml").read_text()
-    assert tomli.loads(written) == {"format": 1, **result["options"]}
+    assert tomli.loads(written) == {"format": 2, **result["options"]}
 
     # A plan asks no server, so it must succeed although nothing listens there.
     nowhere = dict.fromkeys(FAR_SERVERS, f"http://127.0.0.1:{free_port()}/")

@@ -100,7 +100,7 @@ def test_a_recipe_of_ones_own(tool):
         ('extends = "ubuntu22"\npakages = []', "Did you mean packages"),
         ('extends = "ubuntu22"\n[streams.rolling.repository]\nsiute = "x"', "Did you mean suite"),
         ('extends = "mine.toml"', "extends itself"),
-        ('extends = "ubuntu22"\nformat = 2', "Upgrade xpubuild"),
+        ('extends = "ubuntu22"\nformat = 3', "Upgrade xpubuild"),
         ('extends = "ubuntu22"\npackages = "git"', "under `packages`"),
     ):
         (tool.folder / "mine.toml").write_text(text)

@@ -110,7 +110,7 @@ def test_an_unknown_key_is_ignored(tmp_path):
         ("", "not a whole lock file"),
         ('{"format": 1, "version": "2.5', "not a whole lock file"),
         ('{"format": 1, "version": "1", "options": {}}', "`source`"),
-        ('{"format": 2}', "has format 2"),
+        ('{"format": 3}', "has format 3"),
     ],
 )
 def test_what_is_no_lock_is_refused(tmp_path, text, problem):

@@ -8,9 +8,8 @@ from typing import Any, Literal
 import msgspec
 
 from xpubuild.files import remove
-from xpubuild.store import read_stored, write_stored
+from xpubuild.store import Stored, read_stored, write_stored
 
-FORMAT = 1
 State = Literal["running", "done", "failed", "interrupted", "damaged"]
 # How much of an output must stay as it is: some are rewritten by later stages.
 Proof = Literal["exists", "size", "unchanged"]
@@ -21,8 +20,8 @@ class Output(msgspec.Struct, frozen=True):
     fingerprint: str
 
 
-class Checkpoint(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+class Checkpoint(Stored, kw_only=True):
+    KIND = "checkpoint"
     state: State
     run: str = ""  # unique to one run of the stage
     inputs: dict[str, str] = {}
@@ -66,7 +65,7 @@ class Checkpoints:
         """A finished stage whose result is not of `result_type` counts as damaged."""
         if not self.exists(stage):
             return None
-        checkpoint = read_stored(self._file(stage), Checkpoint, FORMAT)
+        checkpoint = read_stored(self._file(stage), Checkpoint)
         if checkpoint is None:
             return Checkpoint(state="damaged")
         if checkpoint.state == "done" and not _is_of_type(checkpoint.result, result_type):

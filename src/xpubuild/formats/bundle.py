@@ -11,14 +11,13 @@ from xpubuild.files import decode, remove, remove_partials, replacing, sha256_of
 from xpubuild.formats.pins import Pin
 from xpubuild.host import archive, locks
 from xpubuild.host.tree import files_in
-from xpubuild.store import decode_stored, write_stored
+from xpubuild.store import Stored, decode_stored, write_stored
 
-FORMAT = 1
 MANIFEST = "xpubuild-bundle.json"
 
 
-class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+class Manifest(Stored, kw_only=True):
+    KIND = "bundle manifest"
     files: dict[str, str] = {}  # path to SHA-256
     # What each moving ref meant when the bundle was made.
     pins: dict[str, Pin] = {}
@@ -45,7 +44,7 @@ def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 def parse_manifest(content: bytes, bundle: Path) -> Manifest:
     try:
-        return decode_stored(decode(content) or "", Manifest, FORMAT, bundle)
+        return decode_stored(decode(content) or "", Manifest, bundle)
     except msgspec.DecodeError as error:
         raise UsageError(
             f"{bundle} is not a bundle: it has no whole {MANIFEST}.", "Make one with `xpubuild bundle`."

@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
+from xpubuild import __version__
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE, decode, read_user_bytes
 from xpubuild.formats.pins import Patch, Pin
 from xpubuild.host.archive import read_members
 from xpubuild.spec.suites import Suite
-from xpubuild.store import decode_stored
+from xpubuild.store import Stored, decode_stored
 
-FORMAT = 1
 NAME = "xpubuild.lock.json"
 CHECKSUMS = "SHA256SUMS"  # in a report archive
 # Room for 200 MB of uncommitted edits, in base64.
@@ -52,11 +52,11 @@ class Compiler(msgspec.Struct, frozen=True):
     identity: str
 
 
-class Lock(msgspec.Struct, frozen=True, kw_only=True):
+class Lock(Stored, kw_only=True):
     """What a stage finds out is absent until that stage has run."""
 
-    format: int = FORMAT
-    xpubuild: str = "0.1.0"  # the release that wrote it; the first did not say
+    KIND = "lock"
+    xpubuild: str = __version__  # the release that wrote it
     version: str
     notices: list[str] = []  # for people who read it
     options: dict[str, Any]
@@ -90,7 +90,7 @@ def read_lock(path: Path) -> Lock:
     else:
         content = read_user_bytes(path, "lock file", LIMIT)
     try:
-        return decode_stored(decode(content) or "", Lock, FORMAT, path)
+        return decode_stored(decode(content) or "", Lock, path)
     except msgspec.DecodeError as error:
         fix = f"Give the {NAME} from a workdir, or an archive from `xpubuild report`."
         raise UsageError(f"{path} is not a whole lock file: {error}.", fix) from error

@@ -1,7 +1,6 @@
 """The download cache, which builds share. A file gets its name there only after it has passed every check."""
 
 import errno
-import json
 import os
 import re
 import threading
@@ -13,13 +12,13 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from xpubuild.errors import XpubuildError
-from xpubuild.files import chunks_of, sha256_of, short_digest, write_atomically
+from xpubuild.files import chunks_of, sha256_of, short_digest
 from xpubuild.host import cancel, locks
 from xpubuild.host.transfer import Transfer, why_unreachable
 from xpubuild.redact import without_credentials
+from xpubuild.store import Stored, read_stored, write_stored
 
 PARALLEL_DOWNLOADS = 4
-RECORD_FORMAT = 1
 
 _POLL_SECONDS = 0.05
 _INSPECTED_BYTES = 1024
@@ -67,6 +66,12 @@ class _Batch:
             cancel.sleep(min(left, _POLL_SECONDS))
 
 
+class _Checksum(Stored, kw_only=True):
+    KIND = "download checksum"
+    url: str
+    sha256: str
+
+
 class Downloader:
     """`progress` and `note` are called from several threads during `fetch_all`."""
 
@@ -90,17 +95,13 @@ class Downloader:
     def recorded_sha256(self, download: Download) -> str | None:
         """The checksum recorded at first use. Pinned and mutable downloads get no record."""
         path = self._record_of(download)
-        try:
-            record = json.loads(path.read_bytes())
-            if record["format"] == RECORD_FORMAT and re.fullmatch("[0-9a-f]{64}", record["sha256"]):
-                return str(record["sha256"])
-        except FileNotFoundError:
+        if not path.exists():
             return None
-        except (OSError, ValueError, LookupError, TypeError):
-            pass
+        record = read_stored(path, _Checksum)
+        if record and re.fullmatch("[0-9a-f]{64}", record.sha256):
+            return record.sha256
         raise XpubuildError(
-            f"The checksum record {path} is unreadable, or comes from a newer xpubuild.",
-            f"Upgrade xpubuild, or delete {path.parent} to trust the next download afresh.",
+            f"The checksum record {path} is unreadable.", f"Delete {path.parent} to trust the next download afresh."
         )
 
     def fetch(self, download: Download) -> Path:
@@ -174,8 +175,7 @@ class Downloader:
         return self.recorded_sha256(download)
 
     def _record(self, download: Download, sha256: str) -> None:
-        record = {"format": RECORD_FORMAT, "url": without_credentials(download.url), "sha256": sha256}
-        write_atomically(self._record_of(download), json.dumps(record, indent=2) + "\n")
+        write_stored(self._record_of(download), _Checksum(url=without_credentials(download.url), sha256=sha256))
         self._tell(download, f"no checksum is pinned; recorded SHA-256 {sha256}")
 
     def _is_cached(self, download: Download, batch: _Batch) -> bool:

@@ -4,7 +4,6 @@ requests, urllib3, ssl and email are slow to load, so they are imported where th
 """
 
 import itertools
-import json
 import os
 import queue
 import re
@@ -16,10 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from xpubuild.errors import XpubuildError
-from xpubuild.files import short_digest, write_atomically
+from xpubuild.files import short_digest
 from xpubuild.host import cancel
 from xpubuild.redact import without_credentials
+from xpubuild.store import read_stored, write_stored
 
 if TYPE_CHECKING:
     import requests
@@ -33,7 +35,6 @@ LONGEST_RETRY_AFTER_SECONDS = 120
 POLL_SECONDS = 0.05
 CHUNK_BYTES = 128 << 10
 
-_RESUME_FORMAT = 1
 _NO_ANSWER = "the server did not answer in time"
 _PROXY_LOGIN = "the proxy wants a login (HTTP 407)"
 _NETWORK_FIX = "Check the network and HTTPS_PROXY, or name another source under [mirrors]. Then run again."
@@ -249,6 +250,12 @@ def _total_if_continued(response: "requests.Response", offset: int) -> int | Non
     return None
 
 
+class _Resume(msgspec.Struct):
+    origin: str
+    validator: str
+    total: int | None
+
+
 @dataclass
 class Transfer:
     """Its errors hold only the reason: the caller says which download it was."""
@@ -268,11 +275,10 @@ class Transfer:
         self._origin = short_digest(without_credentials(self.url))
         self._validator = ""
         self._total: int | None = None
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            saved = json.loads(self.resume_file.read_bytes())
-            # One server's validator means nothing to another.
-            if saved["format"] == _RESUME_FORMAT and saved["origin"] == self._origin:
-                self._validator, self._total = saved["validator"], saved["total"]
+        saved = read_stored(self.resume_file, _Resume)
+        # One server's validator means nothing to another.
+        if saved and saved.origin == self._origin:
+            self._validator, self._total = saved.validator, saved.total
 
     def run(self) -> None:
         furthest, retry = self._resumable_size(), _retry()
@@ -348,8 +354,7 @@ class Transfer:
         self.resumed = False
         # The old bytes go first, so that a kill never leaves them under the new validator.
         self.partial.unlink(missing_ok=True)
-        state = {"format": _RESUME_FORMAT, "origin": self._origin, "validator": self._validator, "total": self._total}
-        write_atomically(self.resume_file, json.dumps(state))
+        write_stored(self.resume_file, _Resume(self._origin, self._validator, self._total))
         self._append(itertools.chain([first], body))
 
     def _take_rest(self, response: "requests.Response", body: Iterator[bytes], offset: int) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from xpubuild import __version__
 from xpubuild.buildenv.build import Build
 from xpubuild.files import update_file
 from xpubuild.formats.lock import Compiler, Lock, LockedRepository, LockedSource, LockedToolchain
@@ -30,7 +29,6 @@ def lock_of(build: Build, results: Results) -> Lock:
     spec, resolved = build.spec, build.resolved
     source, env, python = results.source(), results.env(), results.python()
     return Lock(
-        xpubuild=__version__,
         version=build.version,
         notices=spec.notices,
         options=_options(spec),

@@ -10,22 +10,20 @@ import msgspec
 from xpubuild.errors import UsageError
 from xpubuild.explain.finding import Finding
 from xpubuild.files import remove, slug
-from xpubuild.nightly import runs
 from xpubuild.nightly.runs import BUILDER, Pair, Run, Trouble
 from xpubuild.redact import redactor
 from xpubuild.spec.recipes import numbers
-from xpubuild.store import read_stored, write_stored
+from xpubuild.store import Stored, read_stored, write_stored
 
-FORMAT = 1
 # The marker is not a hidden file, because CI systems leave those out of artifacts.
 MARKER = "xpubuild-nightly.txt"
 State = Literal["passed", "unchanged", "failed", "timeout"]
 
 
-class Record(msgspec.Struct, kw_only=True):
+class Record(Stored, kw_only=True):
     """What the build server did with a cell."""
 
-    format: int = FORMAT
+    KIND = "nightly record"
     night: str  # YYYYMMDD, then .2 and so on for further runs that day
     cell: str
     axes: dict[str, str]
@@ -67,8 +65,8 @@ class Record(msgspec.Struct, kw_only=True):
         return self.wheels[0] if self.wheels else self.download
 
 
-class Night(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+class Night(Stored, kw_only=True):
+    KIND = "night"
     refs: dict[str, str] = {}
 
 
@@ -145,7 +143,7 @@ class History:
         _publish(self.cell_folder(record.night, record.cell) / "record.json", record)
 
     def run(self, record: Record, host: str) -> Run | None:
-        run = read_stored(self._file_of_run(record, host), Run, runs.FORMAT)
+        run = read_stored(self._file_of_run(record, host), Run)
         if run is None and host == BUILDER:
             return self._run_told_by(record)
         return run
@@ -153,7 +151,7 @@ class History:
     def runs(self, record: Record) -> list[Run]:
         """The build server's first."""
         own = self._file_of_run(record, BUILDER)
-        others = [read_stored(file, Run, runs.FORMAT) for file in sorted(own.parent.glob("*.json")) if file != own]
+        others = [read_stored(file, Run) for file in sorted(own.parent.glob("*.json")) if file != own]
         return [run for run in (self.run(record, BUILDER), *others) if run]
 
     def add_run(self, record: Record, run: Run) -> None:
@@ -187,7 +185,7 @@ class History:
         since = record.night
         nights = [night for night in os.listdir(self.folder / "nights") if numbers(night) < numbers(since)]
         for night in sorted(nights, key=numbers, reverse=True):
-            earlier = read_stored(self.cell_folder(night, record.cell) / "record.json", Record, FORMAT)
+            earlier = read_stored(self.cell_folder(night, record.cell) / "record.json", Record)
             if earlier is None:
                 continue
             if earlier.good or earlier.stage != record.stage:
@@ -198,7 +196,7 @@ class History:
         return since
 
     def night(self, name: str) -> Night:
-        return read_stored(self.night_folder(name) / "night.json", Night, FORMAT) or Night()
+        return read_stored(self.night_folder(name) / "night.json", Night) or Night()
 
     def store_night(self, name: str, night: Night) -> None:
         write_stored(self.night_folder(name) / "night.json", night)
@@ -213,7 +211,7 @@ def _read_records(files: Iterable[Path], in_brief: bool = False) -> list[Record]
     """Oldest first. A file that is absent or damaged is left out."""
     records = []
     for file in files:
-        record = read_stored(file, Record, FORMAT)
+        record = read_stored(file, Record)
         if record is None:
             continue
         if in_brief:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
-
 from xpubuild.engine.events import Listener
 from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import remove, short_digest, slug
@@ -16,7 +14,7 @@ from xpubuild.host.facts import host_facts
 from xpubuild.host.git import Mirrors
 from xpubuild.nightly.cell import CellRun
 from xpubuild.nightly.gpu_host import HostTest, awaits_test
-from xpubuild.nightly.history import FORMAT, History, Night, Record
+from xpubuild.nightly.history import History, Night, Record
 from xpubuild.nightly.hunt import Hunt
 from xpubuild.nightly.matrix import Cell, Matrix, shard_of
 from xpubuild.nightly.notify import VARIABLE, Messenger
@@ -30,7 +28,7 @@ from xpubuild.spec.build_spec import BuildSpec, make_spec
 from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.source import Origin
-from xpubuild.store import read_stored, write_stored
+from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.workdir import in_use, ownership
 from xpubuild.workdir.cache_folder import use_cache
 
@@ -40,8 +38,8 @@ RESUME_SECONDS = 20 * 3600
 MOST_PUBLICATIONS = 20
 
 
-class _Unfinished(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+class _Unfinished(Stored, kw_only=True):
+    KIND = "unfinished night"
     night: str
     began: float
 
@@ -136,7 +134,7 @@ class Nightly:
         return night
 
     def _unfinished_night(self) -> str:
-        state = read_stored(self.own / "unfinished.json", _Unfinished, FORMAT)
+        state = read_stored(self.own / "unfinished.json", _Unfinished)
         if state is None:
             return ""
         if self.date and state.night.startswith(self.date):

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-import msgspec
-
 from xpubuild.files import printable
-from xpubuild.nightly.history import FORMAT, History
+from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Matrix
 from xpubuild.nightly.outcome import Item, News, Outcome, news_in, outcome_of
 from xpubuild.render.templates import render
-from xpubuild.store import read_stored, write_stored
+from xpubuild.store import Stored, read_stored, write_stored
 
 VARIABLE = "XPUBUILD_NOTIFY"
 
 
-class _Told(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+class _Told(Stored, kw_only=True):
+    KIND = "notified"
     items: list[str] = []
 
 
@@ -68,7 +66,7 @@ class Messenger:
         return News(new=untold(news.new), mended=untold(news.mended))
 
     def _told(self, night: str) -> _Told | None:
-        return read_stored(self._history.night_folder(night) / "told.json", _Told, FORMAT)
+        return read_stored(self._history.night_folder(night) / "told.json", _Told)
 
     def _outcomes(self, night: str) -> list[Outcome]:
         return [outcome_of(self._history, record) for record in self._history.records_on(night)]

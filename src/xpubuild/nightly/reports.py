@@ -1,13 +1,13 @@
 """A night as JSON, JUnit XML, Markdown and the first page."""
 
 from xpubuild.files import printable, write_atomically
-from xpubuild.nightly.history import FORMAT, History, Record
+from xpubuild.nightly.history import History, Record
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.outcome import Outcome, news_in, outcome_of
 from xpubuild.nightly.pages import Pages
 from xpubuild.nightly.plots import NIGHTS_IN_PLOTS, failed_nights, plots_of
 from xpubuild.render.templates import render
-from xpubuild.store import write_stored
+from xpubuild.store import FORMAT, write_stored
 
 NIGHTS_IN_TABLE = 10
 COLOURS_IN_PLOTS = 8

@@ -4,10 +4,10 @@ import msgspec
 
 from xpubuild.formats.causes import Cause
 from xpubuild.host.commits import Commit
+from xpubuild.store import Stored
 from xpubuild.suites.judging import SuiteResult
 from xpubuild.workdir.results import RanOn
 
-FORMAT = 1
 # The name of whichever machine built the cell. A CI system's machines have a new name every night.
 BUILDER = "build"
 
@@ -46,8 +46,8 @@ class Trouble(msgspec.Struct, kw_only=True):
     unseen: bool = False  # something else failed first, so tonight says nothing of it
 
 
-class Run(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+class Run(Stored, kw_only=True):
+    KIND = "nightly result"
     host: str
     gpu: str = ""
     driver: str = ""

@@ -3,20 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.fetcher import DEBIAN
 from xpubuild.buildenv.helpers import find_own_ocloc
 from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove_partials, replacing, short_digest, write_atomically
+from xpubuild.files import remove_partials, replacing, short_digest
 from xpubuild.formats.lock import Package
 from xpubuild.host import debian_packages, locks
 from xpubuild.host.debian_packages import DebianPackage
 from xpubuild.host.machine import Machine
 from xpubuild.host.tree import copy_or_link
 from xpubuild.spec.model import Bootstrap, ForeignPackages
+from xpubuild.store import read_stored, write_stored
 
 Packages = dict[str, Package]
 _RECORD = "packages.json"
@@ -68,13 +67,13 @@ class FetchedOcloc:
                 with replacing(folder) as partial:
                     debian_packages.unpack_program(self.build.machine, files, partial, "ocloc")
             if not self.build.resolved.ocloc_packages:
-                write_atomically(self._usual_record, msgspec.json.encode(packages))
+                write_stored(self._usual_record, packages)
             return packages
 
     def add_to_bundle(self, attempt: Attempt) -> None:
         packages, files = self._download(attempt)
         folder = self.build.fetcher.store / "ocloc"
-        write_atomically(folder / _RECORD, msgspec.json.encode(packages))
+        write_stored(folder / _RECORD, packages)
         for file in files:
             copy_or_link(file, folder / file.name)
 
@@ -132,7 +131,4 @@ class FetchedOcloc:
 
 
 def _read(record: Path) -> Packages:
-    try:
-        return msgspec.json.decode(record.read_bytes(), type=Packages)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return {}
+    return read_stored(record, Packages) or {}

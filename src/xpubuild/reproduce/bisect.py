@@ -102,11 +102,8 @@ class Bisection:
     def _digest(self) -> str:
         choices = sorted(self.given.choices().values.items())
         patches = [patch.content for patch in self.build.resolved.patches]
-        parts: list[object] = [*self.urls.values(), self.criteria.broken_build, choices, patches]
-        # Only where there are any, so that a search that an earlier release began goes on.
-        if self.given.options.suite or self.criteria != Criteria(self.criteria.broken_build):
-            parts += [self.criteria, list(self.given.options.suite.values())]
-        return short_digest(*parts)
+        suites = list(self.given.options.suite.values())
+        return short_digest(*self.urls.values(), self.criteria, choices, patches, suites)
 
     def _fetch_history(self, repo: str) -> Range:
         mirrors, url, ends = self.build.fetcher.git(), self.urls[repo], self.ends[repo]

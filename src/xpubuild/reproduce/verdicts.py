@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import execute
@@ -20,18 +18,17 @@ from xpubuild.reproduce.culprits import WHOLE, Point, Range, Verdict, worst
 from xpubuild.reproduce.trial import Criteria, Trial
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGES_A_COMMIT_BREAKS
-from xpubuild.store import read_stored, write_stored
+from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.workdir import ownership
 
-FORMAT = 1
 # A failure of these kinds is this machine's, and says nothing of the commit.
 _MACHINES_FAULT = ("out-of-memory", "disk-full", "network", "proxy")
 
 
-class Search(msgspec.Struct, kw_only=True):
+class Search(Stored, kw_only=True):
     """Its tables go by the name of a point: a commit, or two with a + between them."""
 
-    format: int = FORMAT
+    KIND = "bisect search"
     question: str
     verdicts: dict[str, Verdict] = {}
     cases: dict[str, dict[str, Verdict]] = {}
@@ -56,7 +53,7 @@ class Judge:
 
     def resume(self, question: str) -> None:
         self.search = Search(question=question)
-        earlier = read_stored(self.folder / "search.json", Search, FORMAT)
+        earlier = read_stored(self.folder / "search.json", Search)
         if earlier and earlier.question == question:
             self.search = earlier
             self._inherited = set(earlier.verdicts)

@@ -10,11 +10,11 @@ import tomli
 
 from xpubuild.errors import UsageError, nearest
 from xpubuild.files import read_user_text
+from xpubuild.store import FORMAT, refuse_unknown_format
 
 Table = dict[str, Any]
 T = TypeVar("T")
 
-FORMAT = 1
 DEEPEST_NESTING = 100
 # What comes along when text is pasted from a web page. A non-breaking space cannot even be seen.
 _PASTED_MARKS = {"\u00a0": "a non-breaking space", "```": "a Markdown fence"}
@@ -27,16 +27,13 @@ class _UnknownKey(NamedTuple):
 
 
 def read_table(path: Path, what: str) -> Table:
-    """A file without `format` is of the first format."""
     origin = f"The {what} {path}"
     text = read_user_text(path, what)
     try:
         table = parse_toml(text, origin)
     except tomli.TOMLDecodeError as error:
         raise _syntax_error(origin, text, error) from error
-    found = _pop_format(table)
-    if str(found) != str(FORMAT):
-        raise UsageError(f"{origin} has format {found}; this xpubuild reads format {FORMAT}.", "Upgrade xpubuild.")
+    refuse_unknown_format(_pop_format(table), origin)
     return table
 
 
@@ -75,7 +72,7 @@ def _descend(value: object, levels_left: int) -> None:
 
 
 def _pop_format(table: Table) -> object:
-    """Takes the key `format`, in any letter case, out of the table, and gives its value."""
+    """Takes the key `format`, in any letter case, out of the table, and gives its value. It is optional."""
     found = FORMAT
     for key in list(table):
         if key.lower() == "format":

@@ -4,8 +4,6 @@ import re
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.runner import Runner, shown
 from xpubuild.engine.stage import Attempt, Step, action, run_step
@@ -20,20 +18,19 @@ from xpubuild.spec import knowledge
 from xpubuild.spec.options import LIBTORCH, Options
 from xpubuild.spec.places import Layout
 from xpubuild.stages.base import Deletion, StageInEnvironment, if_so, present
-from xpubuild.store import read_stored, write_stored
+from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.wheels.libtorch import libtorch_zip, publish_libtorch
 from xpubuild.wheels.publishing import publish, recorded_sha256
 from xpubuild.wheels.sbom import Part
 from xpubuild.workdir.results import CompanionResult
 
-FORMAT = 1
 _LAST_FLAGS = "XPUBUILD_LAST_CXX_FLAGS"  # the quick profile's -O0
 
 
-class _Done(msgspec.Struct, kw_only=True):
+class _Done(Stored, kw_only=True):
     """A checkpoint for each companion, so that one's failure does not cost the others."""
 
-    format: int = FORMAT
+    KIND = "companion"
     version: str
     torch: str  # the run of the wheel stage
     commit: str
@@ -183,7 +180,7 @@ class _Addition:
         """Leaves a wheel in `output`. Gives its commit, if it was built from one."""
         torch_checkpoint = self.build.results.checkpoints.read("wheel")
         assert torch_checkpoint is not None, "this stage needs that one"
-        done = read_stored(self.folder / "done.json", _Done, FORMAT)
+        done = read_stored(self.folder / "done.json", _Done)
         is_reusable = any(self.output.glob("*.whl")) and self.build.options.redo != Companions.name
         is_current = done and (done.version, done.torch) == (self.version, torch_checkpoint.run)
         if done and is_reusable and is_current and _fits_the_lock(self.build, self.name, done.commit):

@@ -1,18 +1,14 @@
 """How many tests each suite last had in a workdir, so that a drop shows."""
 
-import msgspec
-
 from xpubuild.buildenv.build import Build
 from xpubuild.files import short_digest
 from xpubuild.spec.suites import Suite
-from xpubuild.store import read_stored, write_stored
+from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.suites.judging import command_digest
 
-FORMAT = 1
 
-
-class _Stored(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+class _Stored(Stored, kw_only=True):
+    KIND = "suite counts"
     counts: dict[str, int] = {}
 
 
@@ -35,4 +31,4 @@ class Counts:
         return short_digest(suite.name, command_digest(suite), build.release.version, build.options.device)
 
     def _read(self) -> _Stored:
-        return read_stored(self._file, _Stored, FORMAT) or _Stored()
+        return read_stored(self._file, _Stored) or _Stored()

@@ -10,13 +10,11 @@ from xpubuild.files import update_file
 from xpubuild.formats.pins import Pin
 from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.user_options import UserOptions
-from xpubuild.store import encode_stored, read_stored
-
-FORMAT = 1
+from xpubuild.store import Stored, encode_stored, read_stored
 
 
-class SavedBuild(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+class SavedBuild(Stored, kw_only=True):
+    KIND = "saved build"
     choices: dict[str, Any] = {}  # as the user gave them
     effective: dict[str, Any] = {}  # after a lock file had its say
     cache_dir: str = ""
@@ -52,7 +50,7 @@ def _file(workdir: Path) -> Path:
 
 
 def load_saved(workdir: Path) -> SavedBuild:
-    return read_stored(_file(workdir), SavedBuild, FORMAT) or SavedBuild()
+    return read_stored(_file(workdir), SavedBuild) or SavedBuild()
 
 
 def save_build(workdir: Path, saved: SavedBuild) -> None:

@@ -11,7 +11,8 @@ from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE, decode, read_user_text, write_atomically
 from xpubuild.host.facts import host_facts
 from xpubuild.spec.flags import Flag
-from xpubuild.spec.tables import FORMAT, Table
+from xpubuild.spec.tables import Table
+from xpubuild.store import FORMAT
 
 REPORT_LIMIT = 2 * MEGABYTE
 _HEADING = "# Written by `xpubuild repro`."

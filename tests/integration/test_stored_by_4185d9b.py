@@ -1,0 +1,85 @@
+"""Files that the release 4185d9b wrote, by real builds of the sample. Each must open whole."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from xpubuild.formats.bundle import parse_manifest
+from xpubuild.formats.lock import NAME, read_lock
+from xpubuild.lockfile.replay import Replay
+from xpubuild.pipeline.reopen import status_of
+from xpubuild.reproduce.verdicts import Search
+from xpubuild.spec.settings import read_user_options
+from xpubuild.spec.user_options import UserOptions
+from xpubuild.store import read_stored
+from xpubuild.workdir.results import Results
+from xpubuild.workdir.saved import load_saved
+
+STORED = Path(__file__).parents[1] / "stored/format-1-4185d9b"
+
+
+def assert_holds(opened, stored, place="the file"):
+    """Every value that was stored is still there."""
+    if isinstance(stored, dict):
+        for key in stored.keys() - {"format"}:
+            assert_holds(opened[key], stored[key], key)
+    elif isinstance(stored, list):
+        for one, other in zip(opened, stored, strict=True):
+            assert_holds(one, other, place)
+    else:
+        assert opened == stored, place
+
+
+def assert_is_whole(opened, file):
+    assert_holds(json.loads(msgspec.json.encode(opened)), json.loads(file.read_text()))
+
+
+@pytest.mark.parametrize("name", ["workdir", "develop"])
+def test_a_workdir_knows_its_stages(name, tmp_path):
+    workdir = shutil.copytree(STORED / name, tmp_path / name)
+    states = {stage.name: stage.state for stage in status_of(workdir).stages}
+    assert len(states) == 11 and set(states.values()) == {"done"}
+    assert "host_sum" in Results(workdir).verify().passed
+
+
+def test_a_workdir_remembers_its_choices(tmp_path):
+    options = load_saved(shutil.copytree(STORED / "workdir", tmp_path / "workdir")).given_choices().options
+    assert (options.source, options.device, options.patch) == ("sample", "cpu", ("/tmp/specimen/fix.patch",))
+    assert options.variables == {"SERVICE_TOKEN": "9f8e7d6c5b4a39281706abcdef"}
+    choices = load_saved(shutil.copytree(STORED / "develop", tmp_path / "develop")).given_choices()
+    assert choices == UserOptions(source="/tmp/specimen/checkout", develop=True, device="cpu")
+
+
+def test_a_lock_file():
+    assert_is_whole(read_lock(STORED / NAME), STORED / NAME)
+    replay = Replay(STORED / NAME, UserOptions())
+    assert [patch.content for patch in replay.lock.patches] == [(STORED / "fix.patch").read_bytes()]
+    assert list(replay.lock.suites[0].known_failures) == ["ops::c"]
+
+
+def test_a_report(tmp_path):
+    files = STORED / "report/xpubuild-report"
+    with tarfile.open(tmp_path / "report.tar.gz", "w:gz") as archive:
+        for file in files.iterdir():
+            archive.add(file, f"{files.name}/{file.name}")
+    assert_is_whole(read_lock(tmp_path / "report.tar.gz"), files / NAME)
+
+
+def test_a_bundle_manifest():
+    file = STORED / "xpubuild-bundle.json"
+    assert_is_whole(parse_manifest(file.read_bytes(), file), file)
+
+
+def test_a_bisection():
+    file = STORED / "bisect/search.json"
+    assert_is_whole(read_stored(file, Search), file)
+
+
+def test_a_settings_file():
+    options = read_user_options({"settings": str(STORED / "settings.toml")}, {}, STORED).options
+    assert (options.source, options.patch, list(options.suite)) == ("sample", (str(STORED / "fix.patch"),), ["ops"])
+    assert list(options.variables) == ["SERVICE_TOKEN"] and len(options.mirrors) == 7
