@@ -78,3 +78,11 @@ def test_without_a_host_compiler_quick_leaves_only_the_hosts_pass_unoptimised(to
     assert passes == [("device", "-O2"), ("host", "-O0")]
     link = ["icpx", "-fsycl", "-fsycl-link", "a.o"]
     assert launcher.lean(link) == link
+
+
+def test_a_header_is_recorded_by_its_path_through_the_link_to_the_ops(tmp_path):
+    for folder in ("pytorch/build/kernels", "elsewhere/ops"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "pytorch/ops").symlink_to(tmp_path / "elsewhere/ops")
+    assert launcher.tidy(f"{tmp_path}/pytorch/build/kernels/../../ops/a.h") == f"{tmp_path}/pytorch/ops/a.h"
+    assert launcher.tidy(f"{tmp_path}/pytorch/ops/../a.h") == f"{tmp_path}/elsewhere/a.h"

@@ -360,8 +360,10 @@ def run_compile(command: list[str], output: str, depfile: str, shortened: list[s
 
 def tidy(path: str) -> str:
     # Dropping "x/.." from the text is right only where x is no link, so the file system is asked.
-    if "/../" in path:
-        return os.path.realpath(path)
+    # A later link stays in the path: the one to the ops may lead to another checkout next time.
+    way_up, parent, rest = path.rpartition("/../")
+    if parent:
+        return os.path.join(os.path.realpath(way_up + parent), rest)
     return path
 
 

@@ -87,6 +87,9 @@ def _basis(build: Build) -> dict[str, str]:
             basis[f"the {name} compiler"] = f"{program.version} {program.identity} {program.path}"
     basis["Python"] = f"{build.results.python().version} {build.python.path}"
     basis["the source's location"] = str(build.layout.source)
+    if build.layout.ops_checkout:
+        # ccache resolves the link to the ops in dependency files, which would go on naming the earlier checkout.
+        basis["the ops' location"] = str(build.layout.ops_checkout.resolve())
     basis["the project"] = f"{build.release.package} with {build.spec.route}"
     return basis
 

@@ -1,11 +1,11 @@
-"""The ops' generated code is never stale. The tiny source, with the sample's own rule for that code."""
+"""What is built of the ops is never stale. The tiny source, with the sample's own rule for generated code."""
 
 import shutil
 import sys
 
 import pytest
 from harness import commit, edit, git, require, script, sh
-from tiny_source import OPS, marks_in
+from tiny_source import OPS, append_mark, marks_in
 
 from xpubuild.sources.ops_codegen import lend_templates
 from xpubuild.spec import recipes
@@ -47,6 +47,17 @@ def test_ops_that_two_checkouts_share_generate_from_the_templates_of_each(xpu):
         xpu.build("--source", checkout, "--torch", "2.6", "--develop")
     assert marks_in(second / "minitorch") & {"main", "second"} == {"second"}
     assert git(xpu.ops, "status", "--porcelain") == ""
+
+
+def test_after_a_move_to_another_checkout_of_the_ops_an_edit_to_its_header_is_built(xpu):
+    script(xpu.ops / "src/op.h", "")
+    script(xpu.ops / "src/op.cpp", '#include "op.h"\n')
+    other = shutil.copytree(xpu.ops, xpu.sample / "other")
+    for ops in (xpu.ops, other):
+        xpu.build("--source", xpu.checkout, "--xpu-ops", ops, "--develop")
+    append_mark(other / "src/op.h", "other")
+    xpu.build("--source", xpu.checkout, "--xpu-ops", other, "--develop")
+    assert "other" in marks_in(xpu.checkout / "minitorch")
 
 
 def test_on_windows_the_templates_that_a_build_deleted_are_back_for_the_next(copy_sample, tmp_path):
