@@ -43,6 +43,12 @@ def test_a_value_that_is_not_utf_8_is_refused(tool, task):
     assert "--set" in tool.run(task, *SAMPLE, "--set", os.fsdecode(b"A=x\xff"), code=2).stderr
 
 
+def test_a_value_that_the_locale_cannot_hold_is_refused(tool):
+    tool.settings(workdir="café")
+    tool.env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "LC_ALL" in tool.run("status", code=2).stderr
+
+
 def test_a_new_root_under_the_same_name_is_unpacked(tool):
     require("bwrap")
     require_root()

@@ -108,4 +108,8 @@ def _plain_text(flag: Flag, value: object, label: str) -> str:
         )
     if re.search("[\ud800-\udfff]", text):
         raise UsageError(f"{label} is not valid UTF-8: {text!a}.", "Give it in UTF-8.")
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{label} does not fit this locale: {text!a}.", "Set LC_ALL=C.UTF-8.") from error
     return text
