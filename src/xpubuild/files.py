@@ -22,6 +22,8 @@ _PACKAGE = Path(__file__).parent
 # The folder that holds recipes/, patches/, templates/ and sample/: inside a wheel, or the top of a clone.
 DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent.parent
 
+Signature = tuple[int, int, int]
+
 
 def read_user_bytes(path: Path, what: str, limit: int) -> bytes:
     try:
@@ -125,6 +127,11 @@ def _make_writable(top: Path) -> None:
         for entry in (Path(folder, name) for name in folders + names):
             if not entry.is_symlink():
                 entry.chmod(stat.S_IRWXU)
+
+
+def signature_of(status: os.stat_result) -> Signature:
+    """It changes whenever the file is written. Unlike the other time, nobody can set st_ctime."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def chunks_of(path: Path, between: Callable[[], None] = lambda: None) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ OLDEST = 1
 
 Json = dict[str, Any]
 # Reads another file as it is, by its path from this file's directory. None if that is absent or damaged.
-Beside = Callable[[str], Json | None]
+Beside = Callable[[str], Any]
 Step = Callable[[Json, Beside], Json]
 
 _STEPS: dict[str, Step] = {}
@@ -23,6 +23,13 @@ def migrate(kind: str, data: Json, beside: Beside) -> Json:
     if kind not in _STEPS:
         return data
     return _STEPS[kind](data, beside)
+
+
+def assemble(kind: str, beside: Beside) -> Json | None:
+    """For an absent file of a kind whose facts format 1 kept in other files."""
+    if kind == "generated":
+        return _generated_files(beside)
+    return None
 
 
 def _migrates(kind: str) -> Callable[[Step], Step]:
@@ -40,3 +47,29 @@ def _migrates(kind: str) -> Callable[[Step], Step]:
 def _lock(data: Json, beside: Beside) -> Json:
     """The first releases did not name themselves."""
     return {"xpubuild": "0.1.0", **data}
+
+
+# Workdirs
+
+
+@_migrates("checkpoint")
+def _checkpoint(data: Json, beside: Beside) -> Json:
+    """What was installed is kept. The other stages run once more, and so record what they read."""
+    inputs = data.get("inputs", {})
+    data = {**data, "read": data.get("built_on", {})}
+    is_an_installation = "distro" in inputs
+    if is_an_installation:
+        # The keys were labels.
+        return {**data, "inputs": {label.lower().replace(" ", "_"): value for label, value in inputs.items()}}
+    return {**data, "inputs": {}, "dirty": "an earlier xpubuild ran it"}
+
+
+def _generated_files(beside: Beside) -> Json | None:
+    created, users = beside("by-products.json"), beside("building-in-source.json")
+    configured = beside("configure.json")
+    if isinstance(created, list):
+        return {"rewritten": beside("generated-files.json") or {}, "created": created, "before_command": users}
+    # The first release kept no list, so as after a kill nobody knows which untracked files are the build's.
+    if isinstance(configured, dict) and configured.get("format") == OLDEST:
+        return {"before_command": []}
+    return None

@@ -1,5 +1,6 @@
 """Reads and writes our own JSON files. An older format is migrated as it is read; a newer one is refused."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -39,7 +40,7 @@ def decode_stored(content: bytes | str, kind: type[T], origin: Path) -> T:
     refuse_unknown_format(found, origin)
     old = _decode(content, dict[str, Any])
     try:
-        migrated = migrations.migrate(name, old, lambda path: read_stored(origin.parent / path, dict[str, Any]))
+        migrated = migrations.migrate(name, old, partial(_read_beside, origin))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise msgspec.DecodeError(f"it is not of format {found}") from error
     return msgspec.convert(migrated | {"format": FORMAT}, kind)
@@ -56,8 +57,15 @@ def read_stored(path: Path, kind: type[T]) -> T | None:
     """None if it is absent or damaged."""
     try:
         return decode_stored(path.read_bytes(), kind, path)
-    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
+    except FileNotFoundError:
+        assembled = migrations.assemble(getattr(kind, "KIND", ""), partial(_read_beside, path))
+        return None if assembled is None else msgspec.convert(assembled, kind)
+    except (NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
         return None
+
+
+def _read_beside(origin: Path, path: str) -> Any:
+    return read_stored(origin.parent / path, object)
 
 
 def encode_stored(value: object) -> bytes:

@@ -115,6 +115,22 @@ def test_what_was_compiled_by_hand_and_undone_is_compiled_again(developer):
     assert "undone" not in built_marks(developer)
 
 
+def test_deleted_libraries_are_installed_again(developer):
+    shutil.rmtree(developer.checkout / "minitorch/lib")
+    assert ran(developer.build()) == ["compile"] and "common" in built_marks(developer)
+
+
+def test_a_branch_is_followed_although_a_later_stage_was_once_interrupted(tiny):
+    tiny.flags = ("--source", tiny.checkout.as_uri(), "--ref", "main", "--device", "cpu")
+    test = f"touch {tiny.folder}/waiting; sleep 600"
+    with tiny.start("build", *tiny.flags, "--test", test) as build:
+        wait_for((tiny.folder / "waiting").exists)
+        build.terminate()
+    append_mark(tiny.checkout / "c10/sum.cpp", "newer")
+    commit(tiny.checkout)
+    assert "newer" in marks_in(Path(tiny.build("--test", test, "--until", "wheel")["wheel"]))
+
+
 def test_two_workdirs_take_turns_in_one_checkout(tiny):
     tiny.flags += ("--develop",)
     other = Tool(tiny.folder / "other", tiny.cache, (*tiny.flags, "--set", "CXXFLAGS=-DTINY=1"))

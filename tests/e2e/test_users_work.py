@@ -113,26 +113,54 @@ def test_redo_patch_sets_edits_and_commits_aside(tiny):
     assert git(repository, "log", "-1", "--format=%s") == "Mine"
 
 
+def refused_until_redo_patch(tool, good_wheel, file, mark, *flags):
+    """The one fate of an edit: it stays, it is saved as a patch, and no wheel has it."""
+    for _ in range(2):
+        assert file.name in tool.build(*flags, code=2)["error"]
+        assert mark in marks_in(file) and mark in marks_in(tool.work / "displaced/edits.patch")
+    assert mark not in marks_in(*tool.work.glob("*/*.whl"))
+    tool.build("--redo", "patch")
+    assert next(tool.work.glob("wheel/*.whl")).read_bytes() == good_wheel
+
+
 @pytest.mark.parametrize("name", ["c10/sum.cpp", "minitorch/new.py"])
-def test_an_edit_in_the_workdir_during_a_build_stays_out_of_the_wheel(tiny, name):
+def test_an_edit_in_the_workdir_during_a_build_has_the_same_fate(tiny, name):
     good_wheel = Path(tiny.build()["wheel"]).read_bytes()
     file = tiny.work / "pytorch" / name
     during_compile(tiny.sample, "before", f"echo '{marked(file, 'edited')}' >> {file}")
-    tiny.build("--redo", "compile")
-    assert next(tiny.work.glob("wheel/*.whl")).read_bytes() == good_wheel
-    assert "edited" in marks_in(tiny.work / "displaced")
+    refused_until_redo_patch(tiny, good_wheel, file, "edited", "--redo", "compile")
 
 
-def test_a_file_that_is_added_after_a_kill_stays_out_of_the_wheel(tiny):
+def test_a_file_that_is_added_after_a_kill_has_the_same_fate(tiny):
     good_wheel = Path(tiny.build()["wheel"]).read_bytes()
-    during_compile(tiny.sample, "before", f"touch {tiny.folder}/waiting; sleep 600")
-    with tiny.start("build", *tiny.flags, "--redo", "compile") as build:
-        wait_for((tiny.folder / "waiting").exists)
-        build.kill()
+    kill_during_compile(tiny)
     append_mark(tiny.work / "pytorch/minitorch/new.py", "added")
+    refused_until_redo_patch(tiny, good_wheel, tiny.work / "pytorch/minitorch/new.py", "added")
+
+
+def test_an_edit_has_the_same_fate_when_another_patch_is_given(tiny):
+    good_wheel = Path(tiny.build()["wheel"]).read_bytes()
+    other = script(tiny.folder / "other.patch", "--- /dev/null\n+++ b/note.md\n@@ -0,0 +1 @@\n+A note.\n")
+    append_mark(tiny.work / "pytorch/c10/sum.cpp", "edited")
+    assert "`build` will stop, because c10/sum.cpp changed" in tiny.run("plan", *tiny.flags, "--patch", other).stderr
+    refused_until_redo_patch(tiny, good_wheel, tiny.work / "pytorch/c10/sum.cpp", "edited", "--patch", other)
+
+
+def kill_during_compile(tool):
+    during_compile(tool.sample, "before", f"touch {tool.folder}/waiting; sleep 600")
+    with tool.start("build", *tool.flags, "--redo", "compile") as build:
+        wait_for((tool.folder / "waiting").exists)
+        build.kill()
+
+
+def test_clean_saves_an_ignored_file_that_was_made_after_a_kill(tiny):
+    with (tiny.checkout / ".gitignore").open("a") as rules:
+        rules.write("*.pt\n")
+    kill_during_compile(tiny)
+    append_mark(tiny.work / "pytorch/golden.pt", "mine")
     tiny.build()
-    assert next(tiny.work.glob("wheel/*.whl")).read_bytes() == good_wheel
-    assert "added" in marks_in(tiny.work / "displaced")
+    tiny.run("clean")
+    assert "mine" in marks_in(tiny.work / "displaced")
 
 
 def test_a_file_that_the_build_itself_rewrites_is_no_edit(tiny):

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from harness import script
 
 from xpubuild.formats.bundle import parse_manifest
 from xpubuild.formats.lock import NAME, read_lock
 from xpubuild.lockfile.replay import Replay
 from xpubuild.pipeline.reopen import status_of
 from xpubuild.reproduce.verdicts import Search
+from xpubuild.sources.source_copy import SourceCopy
+from xpubuild.spec.places import Layout
 from xpubuild.spec.settings import read_user_options
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.store import read_stored
@@ -83,3 +86,10 @@ def test_a_settings_file():
     options = read_user_options({"settings": str(STORED / "settings.toml")}, {}, STORED).options
     assert (options.source, options.patch, list(options.suite)) == ("sample", (str(STORED / "fix.patch"),), ["ops"])
     assert list(options.variables) == ["SERVICE_TOKEN"] and len(options.mirrors) == 7
+
+
+def test_a_workdir_still_tells_generated_files_from_the_users(tmp_path):
+    layout = Layout(shutil.copytree(STORED / "workdir", tmp_path / "workdir"), tmp_path / "cache")
+    for name in ("minitorch/version.py", "minitorch/mine.py"):
+        script(layout.source / name, "")
+    assert SourceCopy(layout).new_code() == ["minitorch/mine.py"]

@@ -5,9 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from harness import STAGES
 from nightly_support import Page, webhook
 
-from xpubuild.engine.planner import changes_between
+from xpubuild.engine.checkpoints import Checkpoints
+from xpubuild.engine.planner import plan
 from xpubuild.formats.bundle import parse_manifest
 from xpubuild.lockfile.replay import Replay
 from xpubuild.nightly.history import History
@@ -108,14 +110,20 @@ def test_a_night_that_was_told_is_not_told_again(server):
 @pytest.mark.parametrize(
     "case", json.loads((STORED / "stage-inputs.json").read_text()), ids=lambda case: case["given"]["distro"]
 )
-def test_an_upgrade_throws_no_build_away(case, monkeypatch):
+def test_an_upgrade_installs_nothing_again(case, monkeypatch, tmp_path):
     host = HostFacts("another 1", False, Path("/home"), Path("/cache"), tuple, lambda: None)
     monkeypatch.setattr("xpubuild.pipeline.prepare.host_facts", lambda: host)
     build = prepare(UserOptions.from_stored(case["given"])).build
-    changes = [
-        change for stage in stages_of(build) for change in changes_between(case["inputs"][stage.name], stage.inputs())
-    ]
-    # That wheel was wrong: it had MPI, which the official one has not. And any scikit-build-core would do for it.
-    corrected = {"USE_MPI", "requirements"} if case["given"].get("torch") == "2.14" else set()
-    assert {change.name for change in changes} == corrected
-    assert build.version == case["version"]
+    (tmp_path / "state").mkdir()
+    for name, inputs in case["inputs"].items():
+        result = json.loads((STORED / f"workdir/state/{name}.json").read_text())["result"] if name in STAGES else {}
+        checkpoint = {"format": 1, "state": "done", "inputs": inputs, "result": result}
+        (tmp_path / f"state/{name}.json").write_text(json.dumps(checkpoint))
+    reasons = {
+        each.stage.name: each.reason for each in plan(stages_of(build), Checkpoints(tmp_path)) if each.is_pending
+    }
+    # Any scikit-build-core would do for that one.
+    if case["given"].get("torch") == "2.14":
+        assert reasons.pop("python").startswith("requirements changed")
+    assert not {"system", "toolchain", "python"} & reasons.keys()
+    assert set(reasons.values()) == {"an earlier xpubuild ran it"}

@@ -14,7 +14,7 @@ from xpubuild.engine.planner import plan
 from xpubuild.engine.stage import Stage, action
 from xpubuild.errors import Interrupted, XpubuildError
 
-NEEDS = {"a": (), "b": (), "c": ("a",), "d": ("b", "c"), "e": ("d",)}
+READS = {"a": (), "b": (), "c": ("a",), "d": ("b", "c"), "e": ("d",)}
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -25,10 +25,10 @@ def no_waiting_for_the_disk():
 
 
 class Joining(Stage):
-    """Its output is its input, and the outputs of the stages that it needs."""
+    """Its output is its input, and the outputs of the stages that it reads."""
 
     def __init__(self, name, folder, value, fault=None):
-        self.name, self.needs, self.folder, self.value, self.fault = name, NEEDS[name], folder, value, fault
+        self.name, self.reads, self.folder, self.value, self.fault = name, READS[name], folder, value, fault
 
     def inputs(self):
         return {"value": self.value}
@@ -41,18 +41,18 @@ class Joining(Stage):
         output.write_text("half")
         if self.fault:
             raise self.fault
-        output.write_text(f"{self.value}({','.join((self.folder / name).read_text() for name in self.needs)})")
+        output.write_text(f"{self.value}({','.join((self.folder / name).read_text() for name in self.reads)})")
         attempt.produced(output, "size")
 
 
 def build(folder, values, faults=None, until="e"):
-    stages = [Joining(name, folder, values[name], (faults or {}).get(name)) for name in NEEDS if name <= until]
+    stages = [Joining(name, folder, values[name], (faults or {}).get(name)) for name in READS if name <= until]
     return execute(plan(stages, Checkpoints(folder)), Checkpoints(folder), Listener())
 
 
 EVENTS = st.tuples(
     st.sampled_from(["change", "fail", "interrupt", "until", "delete", "empty", "tear", "forget"]),
-    st.sampled_from(list(NEEDS)),
+    st.sampled_from(list(READS)),
     st.sampled_from("xyz"),
 )
 
@@ -60,7 +60,7 @@ EVENTS = st.tuples(
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.lists(EVENTS, max_size=12))
 def test_any_history_ends_as_a_clean_build_would(tmp_path_factory, events):
-    folder, values = tmp_path_factory.mktemp("history"), dict.fromkeys(NEEDS, "x")
+    folder, values = tmp_path_factory.mktemp("history"), dict.fromkeys(READS, "x")
     for event, name, value in events:
         checkpoint = folder / "state" / f"{name}.json"
         if event == "change":
@@ -78,6 +78,36 @@ def test_any_history_ends_as_a_clean_build_would(tmp_path_factory, events):
     build(folder, values)
     assert (folder / "e").read_text() == "{e}({d}({b}(),{c}({a}())))".format(**values)
     assert build(folder, values) == {}
+
+
+class HandingOnItsLength(Joining):
+    def run(self, attempt):
+        super().run(attempt)
+        attempt.hand_on({"length": str(len(self.value))})
+
+
+class ReadingTheLength(Joining):
+    def __init__(self, folder):
+        super().__init__("c", folder, "x")
+        self.reads = ("a.length",)
+
+    def run(self, attempt):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("value", "redo", "planned", "done"),
+    [("x", "", "skip", "skip"), ("y", "", "may run", "skip"), ("yy", "", "may run", "run"), ("x", "a", "run", "run")],
+)
+def test_a_stage_that_reads_a_part_runs_only_if_that_part_changes(tmp_path, value, redo, planned, done):
+    checkpoints = Checkpoints(tmp_path)
+    execute(
+        plan([HandingOnItsLength("a", tmp_path, "x"), ReadingTheLength(tmp_path)], checkpoints), checkpoints, Listener()
+    )
+    decisions = plan([HandingOnItsLength("a", tmp_path, value), ReadingTheLength(tmp_path)], checkpoints, redo)
+    assert decisions[1].action == planned
+    outcomes = execute(decisions, checkpoints, Listener())
+    assert (decisions[1].action, "c" in outcomes) == (done, done == "run")
 
 
 def test_a_stage_that_fails_before_its_first_step_has_a_log(tmp_path):

@@ -24,12 +24,12 @@ def changed(before, after):
     return {stage.name for stage in after if changes_between(old[stage.name], stage.inputs())}
 
 
-def test_a_new_workdir_runs_every_stage_after_those_it_needs(stages, tmp_path):
+def test_a_new_workdir_runs_every_stage_after_those_it_reads(stages, tmp_path):
     decisions = plan(stages(), Checkpoints(tmp_path / "work"))
-    assert {(decision.runs, decision.reason) for decision in decisions} == {(True, "it has not run yet")}
+    assert {(decision.action, decision.reason) for decision in decisions} == {("run", "it has not run yet")}
     names = [decision.stage.name for decision in decisions]
     for place, decision in enumerate(decisions):
-        assert set(decision.stage.needs) <= set(names[:place])
+        assert {name.partition(".")[0] for name in decision.stage.reads} <= set(names[:place])
 
 
 @pytest.mark.parametrize(("flags", "last"), [({}, "verify"), ({"until": "env"}, "env"), ({"target": "c10"}, "compile")])

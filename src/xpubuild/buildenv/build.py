@@ -129,7 +129,7 @@ def _wheel_version(spec: BuildSpec, resolved: Resolved) -> str:
     public = spec.base_version
     if options.dev_date:
         public += f".dev{options.dev_date}"
-    if options.develop:
+    if spec.layout.checkout:
         return f"{public}+{options.device}.develop"
     # A leading letter, since an id of digits alone would lose its zeros as a version.
     return f"{public}+{options.device}.b{_build_id(spec, resolved)}"
@@ -141,10 +141,18 @@ def _build_id(spec: BuildSpec, resolved: Resolved) -> str:
     sources = [pin for pin in (resolved.source, resolved.ops, resolved.onednn) if pin]
     pins = [(pin.identity, pin.submodules_digest, pin.edits_digest) for pin in sources]
     patches = [patch.content for patch in resolved.patches]
-    toolchain: tuple[str, ...] = ()
-    if spec.toolchain:
-        toolchain = (spec.toolchain.name, spec.toolchain.version)
-    choices = (spec.distro.name, spec.arch, spec.pti, options.profile, sorted(options.set_), options.portable)
-    # Only where there are any, so that the other builds keep the ids that earlier releases gave them.
-    own_files = [digest for digest in (spec.own_recipe, *named_files(spec).values()) if digest]
-    return short_digest(pins, patches, toolchain, choices, *own_files, *spec.pip_runtime)[:8]
+    parts = {
+        "sources": pins,
+        "patches": patches,
+        "distro": spec.distro.name,
+        "toolchain": spec.toolchain and (spec.toolchain.name, spec.toolchain.version),
+        "arch": spec.arch,
+        "pti": spec.pti,
+        "profile": options.profile,
+        "variables": sorted(options.set_),
+        "files": list(named_files(spec).values()),
+        "own_recipe": spec.own_recipe,
+        "portable": options.portable,
+        "pip_runtime": spec.pip_runtime,
+    }
+    return short_digest({name: part for name, part in parts.items() if part})[:8]

@@ -176,6 +176,8 @@ def _build_variables(build: Build, targets: list[str], jobs: Jobs) -> dict[str, 
     variables |= {
         "CMAKE_PROJECT_INCLUDE": str(layout.cmake_include).replace("\\", "/"),
         "CMAKE_GENERATOR": "Ninja",
+        # CMake takes a file of the same second for the same file, even one that has changed or that a kill cut short.
+        "CMAKE_INSTALL_ALWAYS": "1",
         "MAX_JOBS": str(jobs.total),
         "_XPUBUILD_SLOTS": str(jobs.local),
         "PYTORCH_BUILD_VERSION": build.version,

@@ -21,13 +21,12 @@ def shaping_settings(spec: BuildSpec) -> dict[str, str]:
         "toolchain": spec.toolchain_name,
     }
     for library in spec.supplies:
-        settings[library.title] = library.folder.name
+        settings[f"library:{library.component}"] = library.folder.name
     for name, value in (spec.variables.environment | spec.variables.cmake).items():
         # An empty input counts as an absent one, but an empty variable is not an unset one.
         if not value and name in spec.options.variables:
             value = "an empty text"
-        label = f"the variable {name}" if name in settings else name
-        settings[label] = value.replace(spec.layout.venv.as_posix(), "<venv>")
+        settings[f"variable:{name}"] = value.replace(spec.layout.venv.as_posix(), "<venv>")
     return settings | named_files(spec)
 
 
@@ -39,5 +38,5 @@ def named_files(spec: BuildSpec) -> dict[str, str]:
         files = [Path(word) for word in words if word.endswith(_READ_BY_BUILDS) and os.path.isabs(word)]
         contents = [sha256_of(file) for file in files if file.is_file()]
         if contents:
-            digests[f"the file in {name}"] = short_digest(contents)
+            digests[f"file:{name}"] = short_digest(contents)
     return digests

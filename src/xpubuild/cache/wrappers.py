@@ -106,7 +106,7 @@ def _ccache_variables(spec: BuildSpec) -> dict[str, str]:
         "CCACHE_SLOPPINESS": "locale",
         "CCACHE_STATSLOG": layout.text(_statistics(layout) / "host.log"),
     }
-    if not options.develop:
+    if layout.checkout is None:
         # In our own copy of the source nobody edits a header during its compile, so a new one can be trusted.
         variables["CCACHE_SLOPPINESS"] += ",include_file_ctime,include_file_mtime"
     if options.no_compiler_cache:

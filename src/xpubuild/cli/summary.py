@@ -92,7 +92,7 @@ def _stage_document(result: Result, decision: Decision) -> dict[str, Any]:
         ran = {"action": "run", "state": outcome.state, "seconds": round(outcome.seconds, 3), "log": outcome.log}
         return {**document, **ran}
     checkpoint = result.build.results.checkpoints.read(name)
-    if checkpoint and not decision.runs:
+    if checkpoint and not decision.is_pending:
         return {**document, "state": "done", "log": result.build.layout.workdir / checkpoint.log}
     return document
 

@@ -16,7 +16,7 @@ from xpubuild.errors import UsageError
 from xpubuild.host import windows
 from xpubuild.host.facts import host_facts
 from xpubuild.host.inherited import find_program
-from xpubuild.sources.build_tree import TREE_STAMP
+from xpubuild.sources.build_tree import is_foreign
 from xpubuild.spec.toolchain import Toolchain
 from xpubuild.toolchains.base import toolchain_kind
 
@@ -37,7 +37,7 @@ def build_checks(build: Build, steps: Sequence[Step]) -> Iterator[Check]:
     if any(step.privileged for step in steps):
         yield from _privilege_checks(build)
     tree = spec.layout.build
-    if spec.options.develop and tree.exists() and not (tree / TREE_STAMP).exists():
+    if spec.layout.checkout and is_foreign(spec.layout):
         yield Check(
             "build-folder", "fail", f"{tree} was not made by xpubuild, which will not delete it", "Move it away."
         )

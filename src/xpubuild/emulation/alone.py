@@ -8,8 +8,7 @@ from xpubuild.buildenv.runner import Runner
 from xpubuild.emulation.emulator import Emulator
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.engine.events import Listener
-from xpubuild.engine.executor import execute_or_raise
-from xpubuild.engine.planner import Decision
+from xpubuild.engine.executor import run_alone
 from xpubuild.engine.stage import Stage, Step
 
 
@@ -30,5 +29,5 @@ def set_up_for_shell(build: Build, listener: Listener) -> Path:
     """Gives the launcher. The log is not kept in the workdir, which a build may hold meanwhile."""
     emulator = Emulator(Runner(build), build.layout.venv)
     with tempfile.TemporaryDirectory(prefix="xpubuild-emulator-") as folder:
-        execute_or_raise([Decision(_SetUp(emulator), True, "--emulate", {})], Checkpoints(Path(folder)), listener)
+        run_alone(_SetUp(emulator), "--emulate", Checkpoints(Path(folder)), listener)
     return emulator.launcher

@@ -1,7 +1,7 @@
 """What each stage last did: its inputs by name, and the outputs that prove it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,15 +25,24 @@ class Checkpoint(Stored, kw_only=True):
     state: State
     run: str = ""  # unique to one run of the stage
     inputs: dict[str, str] = {}
-    built_on: dict[str, str] = {}  # the runs of the stages that it needs
+    read: dict[str, str] = {}  # the version of each of the stage's `reads`
+    digests: dict[str, str] = {}  # of the parts of its own work, for the later stages
     outputs: dict[str, Output] = {}
     result: dict[str, Any] = {}
-    doubt: str = ""  # why a finished run must not count next time
+    dirty: str = ""  # why a finished run must not count next time
     log: str = ""
     started: float = 0.0  # by the wall clock, and only to be shown
     seconds: float = 0.0
     done: int | None = None
     total: int | None = None
+
+    def versions(self, stage: str) -> dict[str, str]:
+        """Of all that a later stage can read of this one: `patch` is its run, and `patch.code` one of its digests."""
+        return {stage: self.run} | {f"{stage}.{part}": digest for part, digest in self.digests.items()}
+
+
+def stage_of(read: str) -> str:
+    return read.partition(".")[0]
 
 
 def fingerprint(path: Path, proof: Proof) -> str | None:
@@ -72,8 +81,12 @@ class Checkpoints:
             return Checkpoint(state="damaged")
         return checkpoint
 
-    def runs_of(self, stages: Iterable[str]) -> dict[str, str]:
-        return {stage: checkpoint.run for stage in stages if (checkpoint := self.read(stage))}
+    def versions_of(self, reads: Collection[str]) -> dict[str, str]:
+        versions: dict[str, str] = {}
+        for stage in set(map(stage_of, reads)):
+            if checkpoint := self.read(stage):
+                versions |= checkpoint.versions(stage)
+        return {name: versions[name] for name in reads if name in versions}
 
     def write(self, stage: str, checkpoint: Checkpoint) -> None:
         write_stored(self._file(stage), checkpoint)
@@ -86,15 +99,15 @@ class Checkpoints:
             return path.relative_to(self.workdir).as_posix()
         return path.as_posix()
 
-    def spoiled_outputs(self, checkpoint: Checkpoint) -> dict[str, Literal["is missing", "changed"]]:
-        spoiled: dict[str, Literal["is missing", "changed"]] = {}
+    def dirty_outputs(self, checkpoint: Checkpoint) -> dict[str, Literal["is missing", "changed"]]:
+        dirty: dict[str, Literal["is missing", "changed"]] = {}
         for name, output in checkpoint.outputs.items():
             found = fingerprint(self.workdir / name, output.proof)
             if found is None:
-                spoiled[name] = "is missing"
+                dirty[name] = "is missing"
             elif found != output.fingerprint:
-                spoiled[name] = "changed"
-        return spoiled
+                dirty[name] = "changed"
+        return dirty
 
     def new_log(self, stage: str) -> Path:
         folder = self.workdir / "logs"

@@ -13,8 +13,8 @@ import msgspec
 
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, State
 from xpubuild.engine.events import Listener
-from xpubuild.engine.planner import Decision, reconsider
-from xpubuild.engine.stage import Attempt, run_step
+from xpubuild.engine.planner import Decision, inputs_of
+from xpubuild.engine.stage import Attempt, Stage, run_step
 from xpubuild.errors import Interrupted, XpubuildError, as_failure
 from xpubuild.files import PRIVATE, tail_of
 from xpubuild.host import cancel, leftovers
@@ -43,7 +43,7 @@ def execute(
 
     `on_done` also hears of a stage that turned out to be up to date, which has no outcome.
     """
-    unfinished = [_StageRun(decision, checkpoints, listener) for decision in decisions if decision.runs]
+    unfinished = [_StageRun(decision, checkpoints, listener) for decision in decisions if decision.is_pending]
     finished: queue.SimpleQueue[_StageRun] = queue.SimpleQueue()
     outcomes: dict[str, Outcome] = {}
     try:
@@ -73,7 +73,7 @@ def _start_what_can(
         earlier_runs = unfinished[: unfinished.index(run)]
         if run.thread or not all(earlier.stage.name in run.stage.overlaps for earlier in earlier_runs):
             continue
-        if run.keep_if_unaffected():
+        if run.is_up_to_date():
             unfinished.remove(run)
             on_kept(run.stage.name)
         else:
@@ -87,6 +87,10 @@ def _next_to_end(unfinished: list["_StageRun"], finished: "queue.SimpleQueue[_St
         except queue.Empty:
             for run in unfinished:
                 run.show_activity()
+
+
+def run_alone(stage: Stage, reason: str, checkpoints: Checkpoints, listener: Listener) -> None:
+    execute_or_raise([Decision(stage, "run", reason)], checkpoints, listener)
 
 
 def execute_or_raise(decisions: Sequence[Decision], checkpoints: Checkpoints, listener: Listener) -> None:
@@ -114,16 +118,14 @@ class _StageRun:
         self._decision = decision
         self._checkpoints = checkpoints
         self._listener = listener
-        self._checkpoint = Checkpoint(state="running", run=os.urandom(8).hex(), inputs=decision.inputs)
+        self._checkpoint = Checkpoint(state="running", run=os.urandom(8).hex())
         self._attempt: Attempt | None = None
         self._started = 0.0
         self._error_position = 0
 
-    def keep_if_unaffected(self) -> bool:
-        checkpoint = reconsider(self._decision, self._checkpoints)
-        if checkpoint:
-            self._checkpoints.write(self.stage.name, checkpoint)
-        return checkpoint is not None
+    def is_up_to_date(self) -> bool:
+        self._decision.settle(self._checkpoints)
+        return not self._decision.is_pending
 
     def start(self, when_ended: Callable[["_StageRun"], None]) -> None:
         def run() -> None:
@@ -159,7 +161,8 @@ class _StageRun:
 
     def _run_with_log(self) -> None:
         name = self.stage.name
-        self._checkpoint.built_on = self._checkpoints.runs_of(self.stage.needs)
+        self._checkpoint.inputs = inputs_of(self.stage)
+        self._checkpoint.read = self._checkpoints.versions_of(self.stage.reads)
         log_path = self._checkpoints.new_log(name)
         self._checkpoint.log = self._checkpoints.stored(log_path)
         if redactor.secrets:

@@ -1,11 +1,10 @@
-"""Compares each stage's inputs with its checkpoint, and says whether it must run, and why."""
+"""Decides whether a stage runs, and says why. docs/architecture.md explains the rule."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-import msgspec
-
-from xpubuild.engine.checkpoints import Checkpoint, Checkpoints
+from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, stage_of
 from xpubuild.engine.stage import Stage
 from xpubuild.redact import concealed, is_concealed
 
@@ -15,94 +14,123 @@ _LONGEST_VALUE = 70
 _MOST_REASONS = 3
 _UNFINISHED = {"running": "it was interrupted", "interrupted": "it was interrupted", "failed": "it failed last time"}
 
+Action = Literal["run", "may run", "skip"]
+
 
 class Change(NamedTuple):
     name: str
     old: str
     new: str
 
-    def __str__(self) -> str:
-        if is_concealed(self.old) or is_concealed(self.new):
-            return f"{self.name} changed"
-        return f"{self.name} changed from {_shown(self.old)} to {_shown(self.new)}"
 
-
-class Decision(msgspec.Struct, frozen=True):
+@dataclass
+class Decision:
     stage: Stage
-    runs: bool
+    action: Action
     reason: str
-    inputs: dict[str, str]
-    is_spoiled: bool = False  # it runs for that reason alone
-    may_hold: bool = False  # `reconsider` may still find it up to date
+
+    @property
+    def is_pending(self) -> bool:
+        return self.action != "skip"
+
+    def settle(self, checkpoints: Checkpoints) -> None:
+        """When its turn has come, so that all that it reads is known."""
+        if self.action == "may run":
+            settled = _decide(self.stage, checkpoints, {})
+            self.action = settled.action
+            self.reason = settled.reason if settled.is_pending else "nothing that it reads has changed"
 
 
 def plan(stages: Sequence[Stage], checkpoints: Checkpoints, redo: str = "") -> list[Decision]:
-    decisions = []
-    kept_runs: dict[str, str] = {}  # of the stages that are up to date
+    decisions: dict[str, Decision] = {}
+    redone = {redo}
     for stage in stages:
-        checkpoint = checkpoints.read(stage.name, stage.result_type)
-        inputs = _without_secrets(stage.inputs())
-        if checkpoint is None:
-            decision = Decision(stage, True, "it has not run yet", inputs)
-        elif stage.name == redo:
-            decision = Decision(stage, True, "--redo asks for it", inputs)
-        elif reason := _own_reason(checkpoint, inputs, checkpoints) or _earlier_stages(stage, checkpoint, kept_runs):
-            # --redo is the way out of a state that nobody understands, so then nothing is second-guessed.
-            decision = Decision(stage, True, reason, inputs, may_hold=not redo)
-        elif reason := stage.spoiled():
-            decision = Decision(stage, True, reason, inputs, is_spoiled=True)
-        else:
-            decision = Decision(stage, False, "it is up to date", inputs)
-            kept_runs[stage.name] = checkpoint.run
-        decisions.append(decision)
-    return decisions
+        decision = _decide(stage, checkpoints, {name: each for name, each in decisions.items() if each.is_pending})
+        if stage.name == redo and checkpoints.exists(redo):
+            decision = Decision(stage, "run", "--redo asks for it")
+        # --redo is the way out of a state that nobody understands, so then no digest is believed.
+        elif causes := [name for name in _read_stages(stage) if name in redone]:
+            redone.add(stage.name)
+            if decision.action != "run":
+                decision = Decision(stage, "run", f"it builds on {' and '.join(causes)}")
+        decisions[stage.name] = decision
+    return list(decisions.values())
 
 
-def reconsider(decision: Decision, checkpoints: Checkpoints) -> Checkpoint | None:
-    """Once the earlier stages are done: the stage's checkpoint, brought up to date, if it need not run after all."""
-    stage = decision.stage
+def _decide(stage: Stage, checkpoints: Checkpoints, pending: Mapping[str, Decision]) -> Decision:
+    """`pending` are the earlier stages that are yet to run, or may."""
     checkpoint = checkpoints.read(stage.name, stage.result_type)
-    if not decision.may_hold or checkpoint is None or checkpoint.state != "done" or checkpoint.doubt:
+    if checkpoint is None:
+        return Decision(stage, "run", "it has not run yet")
+    reason = _why_stale(stage, checkpoint) or _why_dirty(checkpoint, checkpoints)
+    reason = reason or _what_was_read_anew(stage, checkpoint, checkpoints, pending)
+    if reason:
+        return Decision(stage, "run", reason)
+    if awaited := [name for name in _read_stages(stage) if name in pending]:
+        return Decision(stage, "may run", f"it depends on what {' and '.join(awaited)} will change")
+    if reason := stage.why_dirty():
+        return Decision(stage, "run", reason)
+    return Decision(stage, "skip", "it is up to date")
+
+
+def inputs_of(stage: Stage) -> dict[str, str]:
+    """As a checkpoint holds them."""
+    return {name: concealed(name, value) for name, value in stage.inputs().items() if value}
+
+
+def changed_inputs(stage: Stage, checkpoints: Checkpoints) -> set[str] | None:
+    """For a stage that can mend its last result. None if it has no result, or a dirty one."""
+    checkpoint = checkpoints.read(stage.name, stage.result_type)
+    if checkpoint is None or _why_dirty(checkpoint, checkpoints):
         return None
-    runs = checkpoints.runs_of(stage.needs)
-    changed = {change.name for change in changes_between(_without_secrets(checkpoint.inputs), decision.inputs)}
-    changed |= {name for name in stage.needs if checkpoint.built_on.get(name) != runs.get(name)}
-    if changed and not stage.is_unaffected_by(changed):
-        return None
-    if checkpoints.spoiled_outputs(checkpoint) or stage.spoiled():
-        return None
-    return msgspec.structs.replace(checkpoint, inputs=decision.inputs, built_on=runs)
+    return {change.name for change in changes_between(checkpoint.inputs, inputs_of(stage))}
 
 
-def _without_secrets(inputs: dict[str, str]) -> dict[str, str]:
-    return {name: concealed(name, value) for name, value in inputs.items()}
+def _why_stale(stage: Stage, checkpoint: Checkpoint) -> str:
+    # Without inputs, as when it is damaged, every one would seem new.
+    if not checkpoint.inputs and (checkpoint.state == "damaged" or checkpoint.dirty):
+        return ""
+    changes = changes_between(checkpoint.inputs, inputs_of(stage))
+    return _some_of([_described(stage.label(change.name), change) for change in changes])
 
 
-def _own_reason(checkpoint: Checkpoint, inputs: dict[str, str], checkpoints: Checkpoints) -> str:
+def _why_dirty(checkpoint: Checkpoint, checkpoints: Checkpoints) -> str:
     if checkpoint.state == "damaged":
         return "its checkpoint is damaged"
-    # Earlier releases stored secrets as they were.
-    changes = changes_between(_without_secrets(checkpoint.inputs), inputs)
-    if changes:
-        return _some_of([str(change) for change in changes])
     if checkpoint.state != "done":
         return _UNFINISHED[checkpoint.state]
-    spoiled = checkpoints.spoiled_outputs(checkpoint)
-    return _some_of([f"{name} {problem}" for name, problem in spoiled.items()]) or checkpoint.doubt
+    outputs = checkpoints.dirty_outputs(checkpoint)
+    return _some_of([f"{name} {problem}" for name, problem in outputs.items()]) or checkpoint.dirty
 
 
-def _earlier_stages(stage: Stage, checkpoint: Checkpoint, kept_runs: dict[str, str]) -> str:
-    about_to_run = [name for name in stage.needs if name not in kept_runs]
+def _what_was_read_anew(
+    stage: Stage, checkpoint: Checkpoint, checkpoints: Checkpoints, pending: Mapping[str, Decision]
+) -> str:
+    about_to_run = [name for name in stage.reads if name in pending and pending[name].action == "run"]
     if about_to_run:
         return f"it builds on {' and '.join(about_to_run)}"
-    ran_since = [name for name in stage.needs if checkpoint.built_on.get(name) != kept_runs[name]]
-    return "; ".join(f"{name} ran since" for name in ran_since)
+    known = [name for name in stage.reads if stage_of(name) not in pending]
+    now = checkpoints.versions_of(known)
+    changed = [name for name in known if checkpoint.read.get(name) != now.get(name)]
+    return "; ".join(
+        f"{name} ran since" if name == stage_of(name) else f"{stage.label(name)} changed" for name in changed
+    )
+
+
+def _read_stages(stage: Stage) -> list[str]:
+    return list(dict.fromkeys(map(stage_of, stage.reads)))
 
 
 def changes_between(old: dict[str, str], new: dict[str, str]) -> list[Change]:
     """An absent input equals an empty one, so a later xpubuild can add inputs without a rebuild."""
     pairs = [Change(name, old.get(name, ""), new.get(name, "")) for name in new | old]
     return [pair for pair in pairs if pair.old != pair.new]
+
+
+def _described(label: str, change: Change) -> str:
+    if is_concealed(change.old) or is_concealed(change.new):
+        return f"{label} changed"
+    return f"{label} changed from {_shown(change.old)} to {_shown(change.new)}"
 
 
 def _shown(value: str) -> str:
@@ -121,4 +149,4 @@ def _some_of(reasons: list[str]) -> str:
 
 def skips(decisions: Sequence[Decision], name: str) -> bool:
     """Whether that stage is among them, and up to date."""
-    return any(decision.stage.name == name and not decision.runs for decision in decisions)
+    return any(decision.stage.name == name and not decision.is_pending for decision in decisions)

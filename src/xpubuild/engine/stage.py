@@ -107,9 +107,13 @@ class Attempt:
         """Keep the stage's result, which is of its `result_type`."""
         self._checkpoint.result = msgspec.to_builtins(result)
 
-    def doubt(self, reason: str) -> None:
+    def hand_on(self, digests: dict[str, str]) -> None:
+        """Names parts of the stage's work. A later stage that reads one runs only if that digest has changed."""
+        self._checkpoint.digests = digests
+
+    def mark_dirty(self, reason: str) -> None:
         """The stage may end well, but must run again next time."""
-        self._checkpoint.doubt = reason
+        self._checkpoint.dirty = reason
 
     def produced(self, path: Path, proof: Proof = "exists", fix: str = "") -> None:
         """Claim an output. Programs exit 0 after failing, so a missing one fails the stage."""
@@ -149,8 +153,8 @@ class Stage(ABC):
     name: ClassVar[str]
     # What it gives to `Attempt.record`.
     result_type: ClassVar[type] = dict
-    # Stages whose new run makes this one's result out of date.
-    needs: tuple[str, ...] = ()
+    # What it reads of earlier stages: `env` for all that a stage makes, or `patch.code` for a part that it hands on.
+    reads: tuple[str, ...] = ()
     # Earlier stages that may still be running when this one starts.
     overlaps: ClassVar[tuple[str, ...]] = ()
     # Whether a step of it may need the user's consent, which is asked for before any stage runs.
@@ -158,25 +162,19 @@ class Stage(ABC):
 
     @abstractmethod
     def inputs(self) -> dict[str, str]:
-        """Must be cheap, and must not depend on what earlier stages will do."""
+        """Its settings, by identifiers that never change. Must be cheap."""
 
     @abstractmethod
     def steps(self) -> list[Step]:
         """Changes nothing. Asked again just before the stage runs, when more is known."""
 
-    def spoiled(self) -> str:
-        """Why its finished run no longer holds, though inputs and outputs are the same. Must be cheap."""
+    def label(self, identifier: str) -> str:
+        """What users are to call one of its inputs or reads."""
+        return identifier.replace("_", " ")
+
+    def why_dirty(self) -> str:
+        """For what someone else may have done to its work, and none of its outputs can show. Must be cheap."""
         return ""
-
-    def is_unaffected_by(self, changed: set[str]) -> bool:
-        """Whether its finished run holds after all. Asked when its turn comes, so it may look at what others made.
-
-        `changed` names its inputs that differ, and the stages that it needs and that have run since.
-        """
-        return False
-
-    def refuse_to_lose_work(self) -> None:  # noqa: B027
-        """Called before a build starts in which the stage runs only because it is `spoiled`. May raise."""
 
     def begin(self) -> None:  # noqa: B027  (most stages need nothing)
         """Called when the stage is about to run, and never for a plan."""

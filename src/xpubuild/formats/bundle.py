@@ -7,7 +7,16 @@ from pathlib import Path
 import msgspec
 
 from xpubuild.errors import UsageError
-from xpubuild.files import decode, remove, remove_partials, replacing, sha256_of, short_digest, write_atomically
+from xpubuild.files import (
+    decode,
+    remove,
+    remove_partials,
+    replacing,
+    sha256_of,
+    short_digest,
+    signature_of,
+    write_atomically,
+)
 from xpubuild.formats.pins import Pin
 from xpubuild.host import archive, locks
 from xpubuild.host.tree import files_in
@@ -56,7 +65,7 @@ def unpacked_folder(bundle: Path, cache: Path) -> Path:
         status = os.stat(bundle)
     except OSError as error:
         raise UsageError(f"Cannot read the bundle {bundle}: {error.strerror}.", "Check the path.") from error
-    return cache / "bundles" / short_digest(str(bundle), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return cache / "bundles" / short_digest(str(bundle), *signature_of(status))
 
 
 def read_manifest(bundle: Path, cache: Path) -> Manifest:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 
 from xpubuild.errors import UsageError, XpubuildError
-from xpubuild.files import chunks_of, remove, write_atomically
+from xpubuild.files import chunks_of, remove, signature_of, write_atomically
 from xpubuild.host import cancel, process
 from xpubuild.host.archive import make_link, stays_inside
 from xpubuild.host.git import DamagedMirror, git_command, git_environment, try_git
@@ -45,19 +45,16 @@ class ChangedMeanwhile(XpubuildError):
 
 class _Written(msgspec.Struct, array_like=True, frozen=True, gc=False):
     version: str
-    size: int
-    changed_ns: int
-    # Unlike the other time, nobody can set this one. Earlier releases did not record it.
+    size: int = 0
+    changed_ns: int = 0
     status_changed_ns: int = 0
 
     def describes(self, status: os.stat_result) -> bool:
-        if self.size != status.st_size or self.changed_ns != status.st_mtime_ns:
-            return False
-        return bool(self.version) and self.status_changed_ns in (0, status.st_ctime_ns)
+        return (self.size, self.changed_ns, self.status_changed_ns) == signature_of(status)
 
 
 # A file that is about to be written, and may hold anything after a kill.
-_PENDING = _Written("", 0, 0)
+_PENDING = _Written("")
 
 
 # Every build asks more than once about the same large manifest.
@@ -286,8 +283,7 @@ class Tree:
         return _same(self._version_on_disk(name, record), entry.version)
 
     def _record(self, name: str, entry: Entry) -> _Written:
-        status = os.lstat(self._prefix + name)
-        return _Written(entry.version, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return _Written(entry.version, *signature_of(os.lstat(self._prefix + name)))
 
     def _version_on_disk(self, name: str, record: _Written | None) -> str:
         try:

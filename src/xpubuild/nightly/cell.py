@@ -11,6 +11,7 @@ import msgspec
 
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.runner import Runner
+from xpubuild.engine.planner import inputs_of
 from xpubuild.errors import XpubuildError
 from xpubuild.explain.finding import Finding
 from xpubuild.files import remove, short_digest, slug
@@ -236,7 +237,7 @@ def _remove_other_wheels(build: Build, current: list[Path]) -> None:
 def _digest_of_inputs(build: Build) -> str:
     all_inputs = []
     for stage in stages_of(build):
-        inputs = [(name, value) for name, value in stage.inputs().items() if name not in _INPUTS_THAT_ARE_PLACES]
+        inputs = [(name, value) for name, value in inputs_of(stage).items() if name not in _INPUTS_THAT_ARE_PLACES]
         all_inputs.append(sorted(inputs))
     return short_digest(all_inputs)
 

@@ -10,10 +10,10 @@ import msgspec
 
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.files import remove
-from xpubuild.sources.tree_owner import lock_checkout
-from xpubuild.sources.workdir_edits import has_users_work, save_users_work
+from xpubuild.sources.copy_workspace import CopyWorkspace
+from xpubuild.sources.workspace import Deletion
+from xpubuild.sources.workspaces import workspace_of
 from xpubuild.spec.places import Layout
-from xpubuild.stages.base import Deletion
 from xpubuild.stages.sequence import STAGE_NAMES, STAGES
 from xpubuild.wheels.publishing import SIDE_FILES
 from xpubuild.workdir import cache_folder, in_use, ownership
@@ -55,7 +55,7 @@ class Cleaning(msgspec.Struct, frozen=True):
                 ownership.refuse_held(cell)
         if ownership.is_ours(self.workdir) and not dry:
             held.enter_context(ownership.lock_workdir(self.workdir))
-            held.enter_context(lock_checkout(self._layout()))
+            held.enter_context(workspace_of(self._layout()).lock())
 
     def _deletions(self) -> list[Deletion]:
         deletions = []
@@ -84,9 +84,9 @@ class Cleaning(msgspec.Struct, frozen=True):
             first = STAGE_NAMES.index(self.stage or "configure")
         checkpoints, deletions = Checkpoints(self.workdir), []
         # The last first, so that a kill midway leaves no stage done on top of a forgotten one.
-        for stage in reversed(STAGES[first:]):
-            if checkpoints.exists(stage.name):
-                deletions.append(Deletion(f"forget {stage.name}", partial(checkpoints.forget, stage.name)))
+        for name in reversed(STAGE_NAMES[first:]):
+            if checkpoints.exists(name):
+                deletions.append(Deletion(f"forget {name}", partial(checkpoints.forget, name)))
         for stage in STAGES[first:]:
             deletions += stage.when_forgotten(layout)
         return deletions
@@ -102,10 +102,7 @@ class Cleaning(msgspec.Struct, frozen=True):
 
 def _saving_users_work(layout: Layout) -> list[Deletion]:
     # A workdir that now builds with --develop may still have a source of its own.
-    own = replace(layout, checkout=None)
-    if not has_users_work(own):
-        return []
-    return [Deletion(f"save your own work in {own.source} to {own.displaced}", partial(save_users_work, own))]
+    return CopyWorkspace(replace(layout, checkout=None)).saving_users_work()
 
 
 def _all_that_we_made(layout: Layout) -> list[Deletion]:

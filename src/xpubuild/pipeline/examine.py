@@ -20,6 +20,6 @@ def examine(given: UserOptions) -> list[Check]:
     for decision in plan(stages_of(build), build.results.checkpoints):
         # The checks say what is wrong, and all at once.
         with contextlib.suppress(XpubuildError):
-            if decision.runs:
+            if decision.is_pending:
                 steps += decision.stage.steps()
     return all_checks(build, steps)

@@ -65,7 +65,7 @@ def before_any_change(prepared: Prepared, decisions: list[Decision], listener: L
 def _installing_steps(decisions: list[Decision]) -> list[Step]:
     steps = []
     for decision in decisions:
-        if decision.runs and decision.stage.may_change_the_host:
+        if decision.is_pending and decision.stage.may_change_the_host:
             steps += decision.stage.steps()
     return steps
 

@@ -16,7 +16,6 @@ from xpubuild.formats.pins import Pin
 from xpubuild.host.facts import host_facts
 from xpubuild.lockfile.claims import ClaimChecker
 from xpubuild.lockfile.replay import Replay
-from xpubuild.provision.root import has_root_of_earlier_release
 from xpubuild.sources.kinds.base import source_kind
 from xpubuild.sources.ops import pin_ops
 from xpubuild.sources.patches import read_patches
@@ -27,7 +26,7 @@ from xpubuild.spec.facts import CheckoutFacts
 from xpubuild.spec.options import Options
 from xpubuild.spec.places import absolute
 from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.sequence import STAGE_NAMES, stage_named
+from xpubuild.stages.sequence import stage_named, stages_to_run
 from xpubuild.workdir.cache_folder import use_cache
 from xpubuild.workdir.saved import SavedBuild, load_saved
 
@@ -109,7 +108,7 @@ def prepare(
     if manifest.toolchain and given.options.toolchain in ("", "packages"):
         given = given.changed(toolchain=manifest.toolchain)
     # A build that was interrupted goes on with the commit that it had.
-    resumes = before.has_choices(choices) and _was_interrupted(workdir)
+    resumes = before.has_choices(choices) and _was_interrupted(workdir, spec.options)
     pinner = Pinner(
         spec,
         fetcher,
@@ -143,7 +142,7 @@ def prepare(
 
 def _pin_root(spec: BuildSpec, pinner: Pinner) -> str:
     tarball = spec.options.sandbox_root
-    if not os.path.isfile(tarball) or has_root_of_earlier_release(spec):
+    if not os.path.isfile(tarball):
         return ""
     return pinner.of_file(f"root {tarball}", tarball, lambda: Pin(identity=sha256_of(Path(tarball))[:12])).identity
 
@@ -160,6 +159,7 @@ def _open_bundle(spec: BuildSpec, may_unpack: bool) -> tuple[Path | None, Manife
     return folder, read_manifest(file, cache)
 
 
-def _was_interrupted(workdir: Path) -> bool:
-    checkpoints = [Checkpoints(workdir).read(name) for name in STAGE_NAMES]
+def _was_interrupted(workdir: Path, options: Options) -> bool:
+    """In a stage that this build goes through, since no other would ever be finished."""
+    checkpoints = [Checkpoints(workdir).read(stage.name) for stage in stages_to_run(options)]
     return any(checkpoint and checkpoint.state in ("running", "interrupted") for checkpoint in checkpoints)

@@ -19,10 +19,13 @@ from xpubuild.lockfile.differences import differences_after
 from xpubuild.lockfile.write import write_lock
 from xpubuild.pipeline.preflight import Ask, before_any_change, lock_approval
 from xpubuild.pipeline.prepare import Prepared, prepare, workdir_of
-from xpubuild.sources.tree_owner import lock_checkout
+from xpubuild.sources.copy_workspace import EditedCopy
+from xpubuild.sources.workspaces import workspace_of
 from xpubuild.spec.user_options import UserOptions
+from xpubuild.stages.patch import Patches
 from xpubuild.stages.sequence import STAGE_NAMES, stages_of
-from xpubuild.stages.verify import Verify, rejected_by
+from xpubuild.stages.source import Source
+from xpubuild.stages.verify import Verify, VerifyWheel, rejected_by
 from xpubuild.suites.judging import SuiteResult
 from xpubuild.wording import counted
 from xpubuild.workdir import ownership
@@ -88,7 +91,7 @@ class Result:
 
     @property
     def rejected(self) -> Rejected | None:
-        if self.failure is None or self._verify is None or self.build.options.develop:
+        if self.failure is None or not isinstance(self._verify, VerifyWheel):
             return None
         by = rejected_by(self.failure.error)
         return Rejected(by, str(self._verify.wheel())) if by else None
@@ -109,6 +112,10 @@ def plan_build(build: Build) -> list[Decision]:
     return plan(stages_of(build), build.results.checkpoints, build.options.redo)
 
 
+def writes_the_source(decisions: list[Decision]) -> bool:
+    return any(decision.is_pending and decision.stage.name in (Source.name, Patches.name) for decision in decisions)
+
+
 def run_build(given: UserOptions, listener: Listener, ask: Ask) -> Result:
     """Raises if the build cannot start; a stage's failure is in the result."""
     workdir = workdir_of(given)
@@ -120,16 +127,18 @@ def run_build(given: UserOptions, listener: Listener, ask: Ask) -> Result:
     decisions = plan_build(build)
     for warning in build.resolved.warnings:
         listener.note(warning)
-    if not any(decision.runs for decision in decisions) and _is_saved(prepared):
+    if not any(decision.is_pending for decision in decisions) and _is_saved(prepared):
         return Result(build, decisions)
     before_any_change(prepared, decisions, listener, ask)
 
     ownership.claim(workdir)
     use_cache(build.layout.cache)
-    with cancel.deferred_signals(), ownership.lock_workdir(workdir) as ended, lock_checkout(build.layout):
+    with cancel.deferred_signals(), ownership.lock_workdir(workdir) as ended, workspace_of(build.layout).lock():
         if ended:
             listener.note(f"Ended {counted(ended, 'process', 'processes')} that a killed build had left.")
         result = _run_stages(prepared, listener)
+    if result.failure and isinstance(result.failure.error, EditedCopy):
+        raise result.failure.error
     if prepared.replay:
         for difference in differences_after(prepared.replay.lock, read_lock(build.layout.lock_file)):
             listener.note(f"Differs from the lock: {difference}")
@@ -153,10 +162,9 @@ def _run_stages(prepared: Prepared, listener: Listener) -> Result:
 
     # Another build may have come and gone since the first plan.
     result = Result(build, plan_build(build))
-    for decision in result.decisions:
-        if decision.is_spoiled:
-            decision.stage.refuse_to_lose_work()
-    stale = set(STAGE_NAMES) - {decision.stage.name for decision in result.decisions if not decision.runs}
+    if writes_the_source(result.decisions):
+        workspace_of(build.layout).refuse_edits(build)
+    stale = set(STAGE_NAMES) - {decision.stage.name for decision in result.decisions if not decision.is_pending}
 
     def add_to_lock(stage: str) -> None:
         stale.discard(stage)
@@ -164,19 +172,11 @@ def _run_stages(prepared: Prepared, listener: Listener) -> Result:
 
     write_lock(build, stale)
     result.outcomes = execute(result.decisions, build.results.checkpoints, listener, add_to_lock)
-    unaffected = set(STAGE_NAMES) - stale - result.outcomes.keys()
-    result.decisions = [_as_it_went(decision, unaffected) for decision in result.decisions]
     try:
         cancel.check()
     except Interrupted as interruption:
         result.interruption = interruption
     return result
-
-
-def _as_it_went(decision: Decision, unaffected: set[str]) -> Decision:
-    if decision.runs and decision.stage.name in unaffected:
-        return Decision(decision.stage, False, "nothing that it reads has changed", decision.inputs)
-    return decision
 
 
 def _findings(result: Result) -> list[Finding]:

@@ -11,8 +11,7 @@ import msgspec
 from xpubuild.buildenv.build import Build, build_of_version
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.events import Listener
-from xpubuild.engine.executor import execute_or_raise
-from xpubuild.engine.planner import Decision
+from xpubuild.engine.executor import run_alone
 from xpubuild.engine.stage import Stage, shown_lines
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError
 from xpubuild.host.facts import host_facts
@@ -92,7 +91,7 @@ class ForeignWheel:
 
     def _run(self, stage: Stage) -> None:
         use_cache(self.build.layout.cache)
-        execute_or_raise([Decision(stage, True, self.wheel.name, {})], self.build.results.checkpoints, self.listener)
+        run_alone(stage, self.wheel.name, self.build.results.checkpoints, self.listener)
 
     def _has_runtime(self) -> bool:
         toolchain = self.build.spec.toolchain

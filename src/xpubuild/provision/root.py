@@ -1,6 +1,5 @@
 """Makes the sandbox's root file system."""
 
-import os
 from pathlib import Path
 
 from xpubuild.buildenv.build import Build
@@ -10,7 +9,6 @@ from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, short_digest, write_atomically
 from xpubuild.host import locks
-from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.model import Bootstrap
 from xpubuild.spec.places import is_url
 
@@ -36,14 +34,6 @@ def root_steps(runner: Runner) -> list[Step]:
     if archive.is_file():
         return [_unpack_step(runner, archive)]
     return [_bootstrap_step(runner, archive), _unpack_step(runner, archive)]
-
-
-def has_root_of_earlier_release(spec: BuildSpec) -> bool:
-    """Those knew a tarball by its path alone. Such a root is still right if the tarball is older than it."""
-    origin, tarball = spec.layout.root / _ORIGIN, spec.options.sandbox_root
-    if not (origin.is_file() and origin.read_text().endswith(f" {tarball}")):
-        return False
-    return os.stat(tarball).st_ctime_ns < origin.stat().st_mtime_ns
 
 
 def archive_path(build: Build) -> Path:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.reproduce.culprits import WHOLE, Verdict, worst
-from xpubuild.stages.verify import Verify
+from xpubuild.stages.verify import VerifyWheel
 from xpubuild.suites.running import SuiteRun
 
 SKIP_CODE = 125  # as for `git bisect run`
@@ -33,7 +33,7 @@ def last_number(text: str) -> float | None:
     return float(numbers[-1].replace(",", "")) if numbers else None
 
 
-class Trial(Verify):
+class Trial(VerifyWheel):
     def __init__(self, runner: Runner, criteria: Criteria) -> None:
         super().__init__(runner)
         self._criteria = criteria
@@ -52,6 +52,7 @@ class Trial(Verify):
         return statistics.median(self._numbers) if self._numbers else None
 
     def _try_once(self, attempt: Attempt) -> None:
+        attempt.mark_dirty("bisect ran only its own test")
         runs = [SuiteRun(suite, self.shell, self.host, self._criteria.cases) for suite in self.options.suite.values()]
         results = [run.run(attempt) for run in runs]
         for case in self._criteria.cases:

@@ -133,7 +133,7 @@ class Judge:
         if not (self.given.options.test or self.given.options.suite):
             return {WHOLE: "good"}
         trial = Trial(Runner(result.build), self.criteria)
-        decision = Decision(trial, True, "bisect's test", {"bisect": name_of(point)})
+        decision = Decision(trial, "run", "bisect's test")
         with cancel.deferred_signals(), ownership.lock_workdir(self.workdir):
             error = execute([decision], result.build.results.checkpoints, self.listener)[trial.name].error
             cancel.check()

@@ -16,19 +16,20 @@ CLONE_IN_CMAKE = re.compile(r"GIT_REPOSITORY\s+(https://[\w./-]+)\s+GIT_TAG\s+(\
 _PLACEHOLDER = b"This folder is here so that the build does not clone it.\n"
 
 
-def add_clones(build: Build, mirrors: Mirrors, files: Listing) -> dict[str, str]:
-    """Mirrors them, and adds to `files` those that have a folder in the source. Gives each commit, by address."""
-    commits = {}
-    for clone in _wanted(build, files):
-        for url, tag in _addresses(clone, files):
+def fetch_clones(build: Build, mirrors: Mirrors, source: Listing) -> tuple[dict[str, str], Listing]:
+    """Mirrors them. Gives each commit, by address, and the files of those that have a directory in the source."""
+    commits: dict[str, str] = {}
+    files: Listing = {}
+    for clone in _wanted(build, source):
+        for url, tag in _addresses(clone, source):
             commits[url] = _server_of(build, mirrors, clone, url).offer_tag(url, tag)
             # A clone that the build made there would stay when the pin moves.
-            if clone.folder and not build.options.develop:
+            if clone.folder:
                 files |= moved_to(clone.folder, list_commit(mirrors.path(url), commits[url]))
     for folder in build.release.unwanted_clones:
-        if not (build.options.develop or _has_folder(files, folder)):
+        if not _has_folder(source, folder):
             files[f"{folder}/README"] = stored_entry(build.layout, PLAIN, _PLACEHOLDER)
-    return commits
+    return commits, files
 
 
 def _server_of(build: Build, mirrors: Mirrors, clone: Clone, url: str) -> Mirrors:

@@ -11,6 +11,9 @@ from xpubuild.formats.pins import Pin
 from xpubuild.host.tree import Entry, Listing, blob_id
 from xpubuild.spec.places import Layout
 
+# PyTorch's own packaging rewrites this file, and leaves it so when it is killed.
+REWRITTEN_BY_PACKING = "LICENSE"
+
 
 def listing_file(layout: Layout, stage: str) -> Path:
     return layout.state / f"{stage}-files.json"

@@ -13,7 +13,7 @@ from xpubuild.host.git import joined_url
 from xpubuild.host.tree import Listing, content_of
 from xpubuild.sources.kinds.base import Listed, source_kind
 from xpubuild.sources.ops_clone import OpsClone
-from xpubuild.sources.ops_link import has_our_link, is_linked_as_asked, link_as_asked
+from xpubuild.sources.ops_link import has_our_link, is_linked_as_asked
 from xpubuild.sources.pinning import UNKNOWN, Pinner
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, is_url
@@ -29,7 +29,7 @@ def pin_ops(spec: BuildSpec, pinner: Pinner) -> Pin | None:
     """None if the source's xpu.txt decides."""
     if spec.ops is None:
         return _pin_own_clone(spec, pinner)
-    if spec.options.develop and not is_linked_as_asked(spec.layout) and _pin_own_clone(spec, pinner):
+    if spec.layout.ops_checkout and not is_linked_as_asked(spec.layout) and _pin_own_clone(spec, pinner):
         raise UsageError(
             f"{own_clone(spec).location} holds work of yours, and --xpu-ops would take its place.",
             "Move it elsewhere, or drop --xpu-ops to build it.",
@@ -50,7 +50,7 @@ def _pin_own_clone(spec: BuildSpec, pinner: Pinner) -> Pin | None:
         # A clean clone is what xpu.txt gives anyway, and --develop makes one: that must change no input.
         return pin if pin.edits else None
     # A build in the checkout may leave new files in the clone, and those stay where they are when it moves.
-    has_only_new_files = spec.options.develop and all(edit.added for edit in pin.edits.values())
+    has_only_new_files = spec.layout.checkout and all(edit.added for edit in pin.edits.values())
     if (not pin.edits or has_only_new_files) and clone.follows_the_pin():
         return None
     pinner.warnings.append(
@@ -60,21 +60,20 @@ def _pin_own_clone(spec: BuildSpec, pinner: Pinner) -> Pin | None:
     return pin
 
 
-def list_ops(runner: Runner, attempt: Attempt, source: Listing) -> Listed:
-    build = runner.build
-    spec, pin = build.spec, build.resolved.ops or UNKNOWN
-    if spec.options.develop:
-        link_as_asked(spec.layout, attempt)
-    if spec.ops:
-        return source_kind(spec.ops).list_files(runner, attempt, pin)
+def pinned_ref(source: Listing) -> str:
     if OPS_PIN not in source:
         raise XpubuildError(f"The source has no {OPS_PIN}, so it has no XPU support.", "Choose PyTorch 2.4 or later.")
-    ref = content_of(source[OPS_PIN]).decode(errors="replace").strip()
-    if spec.layout.checkout and not pin.identity:
-        OpsClone(spec.layout.checkout).move_to(ref, usual_address(spec), build.fetcher.git(attempt.note))
-    if spec.options.develop or pin.identity:
-        return source_kind(own_clone(spec)).list_files(runner, attempt, pin)
-    return source_kind(Origin("git", usual_address(spec), ref)).list_files(runner, attempt, UNKNOWN)
+    return content_of(source[OPS_PIN]).decode(errors="replace").strip()
+
+
+def list_ops(runner: Runner, attempt: Attempt, source: Listing) -> Listed:
+    """For a copy."""
+    spec, pin = runner.build.spec, runner.build.resolved.ops or UNKNOWN
+    if spec.ops:
+        return source_kind(spec.ops).list_files(runner, attempt, pin)
+    ref = pinned_ref(source)
+    origin = own_clone(spec) if pin.identity else Origin("git", usual_address(spec), ref)
+    return source_kind(origin).list_files(runner, attempt, pin)
 
 
 def usual_address(spec: BuildSpec) -> str:

@@ -36,7 +36,7 @@ class OpsClone:
         mark = try_git("-C", self.folder, "config", "--local", _MARK).text
         if mark:
             return mark == self.head()
-        # PyTorch's own build, or an earlier release of ours, left no mark.
+        # PyTorch's own build leaves no mark.
         search = ("log", "--all", "--max-count=1", "--format=%H", f"-S{self.head()}", "--", OPS_PIN)
         return bool(try_git("-C", self.checkout, *search).text)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from xpubuild.engine.stage import Attempt
 from xpubuild.files import write_atomically
 from xpubuild.host.git import git, try_git
-from xpubuild.sources.displacing import unused_place
+from xpubuild.sources.backups import unused_place
 from xpubuild.spec.places import OPS_FOLDER, Layout
 
 # In the checkout's git config: where our link points. A link of the user's own is left alone.

@@ -29,7 +29,7 @@ def read_patches(spec: BuildSpec, pinner: Pinner) -> tuple[Patch, ...]:
 
 
 def _shipped_series(spec: BuildSpec) -> list[str]:
-    if spec.options.develop:
+    if spec.layout.checkout:
         return []
     names = [spec.release.patches]
     if spec.toolchain:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from xpubuild.buildenv.fetcher import Fetcher
+from xpubuild.files import signature_of
 from xpubuild.formats.pins import Pin
 from xpubuild.spec.build_spec import BuildSpec
 from xpubuild.workdir.cache_folder import use_cache
@@ -31,9 +32,8 @@ class Pinner:
         return pin
 
     def of_file(self, key: str, path: str, read: Callable[[], Pin]) -> Pin:
-        """Reading a gigabyte before every build would be slow. Unlike the other time, nobody can set st_ctime."""
-        status = os.stat(path)
-        key += f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        """Reading a gigabyte before every build would be slow."""
+        key += f" {signature_of(os.stat(path))}"
         return self.keep(key, self.known.get(key) or read())
 
     def before_fetching(self) -> None:

@@ -1,6 +1,6 @@
 """Tells by a file's name which parts of a build may read it. A file of no known kind may be read by all."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from xpubuild.files import short_digest
 from xpubuild.host.tree import LINK, Listing
@@ -35,14 +35,18 @@ def digest_of(listing: Listing, names: Iterable[str]) -> str:
     return short_digest("\0".join(name + listing[name].version for name in sorted(names)))
 
 
-def digest_for_compilers(release: Release, listing: Listing, without: str = "/") -> str:
-    """`without` is a folder to leave out."""
-    built = (name for name in listing if may_be_built(release, name) and not name.startswith(without))
-    return digest_of(listing, built)
-
-
-def digest_for_cmake(release: Release, listing: Listing, also_read: Iterable[str]) -> str:
+def digests_of_parts(
+    release: Release, listing: Listing, commits: Mapping[str, str], rewritten: Collection[str]
+) -> dict[str, str]:
+    """The parts of a source that the later stages read. `commits` are those that CMake sees, by repository."""
+    built = sorted(name for name in listing if may_be_built(release, name))
     # The pin only names the ops, whose files are in the listing themselves.
-    names = sorted(name for name in listing if may_be_built(release, name) and name != OPS_PIN)
-    read = {name for name in names if listing[name].mode == LINK or may_be_read_by_cmake(release, name)}
-    return short_digest("\0".join(names), digest_of(listing, read.union(listing.keys() & also_read)))
+    globbed = [name for name in built if name != OPS_PIN]
+    read = {name for name in globbed if listing[name].mode == LINK or may_be_read_by_cmake(release, name)}
+    read.update(listing.keys() & rewritten)
+    return {
+        "build_files": short_digest("\0".join(globbed), digest_of(listing, read), sorted(commits.items())),
+        "compiled": digest_of(listing, built),
+        "compiled_outside_ops": digest_of(listing, (name for name in built if not name.startswith(f"{OPS_FOLDER}/"))),
+        "code": digest_of(listing, (name for name in listing if not is_prose(name))),
+    }

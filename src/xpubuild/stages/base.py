@@ -1,18 +1,32 @@
 """What all the stages of a PyTorch build have in common."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Stage
+from xpubuild.sources.workspace import Deletion
+from xpubuild.sources.workspaces import workspace_of
 from xpubuild.spec.options import Options
 from xpubuild.spec.places import Layout
 
-
-class Deletion(NamedTuple):
-    description: str
-    run: Callable[[], None]
+# Where users call an input or a read otherwise than by its identifier.
+_LABELS = {
+    "patch.build_files": "the build files",
+    "patch.compiled": "the source",
+    "patch.compiled_outside_ops": "the source",
+    "patch.code": "the source",
+    "checkout": "the source's directory",
+    "edits": "uncommitted edits",
+    "level_zero_headers": "Level Zero headers",
+    "onednn": "oneDNN",
+    "ops": "xpu-ops",
+    "ops_checkout": "the directory of xpu-ops",
+    "ops_edits": "xpu-ops edits",
+    "own_recipe": "your recipe",
+}
+# For the identifiers that end in a name of the user's or of a recipe's.
+_PREFIXES = {"variable": "", "file": "the file in ", "library": ""}
 
 
 class BuildStage(Stage):
@@ -26,6 +40,7 @@ class BuildStage(Stage):
         self.options = self.build.options
         self.layout = self.build.layout
         self.release = self.build.release
+        self.workspace = workspace_of(self.layout)
 
     @classmethod
     def is_wanted(cls, options: Options) -> bool:
@@ -35,6 +50,12 @@ class BuildStage(Stage):
     def when_forgotten(cls, layout: Layout) -> list[Deletion]:
         """What `clean` deletes along with this stage's checkpoint."""
         return []
+
+    def label(self, identifier: str) -> str:
+        prefix, is_prefixed, name = identifier.partition(":")
+        if is_prefixed:
+            return _PREFIXES[prefix] + name
+        return _LABELS.get(identifier) or super().label(identifier)
 
     @property
     def folder(self) -> Path:
@@ -51,8 +72,3 @@ class StageInEnvironment(BuildStage):
 def if_so(condition: object, text: str) -> str:
     """An input that is empty unless `condition` holds."""
     return text if condition else ""
-
-
-def present(inputs: dict[str, str]) -> dict[str, str]:
-    """For an input that earlier releases lacked: even an empty one would make `nightly` build its cells again."""
-    return {name: value for name, value in inputs.items() if value}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.runner import Runner, shown
+from xpubuild.engine.checkpoints import Checkpoint, Checkpoints
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
@@ -14,26 +15,17 @@ from xpubuild.host.tree import Listing, Tree
 from xpubuild.provision.venvs import new_venv
 from xpubuild.sources.distro_source import SourcePackageFiles
 from xpubuild.sources.fetching import GitRepository, fetch_recursively
+from xpubuild.sources.workspace import Deletion
 from xpubuild.spec import knowledge
 from xpubuild.spec.options import LIBTORCH, Options
 from xpubuild.spec.places import Layout
-from xpubuild.stages.base import Deletion, StageInEnvironment, if_so, present
-from xpubuild.store import Stored, read_stored, write_stored
+from xpubuild.stages.base import StageInEnvironment, if_so
 from xpubuild.wheels.libtorch import libtorch_zip, publish_libtorch
 from xpubuild.wheels.publishing import publish, recorded_sha256
 from xpubuild.wheels.sbom import Part
 from xpubuild.workdir.results import CompanionResult
 
 _LAST_FLAGS = "XPUBUILD_LAST_CXX_FLAGS"  # the quick profile's -O0
-
-
-class _Done(Stored, kw_only=True):
-    """A checkpoint for each companion, so that one's failure does not cost the others."""
-
-    KIND = "companion"
-    version: str
-    torch: str  # the run of the wheel stage
-    commit: str
 
 
 def _follows_the_pin(build: Build, name: str) -> bool:
@@ -77,15 +69,10 @@ def fetch_companion(build: Build, mirrors: Mirrors, name: str) -> tuple[str, Lis
     return commit, fetch_recursively(mirrors, GitRepository("", url, commit))[0]
 
 
-def _fits_the_lock(build: Build, name: str, commit: str) -> bool:
-    """A companion that was downloaded has no commit."""
-    return not commit or build.resolved.companions.get(name, "") in ("", commit)
-
-
 class Companions(StageInEnvironment):
     name = "companions"
     result_type = dict[str, CompanionResult]
-    needs = ("wheel",)
+    reads = ("wheel",)
 
     @classmethod
     def is_wanted(cls, options: Options) -> bool:
@@ -100,13 +87,12 @@ class Companions(StageInEnvironment):
 
     def inputs(self) -> dict[str, str]:
         versions = {name: _recipes_version(self.build, name) or "the checkout's" for name in self.options.companions}
-        return versions | present({LIBTORCH: if_so(LIBTORCH in self.options.with_, "yes")})
-
-    def spoiled(self) -> str:
-        for name, built in self.build.results.companions().items():
-            if not _fits_the_lock(self.build, name, built.commit):
-                return f"the lock or bundle names another commit of {name}"
-        return ""
+        inputs = {f"library:{name}": version for name, version in versions.items()}
+        locked = [self.build.resolved.companions.get(name, "") for name in self.options.companions]
+        return inputs | {
+            LIBTORCH: if_so(LIBTORCH in self.options.with_, "yes"),
+            "locked_commits": " ".join(locked).strip(),
+        }
 
     def steps(self) -> list[Step]:
         wheel = self.layout.dist / (self.build.results.wheel().name or f"{self.release.package}-TAGS.whl")
@@ -178,14 +164,13 @@ class _Addition:
 
     def _obtain(self, attempt: Attempt) -> str:
         """Leaves a wheel in `output`. Gives its commit, if it was built from one."""
-        torch_checkpoint = self.build.results.checkpoints.read("wheel")
-        assert torch_checkpoint is not None, "this stage needs that one"
-        done = read_stored(self.folder / "done.json", _Done)
-        is_reusable = any(self.output.glob("*.whl")) and self.build.options.redo != Companions.name
-        is_current = done and (done.version, done.torch) == (self.version, torch_checkpoint.run)
-        if done and is_reusable and is_current and _fits_the_lock(self.build, self.name, done.commit):
+        # A checkpoint for each companion, so that one's failure does not cost the others.
+        checkpoints = Checkpoints(self.folder)
+        inputs = {"version": self.version, **self.build.results.checkpoints.versions_of(Companions.reads)}
+        done = checkpoints.read(self.name)
+        if done and done.inputs == inputs and self._is_reusable(done.result["commit"]):
             attempt.note(f"{self.recipe.package} is up to date.")
-            return done.commit
+            return str(done.result["commit"])
         remove(self.folder)
         commit = ""
         if self.recipe.index:
@@ -193,8 +178,13 @@ class _Addition:
         else:
             commit = self._fetch_source(attempt)
             self._compile(attempt)
-        write_stored(self.folder / "done.json", _Done(version=self.version, torch=torch_checkpoint.run, commit=commit))
+        checkpoints.write(self.name, Checkpoint(state="done", inputs=inputs, result={"commit": commit}))
         return commit
+
+    def _is_reusable(self, commit: str) -> bool:
+        """A companion that was downloaded has no commit."""
+        fits_the_lock = not commit or self.build.resolved.companions.get(self.name, "") in ("", commit)
+        return fits_the_lock and any(self.output.glob("*.whl")) and self.build.options.redo != Companions.name
 
     def _own_version(self) -> str:
         """Only once its source is there."""

@@ -13,83 +13,73 @@ from xpubuild.engine.events import Progress
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.explain.findings import explain_stream
-from xpubuild.files import remove, short_digest
-from xpubuild.sources.build_tree import prepare_for_compile
+from xpubuild.files import remove
+from xpubuild.sources.build_tree import installed_files, was_built_by_hand
+from xpubuild.sources.cache_bypass import CacheBypass
 from xpubuild.sources.compile_commands import write_compile_commands
-from xpubuild.sources.compiled_files import was_built_by_hand
-from xpubuild.sources.distrust import Distrust
-from xpubuild.sources.guard import guarded
 from xpubuild.sources.listing import load_listing
-from xpubuild.sources.roles import digest_for_compilers
 from xpubuild.stages.base import StageInEnvironment, if_so
 from xpubuild.workdir.results import CompileResult, Hits
 
 _SLOWEST_SHOWN = 3
+_LIBRARIES = (".so", ".dll")
 
 
 class Compile(StageInEnvironment):
     name = "compile"
     result_type = CompileResult
-    needs = ("patch", "configure")
+    reads = ("patch.compiled", "configure")
 
     def inputs(self) -> dict[str, str]:
-        return {"arch": self.spec.arch_list, "target": self.options.target}
+        # ninja writes the commit into the package.
+        return {
+            "arch": self.spec.arch_list,
+            "target": self.options.target,
+            "commit": self.build.resolved.source.identity,
+        }
 
-    def spoiled(self) -> str:
+    def why_dirty(self) -> str:
         return if_so(was_built_by_hand(self.layout), "ninja has run in the build tree since")
 
-    def is_unaffected_by(self, changed: set[str]) -> bool:
-        # A wheel's version changes with every edit, and ninja writes it into the package.
-        last = self.build.results.compile()
-        return self.options.develop and changed == {"patch"} and last is not None and last.sources == self._sources()
-
-    def _sources(self) -> str:
-        files = digest_for_compilers(self.release, load_listing(self.layout, "patch"))
-        return short_digest(files, self.build.resolved.source.identity, self.build.version)
-
     def steps(self) -> list[Step]:
-        prepare = partial(self._prepare, spoiled=self._spoiled_outputs())
+        prepare = partial(self._prepare, dirty=self._dirty_outputs())
         return [
             action("drop the objects that a change reaches unseen by ninja", prepare),
-            guarded(self.build, self._ninja([self._target]).instead(self._run)),
+            self.workspace.building(self.build, self._ninja([self._target]).instead(self._run)),
         ]
 
-    def _spoiled_outputs(self) -> list[str]:
+    def _dirty_outputs(self) -> list[str]:
         checkpoints = self.build.results.checkpoints
         previous = checkpoints.read(self.name)
         if previous is None:
             return []
-        return list(checkpoints.spoiled_outputs(previous))
+        return list(checkpoints.dirty_outputs(previous))
 
-    def _prepare(self, attempt: Attempt, spoiled: list[str]) -> None:
+    def _prepare(self, attempt: Attempt, dirty: list[str]) -> None:
         # ninja goes by file times, and would take a damaged library for a new one.
-        for name in spoiled:
+        for name in dirty:
             remove(self.layout.workdir / name)
         if not (self.layout.build / "build.ninja").exists():
-            run_step(guarded(self.build, self.runner.command("cmake", self.layout.build)), attempt)
-        prepare_for_compile(self.build)
+            run_step(self.workspace.building(self.build, self.runner.command("cmake", self.layout.build)), attempt)
 
     @property
     def _target(self) -> str:
         return self.options.target or route_of(self.runner).default_target
 
     def _ninja(self, targets: Sequence[str], afresh: bool = False, watch: Callable[[int], None] | None = None) -> Step:
-        # CMake takes a file of the same second for the same file, even one that a kill cut short.
-        env = {"CMAKE_INSTALL_ALWAYS": "1"}
-        if afresh:
-            env["CCACHE_RECACHE"] = "1"
+        env = {"CCACHE_RECACHE": "1"} if afresh else {}
         argv = ("cmake", "--build", self.layout.build, "--target", *targets, "--parallel", self.runner.jobs.total)
         return self.runner.command(*argv, env=env, watch=watch, doing="compiling")
 
     def _run(self, attempt: Attempt) -> None:
-        folder, distrust = self.layout.build, Distrust(self.runner)
-        distrust.notice_new_headers(load_listing(self.layout, "patch"), attempt)
+        folder, bypass = self.layout.build, CacheBypass(self.runner)
+        bypass.notice_new_headers(load_listing(self.layout, "patch"), attempt)
         times_before = step_times(folder)
         reset_statistics(self.layout)
         try:
-            if distrusted := distrust.targets_within(self._target):
-                self._compile_within_memory(attempt, distrusted, afresh=True)
-                distrust.trust_again(distrusted)
+            if uncached := bypass.targets_within(self._target):
+                self._compile_within_memory(attempt, uncached, afresh=True)
+                bypass.mark_compiled(uncached)
             watcher = self._compile_within_memory(attempt, [self._target])
         finally:
             # After a compile error the editor is needed most.
@@ -98,8 +88,9 @@ class Compile(StageInEnvironment):
             attempt.progress(Progress(watcher.total, watcher.total))
         cache = msgspec.convert(read_statistics(self.layout), dict[str, Hits])
         slowest = _slowest(times_before, step_times(folder))
-        attempt.record(CompileResult(self.runner.jobs.total, cache, watcher.peak_memory, slowest, self._sources()))
-        for library in (*folder.glob("lib/*.so"), *folder.glob("bin/*.dll")):
+        attempt.record(CompileResult(self.runner.jobs.total, cache, watcher.peak_memory, slowest))
+        installed = [self.layout.source / name for name in installed_files(self.layout) if name.endswith(_LIBRARIES)]
+        for library in (*folder.glob("lib/*.so"), *folder.glob("bin/*.dll"), *filter(Path.exists, installed)):
             attempt.produced(library, "size")
 
     def _all_outputs(self) -> list[str]:

@@ -18,7 +18,7 @@ from xpubuild.provision.supplies import supply_steps
 from xpubuild.spec.arch import Target
 from xpubuild.spec.recipes import numbers
 from xpubuild.spec.toolchain import Toolchain, compiler_fits, misfit
-from xpubuild.stages.base import BuildStage, if_so, present
+from xpubuild.stages.base import BuildStage, if_so
 from xpubuild.workdir.results import EnvResult
 
 Variables = dict[str, str]
@@ -28,7 +28,7 @@ class WriteEnvironment(BuildStage):
     name = "env"
     result_type = EnvResult
     folders = ("env",)
-    needs = ("toolchain", "python")
+    reads = ("toolchain", "python")
 
     def inputs(self) -> dict[str, str]:
         # Not the system's own ocloc, which the system stage may be about to install; that one is an output.
@@ -36,10 +36,10 @@ class WriteEnvironment(BuildStage):
         locked = sorted((name, package.sha256) for name, package in self.build.resolved.ocloc_packages.items())
         return {
             **shaping_settings(self.spec),
-            "source folder": str(self.layout.checkout or ""),
+            "checkout": str(self.layout.checkout or ""),
             "ocloc": str(own_ocloc or ""),
-            **present({"locked ocloc": if_so(locked, short_digest(locked))}),
-            **present({"ops folder": str(self.layout.ops_checkout or "")}),
+            "locked_ocloc": if_so(locked, short_digest(locked)),
+            "ops_checkout": str(self.layout.ops_checkout or ""),
         }
 
     def steps(self) -> list[Step]:

@@ -4,9 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from xpubuild.buildenv.runner import shown
 from xpubuild.engine.stage import Attempt, Step, action
-from xpubuild.errors import UsageError, XpubuildError
+from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, short_digest
 from xpubuild.formats.pins import Patch
 from xpubuild.host import tree
@@ -14,46 +13,28 @@ from xpubuild.host.archive import stays_inside
 from xpubuild.host.git import WITHOUT_USER_SETTINGS, git, try_git
 from xpubuild.host.process import Captured
 from xpubuild.sources.listing import load_listing, save_listing, stored_entry
-from xpubuild.sources.workdir_edits import changes_in_workdir, save_as_patch, set_new_code_aside
-from xpubuild.sources.workdir_tree import DELETED, write_repositories, write_tree
+from xpubuild.sources.roles import digests_of_parts
 from xpubuild.spec.places import OPS_PIN
-from xpubuild.stages.base import BuildStage, if_so, present
+from xpubuild.stages.base import BuildStage, if_so
 from xpubuild.wording import some_of
 from xpubuild.workdir.results import PatchResult
-from xpubuild.workdir.saved import load_saved
 
 
 class Patches(BuildStage):
     name = "patch"
     result_type = PatchResult
-    needs = ("source",)
+    reads = ("source",)
 
     def inputs(self) -> dict[str, str]:
         series = self.build.resolved.patches
         return {
             "patches": ", ".join(f"{patch.name} ({short_digest(patch.content)[:6]})" for patch in series),
-            **present({"your recipe": self.spec.own_recipe}),
+            "own_recipe": self.spec.own_recipe,
         }
 
-    def spoiled(self) -> str:
-        if self.options.develop:
-            return ""
-        changes = changes_in_workdir(self.layout)
-        return if_so(changes, f"{some_of(changes)} changed in {self.layout.source}")
-
-    def refuse_to_lose_work(self) -> None:
-        changes = changes_in_workdir(self.layout)
-        if all(version == DELETED for version in changes.values()):
-            return
-        patch = save_as_patch(self.layout, changes)
-        choices = load_saved(self.layout.workdir).given_choices()
-        flags = choices.changed(patch=(*choices.options.patch, str(patch))).without_secrets().as_flags()
-        command = shown(self.layout, ["xpubuild", "build", "--workdir", self.layout.workdir, *flags])
-        raise UsageError(
-            f"{some_of(changes)} changed in {self.layout.source}, and a wheel's id would not show that. "
-            f"Nothing was built. The changes are now also in {patch}.",
-            f"To build them, run `{command}`. To build without them, add --redo patch.",
-        )
+    def why_dirty(self) -> str:
+        edits = self.workspace.edits()
+        return if_so(edits, f"{some_of(edits)} changed in {self.layout.source}")
 
     def steps(self) -> list[Step]:
         series = self.build.resolved.patches
@@ -65,11 +46,11 @@ class Patches(BuildStage):
         files = load_listing(self.layout, "source")
         if self.build.resolved.patches:
             files = self._patched(attempt, files)
-        if not self.options.develop:
-            set_new_code_aside(self.layout, attempt, files)
-            write_tree(self.layout, attempt, files)
-            write_repositories(self.layout, attempt, self.build.fetcher.git(), self.build.results.source().repositories)
+        self.workspace.write_patched(self.build, attempt, files)
         save_listing(self.layout, attempt, files)
+        ignored, repositories = self.workspace.commits_that_cmake_ignores, self.build.results.source().repositories
+        commits = {path: commit for path, _, commit in repositories if path not in ignored}
+        attempt.hand_on(digests_of_parts(self.release, files, commits, self.workspace.rewritten_files()))
 
     def _patched(self, attempt: Attempt, files: tree.Listing) -> tree.Listing:
         series, folder = self.build.resolved.patches, self.layout.scratch / "patch"

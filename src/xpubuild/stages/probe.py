@@ -23,10 +23,10 @@ _OBJECTS = ("probe.o", "device.o")
 class Probe(StageInEnvironment):
     name = "probe"
     folders = ("probe",)
-    needs = ("env",)
+    reads = ("env",)
 
     def inputs(self) -> dict[str, str]:
-        shaping = ("device", "arch", "pti", "toolchain", "CXXFLAGS", "LDFLAGS")
+        shaping = ("device", "arch", "pti", "toolchain", "variable:CXXFLAGS", "variable:LDFLAGS")
         return {name: value for name, value in shaping_settings(self.spec).items() if name in shaping}
 
     def steps(self) -> list[Step]:

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from functools import partial
 
-from xpubuild.engine.planner import changes_between
+from xpubuild.engine.planner import changed_inputs
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.formats.lock import Package
 from xpubuild.host.pythons import version_of
@@ -25,7 +25,7 @@ class MakeVenv(BuildStage):
         return {
             "python": self.options.python or self.spec.distro.python,
             "requirements": " ".join([*venvs.requirements(self.build), *self.release.mkl]),
-            "locked packages": " ".join(venvs.locked_requirements(self.build)),
+            "locked_packages": " ".join(venvs.locked_requirements(self.build)),
             "distro": self.build.system_name,
             "workdir": str(self.layout.workdir),
         }
@@ -52,16 +52,14 @@ class MakeVenv(BuildStage):
 
     def _needs_only_other_tools(self) -> bool:
         """Whether the venv is sound, and only requirements other than MKL have changed."""
-        checkpoints = self.build.results.checkpoints
-        last = checkpoints.read(self.name, self.result_type)
-        if last is None or last.state != "done" or checkpoints.spoiled_outputs(last) or self.options.redo == self.name:
+        changed = changed_inputs(self, self.build.results.checkpoints)
+        if changed is None or self.options.redo == self.name:
             return False
         # pip could not tell what the system's packages make needless, and no version names a file or an address.
         if self.release.system_site_packages or any("/" in line for line in venvs.requirements(self.build)):
             return False
-        changed = {change.name for change in changes_between(last.inputs, self.inputs())}
         mkl = {f"{name}=={package.version}" for name, package in self._installed_packages(_MKL_REPORT).items()}
-        return changed <= {"requirements", "locked packages"} and mkl == set(self.release.mkl)
+        return changed <= {"requirements", "locked_packages"} and mkl == set(self.release.mkl)
 
     def _last_packages(self) -> dict[str, Package]:
         return self.build.results.python().packages

@@ -8,6 +8,7 @@ from xpubuild.stages.base import BuildStage
 from xpubuild.stages.companions import Companions
 from xpubuild.stages.compile import Compile
 from xpubuild.stages.configure import Configure
+from xpubuild.stages.editable import InstallEditable, VerifyEditable
 from xpubuild.stages.env import WriteEnvironment
 from xpubuild.stages.patch import Patches
 from xpubuild.stages.probe import Probe
@@ -15,7 +16,7 @@ from xpubuild.stages.python import MakeVenv
 from xpubuild.stages.source import Source
 from xpubuild.stages.system import System
 from xpubuild.stages.toolchain import InstallToolchain
-from xpubuild.stages.verify import Verify
+from xpubuild.stages.verify import VerifyWheel
 from xpubuild.stages.wheel import Wheel
 
 STAGES: tuple[type[BuildStage], ...] = (
@@ -29,9 +30,10 @@ STAGES: tuple[type[BuildStage], ...] = (
     Configure,
     Compile,
     Wheel,
-    Verify,
+    VerifyWheel,
     Companions,
 )
+_IN_PLACE: dict[type[BuildStage], type[BuildStage]] = {Wheel: InstallEditable, VerifyWheel: VerifyEditable}
 STAGE_NAMES = tuple(stage.name for stage in STAGES)
 # When one of the earlier stages fails, that is the machine's or the network's doing.
 STAGES_A_COMMIT_BREAKS = (Patches.name, Configure.name, Compile.name, Wheel.name)
@@ -46,17 +48,21 @@ def stage_named(text: str, flag: str) -> str:
 
 
 def wanted_stages(options: Options) -> list[type[BuildStage]]:
-    return [stage for stage in STAGES if stage.is_wanted(options)]
+    replacements = _IN_PLACE if options.develop else {}
+    return [replacements.get(stage, stage) for stage in STAGES if stage.is_wanted(options)]
 
 
-def stages_of(build: Build) -> list[BuildStage]:
+def stages_to_run(options: Options) -> list[type[BuildStage]]:
     """Up to the one that --until or --target stops at."""
-    last = build.options.until
-    if build.options.target:
-        last = Compile.name
-    runner, stages = Runner(build), []
-    for stage in wanted_stages(build.options):
-        stages.append(stage(runner))
+    last = Compile.name if options.target else options.until
+    stages = []
+    for stage in wanted_stages(options):
+        stages.append(stage)
         if stage.name == last:
             break
     return stages
+
+
+def stages_of(build: Build) -> list[BuildStage]:
+    runner = Runner(build)
+    return [stage(runner) for stage in stages_to_run(build.options)]

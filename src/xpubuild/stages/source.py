@@ -4,23 +4,17 @@ from pathlib import Path
 
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove
 from xpubuild.host.git import DamagedMirror, git
-from xpubuild.host.tree import PLAIN, Listing, moved_to
+from xpubuild.host.tree import moved_to
 from xpubuild.redact import without_credentials
-from xpubuild.sources.clones import add_clones
+from xpubuild.sources.clones import fetch_clones
 from xpubuild.sources.fetching import GitRepository
 from xpubuild.sources.kinds.base import Listed, SourceKind, source_kind
-from xpubuild.sources.listing import load_listing, save_listing, stored_entry
+from xpubuild.sources.listing import save_listing
 from xpubuild.sources.onednn import replace_onednn
-from xpubuild.sources.ops import list_ops
-from xpubuild.sources.ops_clone import OpsClone
-from xpubuild.sources.ops_link import is_linked_as_asked
-from xpubuild.sources.strangers import begin_by_products
-from xpubuild.sources.workdir_tree import source_tree, write_repositories, write_tree
 from xpubuild.spec.places import OPS_FOLDER, OPS_PIN, is_url
 from xpubuild.spec.source import Origin
-from xpubuild.stages.base import BuildStage, if_so, present
+from xpubuild.stages.base import BuildStage, if_so
 from xpubuild.workdir.results import SourceResult
 
 # For a source without commits: the earliest time that a zip file can hold.
@@ -43,11 +37,11 @@ class Source(BuildStage):
             "source": self.kind.name,
             identity_name: source.identity or f"the tip of {self.spec.source.ref or 'HEAD'}",
             "submodules": source.submodules_digest,
-            "uncommitted edits": source.edits_digest,
-            "xpu-ops": self._ops_identity(),
-            "xpu-ops edits": ops.edits_digest if ops else "",
-            "develop": if_so(self.options.develop, "yes"),
-            **present({"oneDNN": (onednn.identity or "a moving ref") if onednn else ""}),
+            "edits": source.edits_digest,
+            "ops": self._ops_identity(),
+            "ops_edits": ops.edits_digest if ops else "",
+            "develop": if_so(self.layout.checkout, "yes"),
+            "onednn": (onednn.identity or "a moving ref") if onednn else "",
         }
 
     def _ops_identity(self) -> str:
@@ -58,20 +52,12 @@ class Source(BuildStage):
             return "the pin"
         return ops.identity or "a moving ref"
 
-    def spoiled(self) -> str:
-        if not (self.options.develop and self.spec.toolchain):
-            return ""
-        if not is_linked_as_asked(self.layout):
-            return f"{OPS_FOLDER} is another checkout of the ops"
-        if self.build.resolved.ops:
-            return ""
-        # Another workdir may have taken the clone to the pin of another branch.
-        commits = {path: commit for path, _, commit in self.build.results.source().repositories}
-        return if_so(OpsClone(self.layout.source).head() != commits.get(OPS_FOLDER), "torch-xpu-ops has left the pin")
+    def why_dirty(self) -> str:
+        return self.workspace.why_source_is_dirty(self.build)
 
     def steps(self) -> list[Step]:
         mirror = self.build.fetcher.mirror
-        lines = [f"# {self.kind.describe(self.runner, self.layout.text(self.layout.source))}"]
+        lines = [f"# {self.workspace.describe_source(self.runner)}"]
         addresses = [self.spec.source.location]
         if self.spec.toolchain:
             ops = self.spec.ops or Origin("git", self.release.ops_url, f"the commit in {OPS_PIN}")
@@ -99,17 +85,14 @@ class Source(BuildStage):
                 discarded.add(damage.mirror)
 
     def _fetch_and_write(self, attempt: Attempt) -> None:
-        source = self.kind.list_files(self.runner, attempt, self.build.resolved.source)
+        source = self.workspace.list_source(self.runner, attempt)
         if "CMakeLists.txt" not in source.files or not {"setup.py", "pyproject.toml"} & source.files.keys():
             raise XpubuildError("The source has no CMakeLists.txt and setup.py at its top.", "Check --source.")
         if self.spec.toolchain:
             self._add_ops(attempt, source)
         replace_onednn(self.runner, attempt, source)
-        clones = add_clones(self.build, self.build.fetcher.git(attempt.note), source.files)
-        if not self.options.develop:
-            write_tree(self.layout, attempt, source.files, keep=self._still_patched(source.files))
-            self._make_repositories(attempt, source.repositories)
-            begin_by_products(self.layout)
+        clones, cloned_files = fetch_clones(self.build, self.build.fetcher.git(attempt.note), source.files)
+        self.workspace.write_source(self.build, attempt, source, cloned_files)
         save_listing(self.layout, attempt, source.files)
 
         repositories = [(path, without_credentials(url), commit) for path, url, commit in source.repositories]
@@ -121,29 +104,11 @@ class Source(BuildStage):
             attempt.produced(self.layout.source / OPS_FOLDER / ".git")
 
     def _add_ops(self, attempt: Attempt, source: Listed) -> None:
-        ops = list_ops(self.runner, attempt, source.files)
+        ops = self.workspace.list_ops(self.runner, attempt, source.files)
         repository = ops.repositories[0]._replace(path=OPS_FOLDER)
         source.files = {name: entry for name, entry in source.files.items() if not name.startswith(f"{OPS_FOLDER}/")}
         source.files |= moved_to(OPS_FOLDER, ops.files)
         source.repositories.append(repository)
-        if not self.options.develop:
-            # Configure checks out what this file names, which would undo any other choice.
-            source.files[OPS_PIN] = stored_entry(self.layout, PLAIN, f"{repository.commit}\n".encode())
-
-    def _still_patched(self, files: Listing) -> set[str]:
-        """Patched files whose original is unchanged. Left alone, they will need no recompiling."""
-        try:
-            originals, patched = load_listing(self.layout, "source"), load_listing(self.layout, "patch")
-        except XpubuildError:
-            return set()
-        changed_by_patches = {name for name, entry in patched.items() if entry != originals.get(name)}
-        unchanged = {name for name in changed_by_patches if originals.get(name) == files.get(name)}
-        return unchanged & source_tree(self.layout).written_names()
-
-    def _make_repositories(self, attempt: Attempt, repositories: list[GitRepository]) -> None:
-        write_repositories(self.layout, attempt, self.build.fetcher.git(), repositories)
-        if not any(repository.path == "" for repository in repositories):
-            remove(self.layout.source / ".git")
 
     def _epoch(self, repositories: list[GitRepository]) -> int:
         if not any(repository.path == "" for repository in repositories):

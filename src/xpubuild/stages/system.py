@@ -25,8 +25,7 @@ class System(BuildStage):
             "packages": " ".join(self._build_tools()),
             "driver": if_so(stream, self.options.driver),
             "ocloc": if_so(stream and self.spec.ocloc_targets, "needed"),
-            "Level Zero headers": if_so(stream and "triton" in self.options.with_, "needed"),
-            "source package": "",
+            "level_zero_headers": if_so(stream and "triton" in self.options.with_, "needed"),
             **source_kind(self.spec.source).system_inputs(self.spec),
         }
 

@@ -14,12 +14,10 @@ from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.provision.venvs import interpreter_steps, new_venv
 from xpubuild.redact import without_secrets
-from xpubuild.sources.listing import load_listing
-from xpubuild.sources.roles import digest_of, is_prose
 from xpubuild.spec.features import Feature
 from xpubuild.spec.model import Evidence
 from xpubuild.spec.suites import Suite
-from xpubuild.stages.base import StageInEnvironment, if_so, present
+from xpubuild.stages.base import StageInEnvironment
 from xpubuild.stages.wheel import Wheel
 from xpubuild.suites.counts import Counts
 from xpubuild.suites.judging import SuiteResult
@@ -53,17 +51,14 @@ def rejected_by(error: BaseException | None) -> str:
 
 
 class Verify(StageInEnvironment):
+    """What is common to a wheel and an editable install."""
+
     name = "verify"
     result_type = VerifyResult
     folders = ("verify",)
-    needs: tuple[str, ...] = ("wheel",)
 
     def __init__(self, runner: Runner, host: str = "", deadline: float = math.inf) -> None:
         super().__init__(runner)
-        if self.options.develop and self.needs:
-            # An edit reaches an editable install even if the stages between have nothing to do.
-            self.needs = ("patch", "compile", "wheel")
-        self.venv = self.layout.venv if self.options.develop else self.folder / "venv"
         self.run_folder = self.folder / "run"
         # With the toolchain's script, its libraries would mix with pip's, and hide what those lack.
         self.where: Where = "clean" if self.options.pip_runtime else "runtime"
@@ -75,35 +70,19 @@ class Verify(StageInEnvironment):
         self._proved: list[str] = []
         self._libraries: list[Path] = []
 
+    @property
+    def venv(self) -> Path:
+        return self.folder / "venv"
+
     def inputs(self) -> dict[str, str]:
         return {
             "tests": LIST_SEPARATOR.join(self.options.test),
-            **present({"suites": LIST_SEPARATOR.join(self.options.suite), "emulate": self._emulate}),
+            "suites": LIST_SEPARATOR.join(self.options.suite),
+            "emulate": {True: "on", False: "off", None: ""}[self.options.emulate],
         }
 
-    @property
-    def _emulate(self) -> str:
-        return {True: "on", False: "off", None: ""}[self.options.emulate]
-
-    def spoiled(self) -> str:
-        return if_so(self.options.test or self.options.suite, "a test may read anything, so it always runs")
-
-    def is_unaffected_by(self, changed: set[str]) -> bool:
-        return changed == {"patch"} and self.build.results.verify().sources == self._sources()
-
-    def _sources(self) -> str:
-        listing = load_listing(self.layout, "patch")
-        return digest_of(listing, (name for name in listing if not is_prose(name)))
-
     def steps(self) -> list[Step]:
-        steps = [*self.install_steps(), *self.check_steps(), *self.test_steps()]
-        if not self.options.develop:
-            steps.append(action("keep the verified wheel in dist", self._promote))
-        return steps
-
-    def wheel(self) -> Path:
-        name = self.build.results.wheel().name or f"{self.release.package}-{self.build.version}-TAGS.whl"
-        return self.layout.workdir / Wheel.folders[0] / name
+        return [*self.install_steps(), *self.check_steps(), *self.test_steps()]
 
     def evidence(self) -> list[Evidence]:
         return list(self.spec.variables.evidence)
@@ -112,13 +91,7 @@ class Verify(StageInEnvironment):
         return features_of(self.build, is_configured=True)
 
     def install_steps(self) -> list[Step]:
-        steps = [action(f"write the checks to {self.layout.text(self.run_folder)}", self.checks.write)]
-        if self.options.develop:
-            return steps
-        # PyTorch does not require NumPy, but warns without it.
-        numpy = [name for name in self.release.requirements if name == "numpy"]
-        install = self.runner.pip(self.venv, "install", "--no-compile", self.wheel(), *numpy, doing="installing it")
-        return [*steps, new_venv(self.runner, self.venv), install]
+        return [action(f"write the checks to {self.layout.text(self.run_folder)}", self.checks.write)]
 
     def emulator_steps(self) -> list[Step]:
         if not self.spec.emulates:
@@ -151,16 +124,12 @@ class Verify(StageInEnvironment):
             steps.append(Step((shown,), partial(self._suite, suite=suite), doing=f"suite {suite.name}"))
         return steps
 
-    def _package_folders(self) -> list[Path]:
+    def package_folders(self) -> list[Path]:
         package = self.release.package
-        installed = [*self.venv.glob(f"lib/python*/site-packages/{package}"), self.venv / "Lib/site-packages" / package]
-        if self.options.develop:
-            # setup.py leaves the libraries in the checkout, and scikit-build-core installs them.
-            return [self.layout.source / package, *installed]
-        return installed
+        return [*self.venv.glob(f"lib/python*/site-packages/{package}"), self.venv / "Lib/site-packages" / package]
 
     def _inspect(self, attempt: Attempt) -> None:
-        inspection = Inspection(self.runner, self._package_folders())
+        inspection = Inspection(self.runner, self.package_folders())
         self._libraries = inspection.libraries
         self._proved = inspection.check_loading(attempt)
         self._proved += inspection.check_features(self.evidence())
@@ -170,8 +139,8 @@ class Verify(StageInEnvironment):
     def _finish_checks(self, attempt: Attempt) -> None:
         result = self.checked = self.checks.finish(attempt, self._libraries)
         result.passed += self._proved
-        if self.options.develop:
-            result.sources = self._sources()
+        if self.options.test or self.options.suite:
+            attempt.mark_dirty("a test may read anything, so it always runs")
         attempt.record(result)
         attempt.note(f"Passed: {', '.join(result.passed)}. {result.where_it_ran}")
 
@@ -195,15 +164,32 @@ class Verify(StageInEnvironment):
         if complaints:
             raise SuitesFailed(" ".join(complaints), self._place())
 
+
+class VerifyWheel(Verify):
+    reads: tuple[str, ...] = ("wheel",)
+
+    def wheel(self) -> Path:
+        name = self.build.results.wheel().name or f"{self.release.package}-{self.build.version}-TAGS.whl"
+        return self.layout.workdir / Wheel.folders[0] / name
+
+    def steps(self) -> list[Step]:
+        return [*super().steps(), action("keep the verified wheel in dist", self._promote)]
+
+    def install_steps(self) -> list[Step]:
+        # PyTorch does not require NumPy, but warns without it.
+        numpy = [name for name in self.release.requirements if name == "numpy"]
+        install = self.runner.pip(self.venv, "install", "--no-compile", self.wheel(), *numpy, doing="installing it")
+        return [*super().install_steps(), new_venv(self.runner, self.venv), install]
+
     def _promote(self, attempt: Attempt) -> None:
         parts = parts_of(self.build, self.build.results.wheel().bundled)
         attempt.produced(publish(self.build, self.wheel(), parts), "size")
 
 
-class VerifyForeign(Verify):
+class VerifyForeign(VerifyWheel):
     """For a wheel that was built elsewhere."""
 
-    needs = ()
+    reads = ()
 
     def __init__(self, runner: Runner, wheel: Path, host: str, deadline: float) -> None:
         super().__init__(runner, host, deadline)

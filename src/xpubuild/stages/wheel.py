@@ -1,20 +1,15 @@
-"""Packs the wheel, or with --develop installs the checkout as editable."""
+"""Packs the wheel."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from xpubuild.buildenv.routes import route_of
-from xpubuild.buildenv.runner import Runner
-from xpubuild.engine.planner import Change
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.sources.guard import guarded
-from xpubuild.sources.listing import load_listing
-from xpubuild.sources.roles import digest_for_compilers
-from xpubuild.sources.workdir_tree import REWRITTEN_BY_PACKING, write_tree
-from xpubuild.spec.places import OPS_FOLDER
-from xpubuild.stages.base import StageInEnvironment, if_so, present
+from xpubuild.sources.listing import REWRITTEN_BY_PACKING, load_listing
+from xpubuild.sources.source_copy import SourceCopy
+from xpubuild.stages.base import StageInEnvironment, if_so
 from xpubuild.wheels.archive import check_checksums, check_contents
 from xpubuild.wheels.pip_runtime import require_runtime
 from xpubuild.wheels.portable import make_portable
@@ -26,52 +21,25 @@ class Wheel(StageInEnvironment):
     name = "wheel"
     result_type = WheelResult
     folders = ("wheel",)
-    needs: tuple[str, ...] = ("compile",)
+    reads = ("patch", "compile")
     _bundled: tuple[str, ...] = ()
-
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        if self.options.develop:
-            self.needs = ("configure", "compile")
 
     def inputs(self) -> dict[str, str]:
         return {
             "portable": if_so(self.options.portable, "yes"),
-            "dev date": self.options.dev_date,
-            **present({"pip runtime": " ".join(self.spec.pip_runtime)}),
+            "pip_runtime": " ".join(self.spec.pip_runtime),
+            "version": self.build.version,
         }
 
-    def spoiled(self) -> str:
-        # No input, since the checkpoints of earlier releases lack it. There the wheel's name tells.
-        made = self.build.results.wheel()
-        version = made.version or made.name.partition("-")[2].partition("-")[0]
-        if version in ("", self.build.version):
-            return ""
-        return str(Change("version", version, self.build.version))
-
-    def is_unaffected_by(self, changed: set[str]) -> bool:
-        # With setup.py, ninja itself installs the ops' libraries into the checkout.
-        is_in_place = self.options.develop and self.spec.route == "setuptools"
-        return is_in_place and changed == {"compile"} and self.build.results.wheel().sources == self._sources()
-
-    def _sources(self) -> str:
-        return digest_for_compilers(self.release, load_listing(self.layout, "patch"), without=f"{OPS_FOLDER}/")
-
     def steps(self) -> list[Step]:
-        route = route_of(self.runner)
-        if self.options.develop:
-            install = guarded(self.build, route.install_editable())
-            return [install, action("the checkout is now installed as editable", self._record_version)]
-        steps = [guarded(self.build, self._after_clearing(route.pack(self.folder)))]
+        pack = self._after_clearing(route_of(self.runner).pack(self.folder))
+        steps = [self.workspace.building(self.build, pack)]
         if self.options.portable:
             steps.append(action("put the SYCL and PTI runtime into the wheel", self._make_portable))
         if self.options.pip_runtime:
             steps.append(action(f"let the wheel require {' '.join(self.spec.pip_runtime)}", self._require_runtime))
         dist = self.layout.text(self.layout.dist)
         return [*steps, action(f"publish version {self.build.version} to {dist}", self._publish)]
-
-    def _record_version(self, attempt: Attempt) -> None:
-        attempt.record(WheelResult(version=self.build.version, sources=self._sources()))
 
     def _after_clearing(self, pack: Step) -> Step:
         def run(attempt: Attempt) -> None:
@@ -87,7 +55,7 @@ class Wheel(StageInEnvironment):
                 remove(folder)
         remove(self.folder)
         files = load_listing(self.layout, "patch")
-        write_tree(self.layout, attempt, files, keep=files.keys() - {REWRITTEN_BY_PACKING})
+        SourceCopy(self.layout).write(attempt, files, keep=files.keys() - {REWRITTEN_BY_PACKING})
 
     def _packed(self) -> Path:
         found = list(self.folder.glob("*.whl"))
@@ -108,6 +76,6 @@ class Wheel(StageInEnvironment):
         # An earlier wheel of this name gives way only once this one has passed `verify`.
         if not is_intact(self.layout.dist / wheel.name):
             publish(self.build, wheel, parts_of(self.build, bundled))
-        attempt.record(WheelResult(wheel.name, bundled, self.build.version))
+        attempt.record(WheelResult(wheel.name, bundled))
         attempt.produced(wheel, "size")
         attempt.produced(self.layout.dist / wheel.name)

@@ -58,8 +58,6 @@ class Hits(Struct, omit_defaults=True):
 
 class ConfigureResult(Struct):
     lacking: list[str] = []  # features that were promised
-    # Here and below: a digest of the part of the source that the stage read.
-    sources: str = ""
 
 
 class CompileResult(Struct):
@@ -67,21 +65,17 @@ class CompileResult(Struct):
     cache: dict[str, Hits]
     peak_memory: int
     slowest: list[tuple[str, float]]
-    sources: str = ""
 
 
 class WheelResult(Struct):
     name: str = ""  # --develop makes no wheel
     bundled: list[str] = []
-    version: str = ""
-    sources: str = ""
 
 
 class VerifyResult(Struct):
     # `bisect` runs only the user's tests, and so records neither.
     passed: list[str] = []
     gpu: str = ""
-    sources: str = ""
     emulated: bool = False
     not_run: str = ""  # why no kernel ran
 

@@ -39,15 +39,15 @@ class Status(Struct):
 def read_status(folder: Path, stages: Sequence[type[Stage]]) -> Status:
     status = Status(ownership.is_held(folder), [])
     checkpoints = Checkpoints(folder)
-    current_runs: set[str] = set()
+    current: dict[str, str] = {}
     for stage in stages:
         checkpoint = checkpoints.read(stage.name, stage.result_type)
         if checkpoint is None or checkpoint.state == "damaged":
             status.stages.append(StageStatus(stage.name))
             continue
-        state = _state_of(checkpoint, status.running, current_runs)
+        state = _state_of(checkpoint, status.running, current)
         if state == "done":
-            current_runs.add(checkpoint.run)
+            current |= checkpoint.versions(stage.name)
         found = StageStatus(stage.name, state, checkpoint.done, checkpoint.total, _seconds_of(checkpoint, state))
         if checkpoint.log:
             found.log = str(folder / checkpoint.log)
@@ -55,11 +55,11 @@ def read_status(folder: Path, stages: Sequence[type[Stage]]) -> Status:
     return status
 
 
-def _state_of(checkpoint: Checkpoint, build_is_running: bool, current_runs: set[str]) -> str:
+def _state_of(checkpoint: Checkpoint, build_is_running: bool, current: dict[str, str]) -> str:
     if checkpoint.state == "running" and not build_is_running:
         return "interrupted"
-    if checkpoint.state != "running" and not current_runs.issuperset(checkpoint.built_on.values()):
-        return "pending"  # A stage that it needs has run since.
+    if checkpoint.state != "running" and not checkpoint.read.items() <= current.items():
+        return "pending"  # What it read has changed since.
     return checkpoint.state
 
 

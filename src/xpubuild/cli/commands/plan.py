@@ -8,10 +8,12 @@ from xpubuild.cli.task import command
 from xpubuild.doctor.gather import refuse_wrong_compiler
 from xpubuild.engine.planner import Decision, skips
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.pipeline.run import plan_build
+from xpubuild.pipeline.run import plan_build, writes_the_source
+from xpubuild.sources.workspaces import workspace_of
 from xpubuild.spec.features import Feature
 from xpubuild.spec.options import BUILD_FLAGS
 from xpubuild.spec.user_options import UserOptions
+from xpubuild.wording import some_of
 
 
 class PlannedStage(Struct):
@@ -20,6 +22,7 @@ class PlannedStage(Struct):
     reason: str
     commands: list[str]
     downloads: list[str]
+    certain: bool = True  # whether `build` will do as `action` says
 
 
 @command(*BUILD_FLAGS)
@@ -36,6 +39,8 @@ def show_plan(given: UserOptions) -> None:
     features = features_of(build, is_configured=skips(decisions, "configure"))
     for warning in (*build.warnings, *build.spec.notices, *gaps_in_words(build, features)):
         output.note(warning)
+    if writes_the_source(decisions) and (edits := workspace_of(build.layout).edits_in_the_way(build)):
+        output.note(f"`build` will stop, because {some_of(edits)} changed in {build.layout.source}.")
     if output.wants_json():
         output.document(_document(build, stages, features))
         return
@@ -45,9 +50,9 @@ def show_plan(given: UserOptions) -> None:
 
 
 def _planned(decision: Decision) -> PlannedStage:
-    if not decision.runs:
+    if not decision.is_pending:
         return PlannedStage(decision.stage.name, "skip", decision.reason, [], [])
-    planned = PlannedStage(decision.stage.name, "run", decision.reason, [], [])
+    planned = PlannedStage(decision.stage.name, "run", decision.reason, [], [], decision.action == "run")
     for step in decision.stage.steps():
         planned.commands += step.shown
         planned.downloads += step.downloads
@@ -81,7 +86,8 @@ def _show_heading(build: Build) -> None:
 def _show_stage(stage: PlannedStage) -> None:
     if stage.commands:
         output.say()
-    output.say(output.wrapped(f"{stage.action}: {stage.reason}", output.column(stage.name)))
+    action = stage.action if stage.certain else "may run"
+    output.say(output.wrapped(f"{action}: {stage.reason}", output.column(stage.name)))
     downloads = [f"# download {address}" for address in stage.downloads]
     for line in downloads + stage.commands:
         if line.startswith("# "):

@@ -19,7 +19,7 @@ from xpubuild.emulation.alone import set_up_for_shell
 from xpubuild.errors import UsageError
 from xpubuild.host.inherited import passed_variables
 from xpubuild.pipeline.reopen import reopen_build
-from xpubuild.sources.tree_owner import other_owner
+from xpubuild.sources.workspaces import workspace_of
 from xpubuild.spec.flags import Flag
 from xpubuild.spec.places import Layout
 from xpubuild.workdir import in_use
@@ -47,7 +47,7 @@ def shell(arguments: Arguments) -> int:
         return 0
     in_use.use(layout.workdir)
     in_use.use(layout.cache)
-    if owner := other_owner(layout):
+    if owner := workspace_of(layout).other_owner():
         output.note(f"{layout.build} now holds the build of {owner}. Run `xpubuild build` to make it this workdir's.")
     env, launcher = _environment(build), []
     if build.spec.emulates:

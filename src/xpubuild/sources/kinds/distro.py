@@ -25,10 +25,10 @@ class Kind(SourceKind):
         return description
 
     def system_inputs(self, spec: BuildSpec) -> dict[str, str]:
-        inputs = {"source package": "needed"}
+        inputs = {"source_package": "needed"}
         nested = _nested(spec)
         if nested:
-            inputs["nested source package"] = " ".join([nested.name, *nested.build_packages])
+            inputs["nested_source_package"] = " ".join([nested.name, *nested.build_packages])
         return inputs
 
     def system_steps(self, runner: Runner) -> list[Step]:
