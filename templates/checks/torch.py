@@ -8,7 +8,6 @@ import sys
 import warnings
 
 import torch
-from torch.nn import functional
 
 # `verify` judges by itself whether a GPU is missing. In the log, this would pass for the cause of any later failure.
 warnings.filterwarnings("ignore", "XPU device count is zero")
@@ -19,7 +18,7 @@ passed = []
 # One or two of each kind of kernel. None uses float64, which some GPUs lack.
 OPERATORS = {
     "add": lambda x: x + x.flip(0),
-    "exp": torch.exp,
+    "exp": lambda x: x.exp(),
     "where": lambda x: torch.where(x > 0, x, x * 0.5),
     "to": lambda x: x.t().to(torch.float16).float(),
     "cat": lambda x: torch.cat([x, x], dim=1),
@@ -28,10 +27,10 @@ OPERATORS = {
     "argmax": lambda x: x.argmax(dim=1),
     "cumsum": lambda x: x.cumsum(dim=1),
     "softmax": lambda x: x.softmax(dim=1),
-    "layer_norm": lambda x: functional.layer_norm(x, x.shape[1:]),
+    "layer_norm": lambda x: torch.nn.functional.layer_norm(x, x.shape[1:]),
     "sort": lambda x: x.sort(dim=1).values,
     "index_select": lambda x: x.index_select(0, torch.tensor([5, 0, 5], device=x.device)),
-    "max_pool2d": lambda x: functional.max_pool2d(x[None, None], 2),
+    "max_pool2d": lambda x: torch.nn.functional.max_pool2d(x[None, None], 2),
 }
 
 
@@ -56,7 +55,7 @@ def gradient_of_network(matrix):
     weights = (matrix / 8).requires_grad_()
     scores = (matrix @ weights.t()).relu()
     labels = torch.arange(len(matrix) - 1, -1, -1, device=matrix.device)
-    functional.cross_entropy(scores, labels, reduction="sum").backward()
+    torch.nn.functional.cross_entropy(scores, labels, reduction="sum").backward()
     return weights.grad
 
 
