@@ -14,7 +14,7 @@ from xpubuild.spec.options import BUILD_FLAGS, in_groups
 from xpubuild.stages.sequence import STAGE_NAMES
 from xpubuild.tasks import COMMANDS
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MARK = "<!-- The rest is written from the code. -->\n"
 DEVELOPING = (developing.test, developing.lint, developing.bench)
 INVOKES_FLAGS = {
@@ -118,11 +118,11 @@ def test_the_table_of_stages_is_the_codes():
 def test_the_table_of_layers_is_the_import_linters():
     contracts = tomli.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
     layers = next(contract["layers"] for contract in contracts if contract["type"] == "layers")
-    assert first_column(page("architecture.md"), "Layers") == [layer.split(" | ") for layer in layers]
+    assert first_column(page("maintainers/architecture.md"), "Layers") == [layer.split(" | ") for layer in layers]
 
 
 def test_the_source_files_that_the_architecture_names_exist():
-    names = re.findall(r"`([\w/]+\.py)`", page("architecture.md") + (ROOT / "CONTRIBUTING.md").read_text())
+    names = re.findall(r"`([\w/]+\.py)`", page("maintainers/architecture.md") + (ROOT / "CONTRIBUTING.md").read_text())
     assert names
     assert [name for name in names if not any((ROOT / "src").rglob(name.removeprefix("src/")))] == []
 

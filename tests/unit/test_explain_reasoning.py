@@ -492,7 +492,7 @@ def test_every_text_can_be_filled_in():
     for topic in topics.table().row:
         assert names_in(Advice("unknown", causes=topic.causes)) <= always, topic.words
 
-    manual = (Path(__file__).parents[2] / "docs/failure-rules.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/maintainers/failure-rules.md").read_text()
     for table in TABLES:
         name = table.__module__.rpartition(".")[2]
         [row] = re.findall(rf"(?m)^\| `{name}` \|.*", manual)

@@ -1,4 +1,4 @@
-"""Decides whether a stage runs, and says why. docs/architecture.md explains the rule."""
+"""Decides whether a stage runs, and says why. docs/maintainers/architecture.md explains the rule."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -154,7 +154,9 @@ def load_rules(path: Path = RECIPES / "failures.toml") -> RuleSet:
     try:
         return _rule_set(file, entries)
     except (ValueError, re.error) as error:
-        raise UsageError(f"The rules of {path} are wrong: {error}.", "See docs/failure-rules.md.") from error
+        raise UsageError(
+            f"The rules of {path} are wrong: {error}.", "See docs/maintainers/failure-rules.md."
+        ) from error
 
 
 def _rule_set(file: _RuleFile, entries: list[_RuleEntry]) -> RuleSet:
