@@ -15,7 +15,7 @@ from xpubuild.nightly.history import History, Night, Record
 from xpubuild.nightly.matrix import read_matrix
 from xpubuild.nightly.night import Nightly
 from xpubuild.nightly.recording import Recording
-from xpubuild.nightly.runs import BUILDER, Range, Run, Trouble
+from xpubuild.nightly.results import BUILDER, Range, Run, Trouble
 from xpubuild.render.templates import render_to
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.suites.judging import SuiteResult, judge

@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import unquote, urlsplit
 
 from xpubuild.nightly.history import History, Night, Record
+from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.matrix import read_matrix
 from xpubuild.nightly.night import Nightly
-from xpubuild.nightly.publish import add_wheel
 from xpubuild.nightly.recording import Recording
 from xpubuild.render.templates import render_to
 from xpubuild.spec.user_options import UserOptions

@@ -8,7 +8,7 @@ import pytest
 from harness import free_port
 from nightly_support import MadeUpServer, Page, follow_links, webhook
 
-from xpubuild.nightly.troubles import MOST_TESTS_LISTED
+from xpubuild.nightly.regressions import MOST_TESTS_LISTED
 
 SUITE = 'ref = "main"\n[[suite]]\nname = "ops"\ncommand = "pytest"\n'
 ALL = ["a", "b", "c"]

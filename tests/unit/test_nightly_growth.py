@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from xpubuild.nightly.history import History, Night, Record
+from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.matrix import Cell
-from xpubuild.nightly.publish import add_wheel
 from xpubuild.nightly.reports import write_reports
 from xpubuild.nightly.retention import apply_retention
 from xpubuild.spec.user_options import UserOptions

@@ -5,7 +5,7 @@ import os
 from harness import script
 
 from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.publish import add_wheel
+from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.retention import apply_retention
 
 

@@ -9,7 +9,7 @@ from xpubuild.formats.causes import OPS, PYTORCH
 from xpubuild.host.commits import Commits
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.refs import at_commits, moving
-from xpubuild.nightly.runs import Pair, Range, Run, Trouble
+from xpubuild.nightly.results import Pair, Range, Run, Trouble
 from xpubuild.spec.suites import Suite
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGES_A_COMMIT_BREAKS

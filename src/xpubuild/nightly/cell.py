@@ -24,11 +24,11 @@ from xpubuild.nightly.axes import NAMING_AXES
 from xpubuild.nightly.blame import ranges_between
 from xpubuild.nightly.child import Child
 from xpubuild.nightly.history import History, Record
+from xpubuild.nightly.indexes import add_wheel, copy_atomically
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.packed_sources import publish_sources
-from xpubuild.nightly.publish import add_wheel, copy_atomically
 from xpubuild.nightly.recording import Recording
-from xpubuild.nightly.runs import BUILDER
+from xpubuild.nightly.results import BUILDER
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import Rejected
 from xpubuild.redact import redactor

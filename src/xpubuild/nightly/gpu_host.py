@@ -13,7 +13,7 @@ from xpubuild.host.archive import unpack
 from xpubuild.nightly.history import History, Record
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.recording import Recording
-from xpubuild.nightly.runs import Run
+from xpubuild.nightly.results import Run
 from xpubuild.pipeline.verify_wheel import ForeignWheel
 from xpubuild.spec.places import Layout
 from xpubuild.spec.recipes import is_recipe_file

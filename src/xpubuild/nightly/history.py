@@ -10,7 +10,7 @@ import msgspec
 from xpubuild.errors import UsageError
 from xpubuild.explain.finding import Finding
 from xpubuild.files import remove, slug
-from xpubuild.nightly.runs import BUILDER, Pair, Run, Trouble
+from xpubuild.nightly.results import BUILDER, Pair, Run, Trouble
 from xpubuild.redact import redactor
 from xpubuild.spec.recipes import numbers
 from xpubuild.store import Stored, read_stored, write_stored

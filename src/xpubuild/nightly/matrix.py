@@ -9,7 +9,7 @@ from pathlib import Path
 from xpubuild.errors import UsageError, nearest
 from xpubuild.files import slug
 from xpubuild.nightly.axes import AXES, AxisValue, read_axis, takes_as_axis
-from xpubuild.nightly.runs import BUILDER
+from xpubuild.nightly.results import BUILDER
 from xpubuild.spec.amounts import as_bytes, as_seconds
 from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
 from xpubuild.spec.places import absolute

@@ -12,17 +12,17 @@ from xpubuild.files import remove, short_digest, slug
 from xpubuild.host import cancel, locks
 from xpubuild.host.facts import host_facts
 from xpubuild.host.git import Mirrors
+from xpubuild.nightly.auto_bisect import Hunt
 from xpubuild.nightly.cell import CellRun
 from xpubuild.nightly.gpu_host import HostTest, awaits_test
 from xpubuild.nightly.history import History, Night, Record
-from xpubuild.nightly.hunt import Hunt
 from xpubuild.nightly.matrix import Cell, Matrix, shard_of
 from xpubuild.nightly.notify import VARIABLE, Messenger
 from xpubuild.nightly.outcome import Outcome, outcome_of
 from xpubuild.nightly.refs import at_commits, commits_among, moving
 from xpubuild.nightly.reports import write_reports
+from xpubuild.nightly.results import BUILDER
 from xpubuild.nightly.retention import apply_retention
-from xpubuild.nightly.runs import BUILDER
 from xpubuild.pipeline.prepare import workdir_of
 from xpubuild.spec.build_spec import BuildSpec, make_spec
 from xpubuild.spec.facts import CheckoutFacts

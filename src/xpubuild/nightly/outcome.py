@@ -10,7 +10,7 @@ from xpubuild.files import short_digest
 from xpubuild.formats.causes import sole_culprit
 from xpubuild.host.commits import Commit
 from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.runs import BUILDER, Range, Run, Trouble
+from xpubuild.nightly.results import BUILDER, Range, Run, Trouble
 from xpubuild.suites.judging import SuiteResult
 from xpubuild.wording import counted
 

@@ -9,10 +9,10 @@ from xpubuild.host import driver_versions
 from xpubuild.host.facts import host_facts
 from xpubuild.nightly.blame import question_about
 from xpubuild.nightly.history import History, Record
+from xpubuild.nightly.indexes import copy_atomically
 from xpubuild.nightly.matrix import Cell
-from xpubuild.nightly.publish import copy_atomically
-from xpubuild.nightly.runs import Run
-from xpubuild.nightly.troubles import Comparison, Earlier
+from xpubuild.nightly.regressions import Comparison, Earlier
+from xpubuild.nightly.results import Run
 from xpubuild.redact import redactor
 from xpubuild.spec.arch import gpu_by_id
 from xpubuild.spec.recipes import numbers

@@ -1,7 +1,7 @@
 """The refs of a cell that may move from night to night."""
 
 from xpubuild.nightly.matrix import Cell
-from xpubuild.nightly.runs import Pair
+from xpubuild.nightly.results import Pair
 from xpubuild.sources.kinds.base import source_kind
 from xpubuild.spec import recipes
 from xpubuild.spec.source import Origin, ops_origin, source_origin

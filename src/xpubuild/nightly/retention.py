@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from xpubuild.files import remove
 from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.publish import DEAD_AFTER_SECONDS, write_indexes
+from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, write_indexes
 from xpubuild.spec.recipes import numbers
 from xpubuild.wheels.publishing import SIDE_FILES
 

@@ -62,7 +62,7 @@ def nightly(arguments: Arguments) -> int:
 
 def _host(arguments: Arguments, only: str) -> str:
     """Empty unless this is a test host."""
-    from xpubuild.nightly.runs import BUILDER
+    from xpubuild.nightly.results import BUILDER
 
     if only != "test":
         if arguments.text("host"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from xpubuild.nightly.runs import Pair, Run, Trouble
+from xpubuild.nightly.results import Pair, Run, Trouble
 from xpubuild.suites.judging import SuiteResult
 
 # Past this, the suite counts as broken as a whole, and only its JUnit file lists every test.

@@ -13,7 +13,7 @@ from xpubuild.nightly.blame import Question, question_about
 from xpubuild.nightly.child import Child
 from xpubuild.nightly.history import History, Record
 from xpubuild.nightly.matrix import Cell
-from xpubuild.nightly.runs import Run, Trouble
+from xpubuild.nightly.results import Run, Trouble
 from xpubuild.spec.suites import by_name
 
 _OUT_OF_TIME = "The night's time for bisecting ran out."
