@@ -11,11 +11,11 @@ from benchmarks.figure import Figure
 from benchmarks.streams import watched
 from xpubuild.files import MEGABYTE
 from xpubuild.host.commits import Commit
-from xpubuild.nightly.history import History, Night, Record
+from xpubuild.nightly.history import History, Night
 from xpubuild.nightly.matrix import read_matrix
 from xpubuild.nightly.night import Nightly
 from xpubuild.nightly.recording import Recording
-from xpubuild.nightly.results import BUILDER, Range, Run, Trouble
+from xpubuild.nightly.results import BUILDER, Range, Record, Result
 from xpubuild.render.templates import render_to
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.suites.judging import SuiteResult, judge
@@ -58,14 +58,14 @@ def store(path, value):
     path.write_bytes(msgspec.json.encode(value))
 
 
-def failed_run(night, cell):
+def failed_result(cell):
     """With failures of its own, so that the page cannot fold the cells into one."""
     tests = [f"{GROUP}::{name_of(f'{cell}_{number}')}" for number in range(NEW_FAILURES)]
     commit = Commit(repo="pytorch", commit="a" * 40, author="An author", subject="A subject of usual length " * 3)
     suite = SuiteResult(name="ops", host=BUILDER, passed=TESTS, new_failures=tests, new_failure_count=len(tests))
     suite.messages = dict.fromkeys(tests[:50], TRACEBACK)
     ranges = [Range(repo=repo, good="a" * 40, bad="b" * 40, count=50, commits=[commit] * 50) for repo in "ab"]
-    return Run(host=BUILDER, suites=[suite], troubles=[Trouble(suite="ops", tests=tests, since=night)], ranges=ranges)
+    return Result(host=BUILDER, suites=[suite], ranges=ranges)
 
 
 def fill_history(history, cells):
@@ -76,18 +76,17 @@ def fill_history(history, cells):
         # Each night wrote its own pages.
         history.page_of(night).touch()
         for number, cell in enumerate(cells):
-            record = Record(night=night, cell=cell, axes={"ref": cell}, state="passed", commit=night * 5)
+            record = Record(night=night, cell=cell, axes={"ref": cell}, commit=night * 5)
             record.seconds, record.hit_rate, record.wheel_bytes = 3000 + number, 0.9, 300 * MEGABYTE
             record.wheels = [f"index/{cell}/torch/torch-2.9.0.dev{night}+xpu-cp312-cp312-linux_x86_64.whl"]
-            record.log = f"nights/{night}/{cell}/build.log"
+            record.result.log = f"nights/{night}/{cell}/build.log"
             if (place + number) % 5 == 0:
-                record.state, record.wheels, record.commits = "failed", [], [("a" * 40, "A subject " * 8)] * 50
+                record.wheels, record.result = [], failed_result(cell)
             store(history.cell_folder(night, cell) / "record.json", record)
     store(history.night_folder(tonight) / "night.json", Night())
     for cell in cells[:-1]:
         folder = history.cell_folder(tonight, cell)
-        store(folder / "record.json", Record(night=tonight, cell=cell, axes={}, state="failed"))
-        store(folder / "hosts/build.json", failed_run(tonight, cell))
+        store(folder / "record.json", Record(night=tonight, cell=cell, result=failed_result(cell)))
 
 
 def publish_the_last_cell(folder):
@@ -100,9 +99,8 @@ def publish_the_last_cell(folder):
     render_to(Path(result.report), "suite.xml", result=result, report=report, new=set(result.new_failures))
     recording = Recording(history, cell, tonight, BUILDER)
     recording.add_suite(result)
-    record = Record(night=tonight, cell=cell.name, axes=cell.axes, state="failed")
+    record = Record(night=tonight, cell=cell.name, axes=cell.axes)
     recording.finish(record, bisects=False)
-    history.add(record)
     outcomes = Nightly(matrix, "", "", print).run("reports")
     assert [suite.new_failure_count for outcome in outcomes for suite in outcome.suites] == [NEW_FAILURES] * CELLS
 

@@ -7,11 +7,15 @@ from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import unquote, urlsplit
 
-from xpubuild.nightly.history import History, Night, Record
+import msgspec
+
+from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.matrix import read_matrix
 from xpubuild.nightly.night import Nightly
+from xpubuild.nightly.outcome import Outcomes
 from xpubuild.nightly.recording import Recording
+from xpubuild.nightly.results import Record
 from xpubuild.render.templates import render_to
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.suites.judging import judge, unfinished
@@ -87,22 +91,25 @@ class MadeUpServer:
         self.history.claim()
         self.said = []
 
-    def record(self, night, host="build", passed=(), failed=(), crashes=False, stage="", cell=0, bisects=False):
+    def record(self, night, host="build", passed=(), failed=(), crashes=False, stage="", cell=0, version=""):
+        """Gives the host's part of the cell's outcome, with its suites."""
         history, cell = self.history, self.matrix.cells[cell]
-        history.store_night(night, Night())
+        history.store_night(night, {})
         recording = Recording(history, cell, night, host)
         if stage:
-            recording.run.stage, recording.run.error = stage, "It failed."
+            recording.result.stage, recording.result.error = stage, "It failed."
         for suite in recording.suites().values() if not stage else ():
             recording.add_suite(self._result(suite, passed, failed, crashes))
         (self.folder / "log").write_text(f"The log of {night}\n")
         if host == "build":
             recording.keep_log([self.folder / "log"], history.cell_folder(night, cell.name) / "build.log")
-            history.add(self._record(night, cell, recording.run))
+            recording.finish(self._record(night, cell, recording.result, version or night), bisects=False)
         else:
             recording.keep_log([self.folder / "log"], recording.tests_folder / "test.log")
-        recording.finish(next(one for one in history.records_on(night) if one.cell == cell.name), bisects)
-        return recording.run
+            recording.finish(history.record(night, cell.name), bisects=False)
+        outcome = Outcomes(history).of(history.record(night, cell.name))
+        [own] = [one for one in outcome.hosts if one.host == host]
+        return msgspec.structs.replace(own, suites=outcome.suites_on(host))
 
     def publish(self, only="reports"):
         return Nightly(self.matrix, "", "", self.said.append).run(only)
@@ -116,13 +123,12 @@ class MadeUpServer:
         render_to(self.folder / "junit.xml", "suite.xml", result=result, report=report, new=set(result.new_failures))
         return result
 
-    def _record(self, night, cell, run):
-        record = Record(night=night, cell=cell.name, axes=cell.axes, state="failed", commit=night * 5, log=run.log)
-        record.stage, record.error = run.stage, " ".join(run.complaints)
-        wheel = self.folder / f"torch-{night}-py3-none-any.whl"
+    def _record(self, night, cell, result, version):
+        record = Record(night=night, cell=cell.name, axes=cell.axes, commit=night * 5)
+        wheel = self.folder / f"torch-{version}-py3-none-any.whl"
         wheel.write_bytes(b"0" * 100)
-        if run.good:
-            record.state, record.wheels = "passed", [add_wheel(self.history, cell.name, wheel)]
-        elif not run.stage:
+        if result.good:
+            record.wheels = [add_wheel(self.history, "main", wheel)]
+        elif not result.stage:
             record.download = self.history.relative(wheel.rename(self.history.cell_folder(*record.key) / wheel.name))
         return record

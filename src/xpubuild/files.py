@@ -94,6 +94,11 @@ def write_atomically(target: Path, content: str | bytes, mode: int = PUBLIC) -> 
         os.fsync(file.fileno())
 
 
+def copy_atomically(source: Path, target: Path) -> None:
+    with replacing(target) as partial:
+        shutil.copyfile(source, partial)
+
+
 def update_file(target: Path, content: str, mode: int = PUBLIC) -> None:
     """Write only if it differs: a new time on a file that CMake has read would make it run again."""
     if not target.is_file() or target.read_bytes() != content.encode(errors="surrogateescape"):

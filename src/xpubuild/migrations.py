@@ -49,6 +49,57 @@ def _lock(data: Json, beside: Beside) -> Json:
     return {"xpubuild": "0.1.0", **data}
 
 
+# The nightly history
+
+
+@_migrates("nightly result")
+def _nightly_result(data: Json, beside: Beside) -> Json:
+    """Regressions were stored, and are now derived. Only their bisections remain."""
+    bisections = {}
+    # The newest comes last, and only the night in which one began is asked for its bisection.
+    for regression in data.get("troubles", []):
+        subject = "stage"
+        if suite := regression.get("suite"):
+            subject = f"tests of {suite}" if regression.get("tests") else f"suite {suite}"
+        bisections[subject] = {
+            "command": regression.get("bisect", ""),
+            "is_pending": regression.get("awaits_bisect", False),
+            "causes": regression.get("causes", []),
+            "error": regression.get("bisect_error", ""),
+        }
+    return {**data, "bisections": bisections}
+
+
+@_migrates("nightly record")
+def _nightly_record(data: Json, beside: Beside) -> Json:
+    """The build server's result had a file of its own; or, at first, none."""
+    own_file = beside("hosts/build.json")
+    result = _nightly_result(own_file, beside) if own_file else _result_within(data)
+    result.pop("format", None)
+    return {
+        **data,
+        "result": result,
+        "is_unchanged": data["state"] == "unchanged",
+        "timed_out": data["state"] == "timeout",
+    }
+
+
+def _result_within(record: Json) -> Json:
+    result = {"host": "build", "log": record.get("log", "")}
+    if record["state"] in ("passed", "unchanged"):
+        return result
+    result |= {"stage": record.get("stage", ""), "error": record.get("error") or record["state"]}
+    result["bisections"] = {"stage": {"command": record.get("bisect", "")}}
+    commits = [
+        {"repo": "pytorch", "commit": commit, "author": "", "subject": subject}
+        for commit, subject in record.get("commits", [])
+    ]
+    if commits:
+        span = {"repo": "pytorch", "good": "", "bad": record.get("commit", "")}
+        result["ranges"] = [{**span, "count": len(commits), "commits": commits}]
+    return result
+
+
 # Workdirs
 
 

@@ -125,7 +125,7 @@ def second(first, server):
 
 @pytest.fixture(scope="module")
 def third(second, server):
-    """The build is mended, and a commit of the ops breaks one test."""
+    """The build is fixed, and a commit of the ops breaks one test."""
     git(server.main, "revert", "--no-edit", second.culprit)
     innocent(server.main)
     innocent(server.ops)
@@ -137,7 +137,7 @@ def third(second, server):
 
 @pytest.fixture(scope="module")
 def fourth(third, server):
-    """The known failure is mended."""
+    """The known failure is fixed."""
     with (server.main / "minitorch/__init__.py").open("a") as file:
         file.write("ANSWER = 42\n")
     commit(server.main)
@@ -146,7 +146,7 @@ def fourth(third, server):
 
 @pytest.fixture(scope="module")
 def fifth(fourth, third, server):
-    """The broken test is mended, and another begins to fail every second time."""
+    """The broken test is fixed, and another begins to fail every second time."""
     git(server.ops, "revert", "--no-edit", third.culprit)
     (server.folder / "runs").touch()
     return server.night(5, code=1)
@@ -186,7 +186,7 @@ def test_a_broken_test_is_blamed_on_its_commit_of_the_ops(third, server):
     [message] = third.messages
     for text in (third.page["New in this night"], third.junit[RELU], message):
         assert f"The culprit is xpu-ops {third.culprit[:12]}" in text and "Innocent" not in text
-    for text in (third.page["Mended"], message):
+    for text in (third.page["Fixed"], message):
         assert "The compile stage works again" in text
 
 
@@ -196,13 +196,13 @@ def test_the_wheel_that_failed_its_tests_is_in_no_index(third, server):
     assert list(public.glob("index/*/*/*dev20260103*")) == []
 
 
-def test_a_mended_known_failure_is_the_only_news_while_the_test_still_fails(fourth, third):
+def test_a_fixed_known_failure_is_the_only_news_while_the_test_still_fails(fourth, third):
     assert results(fourth) == (3, 1, [RELU], [ANSWER])
     assert "bisects" not in fourth.terminal and "New in this night" not in fourth.page
     assert "since 2026-01-03" in fourth.page["Still failing"] and third.culprit[:12] in fourth.page["Still failing"]
     [message] = fourth.messages
-    assert message.splitlines()[0].endswith(": 1 mended") and RELU not in message
-    for text in (fourth.page["Mended"], message):
+    assert message.splitlines()[0].endswith(": 1 fixed") and RELU not in message
+    for text in (fourth.page["Fixed"], message):
         assert "1 known failure of the suite ops passes again" in text and "test_answer" in text
 
 
@@ -213,7 +213,7 @@ def test_no_commit_is_blamed_for_a_flaky_test(fifth):
     [message] = fifth.messages
     for text in (fifth.page["New in this night"], fifth.junit[moody], message):
         assert "It is flaky" in text and "The culprit is" not in text
-    assert RELU in fifth.page["Mended"] and "test_answer" not in message
+    assert RELU in fifth.page["Fixed"] and "test_answer" not in message
 
 
 def test_every_night_opens_and_no_address_is_published(fifth, server):

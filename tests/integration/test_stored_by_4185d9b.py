@@ -1,13 +1,12 @@
 """Files that the release 4185d9b wrote, by real builds of the sample. Each must open whole."""
 
-import json
 import shutil
 import tarfile
 from pathlib import Path
 
-import msgspec
 import pytest
 from harness import script
+from stored_support import assert_is_whole
 
 from xpubuild.formats.bundle import parse_manifest
 from xpubuild.formats.lock import NAME, read_lock
@@ -23,22 +22,6 @@ from xpubuild.workdir.results import Results
 from xpubuild.workdir.saved import load_saved
 
 STORED = Path(__file__).parents[1] / "stored/format-1-4185d9b"
-
-
-def assert_holds(opened, stored, place="the file"):
-    """Every value that was stored is still there."""
-    if isinstance(stored, dict):
-        for key in stored.keys() - {"format"}:
-            assert_holds(opened[key], stored[key], key)
-    elif isinstance(stored, list):
-        for one, other in zip(opened, stored, strict=True):
-            assert_holds(one, other, place)
-    else:
-        assert opened == stored, place
-
-
-def assert_is_whole(opened, file):
-    assert_holds(json.loads(msgspec.json.encode(opened)), json.loads(file.read_text()))
 
 
 @pytest.mark.parametrize("name", ["workdir", "develop"])

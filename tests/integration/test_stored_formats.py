@@ -6,17 +6,11 @@ from pathlib import Path
 
 import pytest
 from harness import STAGES
-from nightly_support import Page, webhook
 
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.engine.planner import plan
 from xpubuild.formats.bundle import parse_manifest
 from xpubuild.lockfile.replay import Replay
-from xpubuild.nightly.history import History
-from xpubuild.nightly.matrix import Cell, read_matrix
-from xpubuild.nightly.notify import Messenger
-from xpubuild.nightly.outcome import outcome_of
-from xpubuild.nightly.reports import write_reports
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.reopen import status_of
 from xpubuild.spec.facts import HostFacts
@@ -52,16 +46,6 @@ def test_a_bundle_manifest():
     assert [len(pin.identity) for pin in manifest.pins.values()] == [40]
 
 
-def test_a_nightly_history(tmp_path):
-    history = History(shutil.copytree(STORED / "public", tmp_path / "public"))
-    records = history.records()
-    assert len(records) == len(list(history.folder.glob("nights/*/*/record.json"))) == 12
-    assert {record.state for record in records} == {"passed", "unchanged", "failed", "timeout"}
-    cells = [Cell(record.cell, record.axes, UserOptions(), 1) for record in records[:4]]
-    write_reports(history, cells, records, history.nights()[-1])
-    assert "Broken cells: 2 of 4." in (history.folder / "index.html").read_text()
-
-
 @pytest.fixture
 def server(tmp_path):
     return shutil.copytree(WITH_SUITES, tmp_path / "server")
@@ -81,30 +65,6 @@ def test_the_number_of_tests_that_a_suite_last_had(server):
     suite = given.options.suite["ops"].changed(expected_tests=0)
     build = prepare(UserOptions(source="sample", workdir=str(server / "workdir"))).build
     assert Counts(build).expecting(suite).expected_tests == 4
-
-
-def test_a_nightly_history_with_culprits_and_a_test_host(server):
-    history = History(server / "public")
-    records = history.records()
-    outcomes = [outcome_of(history, record) for record in records]
-    assert [outcome.state for outcome in outcomes] == ["passed", *["failed"] * 5]
-    assert [outcome.culprit.subject for outcome in outcomes[1:3]] == ["Break the build", "Cut ReLU off"]
-    assert [(suite.host, suite.failed) for suite in outcomes[-1].suites] == [("build", 0), ("lab-1", 1)]
-    assert history.failed_on_test_hosts() == {records[-1].key}
-
-    cells = read_matrix(server / "matrix.toml", UserOptions()).cells
-    write_reports(history, cells, records, records[-1].night)
-    assert "fails on lab-1" in Page(history.folder / "index.html").sections["New in this night"]
-
-
-def test_a_night_that_was_told_is_not_told_again(server):
-    with webhook() as (address, messages):
-        messenger = Messenger(read_matrix(server / "matrix.toml", UserOptions()), [address], print)
-        messenger.tell("20260106", only_if_whole=False)
-        assert messages == []
-        (server / "public/nights/20260106/told.json").unlink()
-        messenger.tell("20260106", only_if_whole=False)
-        assert len(messages) == 1
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,15 @@
 
 import os
 import sys
+from unittest import mock
 
 import pytest
 
-from xpubuild.nightly.history import History, Night, Record
+from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.reports import write_reports
+from xpubuild.nightly.results import Record, Result
 from xpubuild.nightly.retention import apply_retention
 from xpubuild.spec.user_options import UserOptions
 
@@ -25,19 +27,20 @@ def night_name(number):
     return f"202601{number + 1:02}"
 
 
-def filled_history(folder, cells, nights):
-    """Every cell passed in every night, and left a wheel and a log."""
+def filled_history(folder, cells, nights, error=""):
+    """Every cell left a wheel and a log in every night."""
     history = History(folder / "public")
     history.claim()
     for night in map(night_name, range(nights)):
-        history.store_night(night, Night())
+        history.store_night(night, {})
         wheel = folder / f"x-{night}-py3-none-any.whl"
         wheel.write_bytes(b"0" * WHEEL_BYTES)
         for number in range(cells):
             cell = f"cell{number}"
             log = f"nights/{night}/{cell}/build.log"
             wheels = [add_wheel(history, cell, wheel)]
-            history.add(Record(night=night, cell=cell, axes={}, state="passed", wheels=wheels, log=log))
+            record = Record(night=night, cell=cell, axes={"ref": cell}, wheels=wheels)
+            history.add(record, Result(host="build", log=log, error=error))
             (history.folder / log).touch()
     return history
 
@@ -62,7 +65,7 @@ def file_system_calls(function, *arguments):
 
 def calls_to_publish(folder, cells, nights, keep_bytes):
     history = filled_history(folder, cells, nights)
-    records = history.records()
+    records = history.summaries()
     matrix = [Cell(f"cell{number}", {}, UserOptions(), 1) for number in range(cells)]
     retention = file_system_calls(apply_retention, history, records, 14, keep_bytes)
     reports = file_system_calls(write_reports, history, matrix, records, history.nights()[-1])
@@ -78,29 +81,40 @@ def test_four_times_the_records_take_about_four_times_the_calls(tmp_path, cells,
         assert many < 5 * few
 
 
+def test_a_failure_that_lasts_is_not_traced_back_anew_for_each_page(tmp_path):
+    calls = []
+    for nights in (6, 24):
+        history = filled_history(tmp_path / str(nights), 1, nights, error="It failed.")
+        summaries = history.summaries()
+        with mock.patch.object(history, "record", wraps=history.record) as read:
+            write_reports(history, [Cell("cell0", {}, UserOptions(), 1)], summaries, summaries[-1].night)
+        calls.append(read.call_count)
+    assert calls[1] < 5 * calls[0]
+
+
 def test_a_wheel_that_two_records_share_counts_once_and_stays_while_one_needs_it(tmp_path):
     history = filled_history(tmp_path, cells=1, nights=4)
-    records = history.records()
+    records = history.summaries()
     records[2].wheels += records[0].wheels
     apply_retention(history, records, 14, 3 * WHEEL_BYTES)
     left = sorted(wheel.name.split("-")[1] for wheel in history.folder.glob("index/*/*/*.whl"))
     assert left == [night_name(0), night_name(2), night_name(3)]
 
 
-def test_the_records_of_one_cell_or_night(tmp_path):
+def test_the_summaries_of_one_cell_or_night(tmp_path):
     history = filled_history(tmp_path, cells=3, nights=3)
     (history.cell_folder(night_name(0), "cell1") / "record.json").write_text("{")
-    records = history.records()
-    assert history.records_of("cell1") == [record for record in records if record.cell == "cell1"]
-    assert [record.night for record in history.records_of("cell1")] == [night_name(1), night_name(2)]
-    assert history.records_on(night_name(2)) == records[-3:]
-    assert history.records_of("absent") == history.records_on("20250101") == []
+    records = history.summaries()
+    assert history.summaries_of("cell1") == [record for record in records if record.cell == "cell1"]
+    assert [record.night for record in history.summaries_of("cell1")] == [night_name(1), night_name(2)]
+    assert [record.key for record in history.records_on(night_name(2))] == [record.key for record in records[-3:]]
+    assert history.summaries_of("absent") == history.records_on("20250101") == []
 
 
 def test_reading_one_cell_or_night_costs_nothing_for_the_others(tmp_path):
     small = filled_history(tmp_path / "small", cells=2, nights=2)
     more_cells = filled_history(tmp_path / "cells", cells=8, nights=2)
     more_nights = filled_history(tmp_path / "nights", cells=2, nights=8)
-    assert file_system_calls(more_cells.records_of, "cell0") == file_system_calls(small.records_of, "cell0")
+    assert file_system_calls(more_cells.summaries_of, "cell0") == file_system_calls(small.summaries_of, "cell0")
     night = night_name(0)
     assert file_system_calls(more_nights.records_on, night) == file_system_calls(small.records_on, night)

@@ -4,8 +4,9 @@ import os
 
 from harness import script
 
-from xpubuild.nightly.history import History, Record
+from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import add_wheel
+from xpubuild.nightly.results import Record, Summary
 from xpubuild.nightly.retention import apply_retention
 
 
@@ -14,9 +15,8 @@ def test_retention_by_size_spares_the_last_and_follows_no_link(tmp_path):
     for day in range(1, 5):
         wheel = tmp_path / f"x-{day}-py3-none-any.whl"
         wheel.write_bytes(b"0" * 100)
-        records.append(
-            Record(night=f"2026010{day}", cell="a", axes={}, state="passed", wheels=[add_wheel(history, "i", wheel)])
-        )
+        record = Record(night=f"2026010{day}", cell="a", wheels=[add_wheel(history, "i", wheel)])
+        records.append(Summary.of(record, [record.result]))
     (history.folder / "out").symlink_to(tmp_path)
     dead, live = (script(history.folder / f"index/i/x/.x.whl.{number}-1.partial", "half") for number in (1, 2))
     os.utime(dead, (0, 0))

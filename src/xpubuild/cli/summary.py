@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 
@@ -18,6 +17,7 @@ from xpubuild.errors import XpubuildError
 from xpubuild.explain.describe import describe
 from xpubuild.explain.finding import UNKNOWN, Finding
 from xpubuild.files import GIGABYTE, chunks_of
+from xpubuild.pipeline.document import BuildDocument, StageDocument
 from xpubuild.pipeline.run import Failure, Result
 from xpubuild.sources.user_paths import UserPaths
 from xpubuild.spec.features import Feature
@@ -38,7 +38,7 @@ _QUICK_LACKS = (
 
 def show_result(result: Result) -> int:
     if output.wants_json():
-        output.document(build_document(result))
+        output.document(build_document(result).as_printed())
     if result.interruption:
         output.complain("Interrupted. The same command goes on from here.")
         return result.interruption.exit_code
@@ -49,26 +49,27 @@ def show_result(result: Result) -> int:
     return 0
 
 
-def build_document(result: Result) -> dict[str, Any]:
-    build, compiled = result.build, _compiled_in_this_run(result)
-    document = {
-        "status": result.status,
-        "stages": [_stage_document(result, decision) for decision in result.decisions],
-        "wheel": result.wheel,
-        "lock": build.layout.lock_file,
-        "findings": result.findings,
-        "version": build.version,
-        "notices": build.spec.notices,
-        "features": as_json(_features(result)),
-        "suites": result.suites,
-        "rejected": result.rejected,
-        "ran_on": result.checked.ran_on,
-    }
-    for key in ("cache", "jobs", "peak_memory", "slowest"):
-        document[key] = getattr(compiled, key, None)
+def build_document(result: Result) -> BuildDocument:
+    build = result.build
+    document = BuildDocument(
+        status=result.status,
+        stages=[_stage_document(result, decision) for decision in result.decisions],
+        wheel=str(result.wheel) if result.wheel else None,
+        lock=str(build.layout.lock_file),
+        findings=result.findings,
+        version=build.version,
+        notices=list(build.spec.notices),
+        features=as_json(_features(result)),
+        suites=result.suites,
+        rejected=result.rejected,
+        ran_on=result.checked.ran_on,
+    )
+    if compiled := _compiled_in_this_run(result):
+        document.cache, document.jobs = compiled.cache, compiled.jobs
+        document.peak_memory, document.slowest = compiled.peak_memory, compiled.slowest
     if result.failure:
-        stage, error = result.failure
-        document |= {"failed_stage": stage, "error": error.message, "fix": error.fix}
+        document.failed_stage, error = result.failure
+        document.error, document.fix = error.message, error.fix
     return document
 
 
@@ -77,23 +78,13 @@ def _features(result: Result) -> list[Feature]:
     return features_of(result.build, is_configured)
 
 
-def _stage_document(result: Result, decision: Decision) -> dict[str, Any]:
-    name = decision.stage.name
-    document = {
-        "name": name,
-        "action": "skip",
-        "state": "pending",
-        "reason": decision.reason,
-        "seconds": 0,
-        "log": None,
-    }
-    outcome = result.outcomes.get(name)
-    if outcome:
-        ran = {"action": "run", "state": outcome.state, "seconds": round(outcome.seconds, 3), "log": outcome.log}
-        return {**document, **ran}
-    checkpoint = result.build.results.checkpoints.read(name)
-    if checkpoint and not decision.is_pending:
-        return {**document, "state": "done", "log": result.build.layout.workdir / checkpoint.log}
+def _stage_document(result: Result, decision: Decision) -> StageDocument:
+    document = StageDocument(name=decision.stage.name, reason=decision.reason)
+    if outcome := result.outcomes.get(document.name):
+        document.action, document.state, document.seconds = "run", outcome.state, round(outcome.seconds, 3)
+        document.log = str(outcome.log) if outcome.log else None
+    elif not decision.is_pending and (checkpoint := result.build.results.checkpoints.read(document.name)):
+        document.state, document.log = "done", str(result.build.layout.workdir / checkpoint.log)
     return document
 
 

@@ -8,6 +8,7 @@ from xpubuild.host.commits import Commit
 from xpubuild.wording import counted
 
 PYTORCH, OPS = "pytorch", "xpu-ops"
+Verdict = Literal["good", "bad", "skip", "flaky"]
 Outcome = Literal[
     "commit", "both", "either", "hidden", "entangled", "flaky", "passes", "older", "untestable", "unmoved"
 ]
@@ -42,6 +43,20 @@ class Cause(msgspec.Struct, kw_only=True):
         if self.outcome == "hidden":
             return f"Commits that cannot be tried hide the culprit among {counted(len(self.candidates), 'commit')}."
         return _IN_WORDS[self.outcome]
+
+
+class Answer(msgspec.Struct, kw_only=True):
+    """The JSON of `bisect`. The keys before `causes` are about the first commit that is to blame by itself."""
+
+    commit: str | None = None
+    repo: str = ""
+    author: str = ""
+    subject: str = ""
+    lock: str | None = None
+    causes: list[Cause] = []
+    candidates: list[str] = []  # when commits that do not build hide the first bad one
+    verdicts: dict[str, Verdict] = {}
+    numbers: dict[str, float] = {}
 
 
 def sole_culprit(causes: list[Cause]) -> Commit | None:

@@ -1,73 +1,75 @@
-"""Finds the culprits of a machine's new failures, for as long as the night's budget lasts."""
+"""Finds the culprits of a machine's new regressions, for as long as the night's budget lasts."""
 
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
-
 from xpubuild.errors import XpubuildError
-from xpubuild.formats.causes import Cause
+from xpubuild.formats.causes import Answer, Cause
 from xpubuild.host.process import TimedOut
 from xpubuild.nightly.blame import Question, question_about
-from xpubuild.nightly.child import Child
-from xpubuild.nightly.history import History, Record
+from xpubuild.nightly.child import INTERRUPTED, Child
+from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
-from xpubuild.nightly.results import Run, Trouble
+from xpubuild.nightly.outcome import Outcomes
+from xpubuild.nightly.regressions import Regression
+from xpubuild.nightly.results import Record, Result
 from xpubuild.spec.suites import by_name
 
 _OUT_OF_TIME = "The night's time for bisecting ran out."
 
 
-class _Answer(msgspec.Struct):
-    """What we read of the JSON that `bisect` prints."""
+class _AnswerOrError(Answer, kw_only=True):
+    """Any task that fails adds this key to its JSON."""
 
-    causes: list[Cause] = []
-    error: str = "It was interrupted."
+    error: str = INTERRUPTED
 
 
-class Hunt:
+class AutoBisect:
     def __init__(self, history: History, host: str, seconds: float, say: Callable[[str], None]) -> None:
         self._history, self._host, self._say = history, host, say
+        self._outcomes = Outcomes(history)
         self._deadline = time.monotonic() + seconds
 
     def search(self, cell: Cell, record: Record, workdir: Path) -> None:
-        run = self._history.run(record, self._host)
-        if run is None:
+        result = self._history.result(record, self._host)
+        if result is None:
             return
-        for trouble in run.troubles:
-            if trouble.awaits_bisect:
-                self._search(trouble, run, cell, record, workdir)
-                trouble.awaits_bisect = False
-                self._history.add_run(record, run)
+        changes = self._outcomes.tracker_before(*record.key, self._host).compare(record.night, result)
+        for regression in changes.regressions:
+            if regression.awaits_bisect:
+                bisection = result.bisections[regression.subject]
+                bisection.causes, bisection.error = self._search(regression, result, cell, record, workdir)
+                bisection.is_pending = False
+                self._history.add(record, result)
 
-    def _search(self, trouble: Trouble, run: Run, cell: Cell, record: Record, workdir: Path) -> None:
-        if trouble.good == record.pair and (record.commit or record.xpu_ops_commit):
-            trouble.causes = [Cause(outcome="unmoved", tests=trouble.tests)]
-            return
-        question = question_about(trouble, run, cell, record.pair, record.package)
+    def _search(
+        self, regression: Regression, result: Result, cell: Cell, record: Record, workdir: Path
+    ) -> tuple[list[Cause], str]:
+        """The causes, or else why there are none."""
+        if regression.good == record.pair and (record.commit or record.xpu_ops_commit):
+            return [Cause(outcome="unmoved", tests=regression.tests)], ""
+        question = question_about(regression, result, cell, record.pair, record.package)
         if question is None:
-            return
+            return [], ""
         self._say(f"{cell.name}: bisects")
         try:
             answer = self._ask(question, cell, record, workdir)
         except TimedOut:
-            answer = _Answer(error=_OUT_OF_TIME)
+            return [], _OUT_OF_TIME
         except XpubuildError as error:
-            answer = _Answer(error=error.message)
-        trouble.causes = answer.causes
-        if not answer.causes:
-            trouble.bisect_error = answer.error
+            return [], error.message
         for cause in answer.causes:
             self._say(" ".join([f"{cell.name}: {cause.sentence}", *map(str, cause.culprits)]))
+        return answer.causes, "" if answer.causes else answer.error
 
-    def _ask(self, question: Question, cell: Cell, record: Record, workdir: Path) -> _Answer:
+    def _ask(self, question: Question, cell: Cell, record: Record, workdir: Path) -> _AnswerOrError:
         seconds = self._deadline - time.monotonic()
         if seconds <= 0:
-            return _Answer(error=_OUT_OF_TIME)
+            return _AnswerOrError(error=_OUT_OF_TIME)
         # With the night's version, the cell's own build tree is as good as new.
         options = question.options.changed(dev_date=record.night[:8])
         if question.suite:
             options = options.changed(suite=by_name([question.suite]))
         child = Child("bisect", workdir, lambda stage: self._say(f"{cell.name}: bisecting, {stage}"))
-        return child.run(question.words, options, seconds, _Answer)
+        return child.run(question.words, options, seconds, _AnswerOrError)

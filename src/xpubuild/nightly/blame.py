@@ -9,7 +9,8 @@ from xpubuild.formats.causes import OPS, PYTORCH
 from xpubuild.host.commits import Commits
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.refs import at_commits, moving
-from xpubuild.nightly.results import Pair, Range, Run, Trouble
+from xpubuild.nightly.regressions import Regression
+from xpubuild.nightly.results import Pair, Range, Result
 from xpubuild.spec.suites import Suite
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGES_A_COMMIT_BREAKS
@@ -52,23 +53,23 @@ class Question(NamedTuple):
         return shlex.join([*words, *self.words])
 
 
-def question_about(trouble: Trouble, run: Run, cell: Cell, bad: Pair, package: str) -> Question | None:
+def question_about(regression: Regression, result: Result, cell: Cell, bad: Pair, package: str) -> Question | None:
     """None if no commit can be to blame."""
-    ends = _ends(cell, trouble.good, bad) if trouble.good else []
+    ends = _ends(cell, regression.good, bad) if regression.good else []
     if not ends:
         return None
     options = at_commits(cell, bad).without("with_", "suite")
     if "--repo" not in ends:
         options = options.without("ref")
     again = ["--tries", str(TRIES)]
-    if trouble.suite:
-        suite, cases = _suite_and_cases(trouble, run, cell.options.options.suite[trouble.suite])
+    if regression.suite:
+        suite, cases = _suite_and_cases(regression, result, cell.options.options.suite[regression.suite])
         return Question([*ends, *again, *cases], options.without("test"), suite)
-    if trouble.stage in STAGES_A_COMMIT_BREAKS:
+    if regression.stage in STAGES_A_COMMIT_BREAKS:
         return Question([*ends, "--broken-build"], options.without("test"))
-    if trouble.stage != Verify.name:
+    if regression.stage != Verify.name:
         return None
-    if not run.rejected_by_test:
+    if not result.rejected_by_test:
         options = options.changed(test=(f'python -c "import {package}"',))
     return Question([*ends, *again], options)
 
@@ -85,11 +86,11 @@ def _ends(cell: Cell, good: Pair, bad: Pair) -> list[str]:
     return of_pytorch if pytorch_moved else []
 
 
-def _suite_and_cases(trouble: Trouble, run: Run, suite: Suite) -> tuple[Suite, list[str]]:
-    result = run.suite(suite.name)
-    if result and result.problem and not trouble.tests:
+def _suite_and_cases(regression: Regression, result: Result, suite: Suite) -> tuple[Suite, list[str]]:
+    ran = result.suite(suite.name)
+    if ran and ran.problem and not regression.tests:
         # Only the crash, or the number of tests, is to count.
-        return suite.changed(hosts=(), known_failures=("*",), expected_tests=result.expected_tests), []
-    tests = trouble.tests or (result.new_failures if result else [])
+        return suite.changed(hosts=(), known_failures=("*",), expected_tests=ran.expected_tests), []
+    tests = regression.tests or (ran.new_failures if ran else [])
     cases = [f"--case={test}" for test in tests[:MOST_CASES]]
     return suite.changed(hosts=(), known_failures=(), expected_tests=0), cases

@@ -7,63 +7,37 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from xpubuild.buildenv.build import Build
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.planner import inputs_of
 from xpubuild.errors import XpubuildError
-from xpubuild.explain.finding import Finding
-from xpubuild.files import remove, short_digest, slug
-from xpubuild.formats.causes import PYTORCH
+from xpubuild.files import copy_atomically, remove, short_digest, slug
 from xpubuild.formats.lock import NAME as LOCK_NAME
 from xpubuild.formats.lock import read_lock
 from xpubuild.host import process
 from xpubuild.lockfile.sharing import for_sharing
 from xpubuild.nightly.axes import NAMING_AXES
 from xpubuild.nightly.blame import ranges_between
-from xpubuild.nightly.child import Child
-from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.indexes import add_wheel, copy_atomically
+from xpubuild.nightly.child import INTERRUPTED, Child
+from xpubuild.nightly.history import History
+from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.packed_sources import publish_sources
 from xpubuild.nightly.recording import Recording
-from xpubuild.nightly.results import BUILDER
+from xpubuild.nightly.results import BUILDER, Pair, Record, Summary
+from xpubuild.pipeline.document import BuildDocument
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.pipeline.run import Rejected
 from xpubuild.redact import redactor
 from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import stages_of
+from xpubuild.stages.verify import Verify
 from xpubuild.store import write_stored
-from xpubuild.suites.judging import SuiteResult
 from xpubuild.wheels.publishing import companion_wheels
-from xpubuild.workdir.results import Hits, RanOn
+from xpubuild.workdir.results import Hits
 
 # Paths differ between shards, and have no say in the wheel.
 _INPUTS_THAT_ARE_PLACES = ("workdir", "folder")
-
-
-class _StageReport(msgspec.Struct):
-    name: str
-    state: str
-    log: str | None
-
-
-class _BuildReport(msgspec.Struct):
-    """What we read of the JSON that `build` prints."""
-
-    status: str = "failed"
-    stages: list[_StageReport] = []
-    wheel: str | None = None
-    lock: str | None = None
-    cache: dict[str, Hits] | None = None
-    findings: list[Finding] = []
-    suites: list[SuiteResult] = []
-    rejected: Rejected | None = None
-    ran_on: RanOn = "nothing"
-    failed_stage: str = ""
-    error: str = "It was interrupted."
 
 
 @dataclass
@@ -77,25 +51,23 @@ class CellRun:
 
     def __post_init__(self) -> None:
         self.recording = Recording(self.history, self.cell, self.night, BUILDER)
-        self.record = Record(night=self.night, cell=self.cell.name, axes=self.cell.axes, state="failed")
+        self.result = self.recording.result
+        self.record = Record(night=self.night, cell=self.cell.name, axes=self.cell.axes, result=self.result)
         self.options = self.options.changed(suite=self.recording.suites())
         self.folder = self.history.cell_folder(self.night, self.cell.name)
-        self.earlier = self.history.records_of(self.cell.name)[::-1]
+        self.earlier = self.history.summaries_of(self.cell.name)[::-1]
         self.ops_url = ""
 
     def run(self, bisects: bool) -> Record:
-        """Stores the machine's run. The caller stores the record, which marks the cell as done."""
-        record, run = self.record, self.recording.run
         try:
             build = prepare(self.options.changed(workdir=str(self.workdir)), may_fetch=True).build
         except XpubuildError as error:
-            record.error = run.error = f"{error.message} {error.fix}"
+            self.result.error = f"{error.message} {error.fix}"
         else:
             self._build_unless_unchanged(build)
             self._list_commits(build)
-        self.recording.finish(record, bisects)
-        record.bisect = next((trouble.bisect for trouble in reversed(run.troubles) if not trouble.unseen), "")
-        return record
+        self.recording.finish(self.record, bisects)
+        return self.record
 
     def _build_unless_unchanged(self, build: Build) -> None:
         record = self.record
@@ -104,7 +76,7 @@ class CellRun:
         if build.resolved.ops and build.spec.ops:
             record.xpu_ops_commit, self.ops_url = build.resolved.ops.commits.get("", ""), build.spec.ops.location
         record.inputs = _digest_of_inputs(build)
-        last_pass = next((earlier for earlier in self.earlier if earlier.state == "passed"), None)
+        last_pass = next((earlier for earlier in self.earlier if earlier.build_state == "passed"), None)
         if last_pass and self._still_holds(last_pass, build):
             self._test_again(last_pass, build)
             return
@@ -112,7 +84,7 @@ class CellRun:
         if report and report.wheel:
             self._publish(build, Path(report.wheel), report)
 
-    def _still_holds(self, last_pass: Record, build: Build) -> bool:
+    def _still_holds(self, last_pass: Summary, build: Build) -> bool:
         files = list(last_pass.wheels)
         if self.cell.options.options.suite:
             files.append(last_pass.sources)
@@ -121,23 +93,26 @@ class CellRun:
         version = f"-{public}.dev{last_pass.night[:8]}+{build_id}-"
         return last_pass.inputs == self.record.inputs and has_its_files and version in "".join(last_pass.wheels[:1])
 
-    def _test_again(self, last_pass: Record, build: Build) -> None:
+    def _test_again(self, last_pass: Summary, build: Build) -> None:
         """A test may read anything. Under the last pass's date the workdir has nothing else to do."""
         record = self.record
         record.xpu_ops_commit = record.xpu_ops_commit or last_pass.xpu_ops_commit
-        if verified := self.history.run(last_pass, BUILDER):
-            self.recording.run.ran_on = verified.ran_on
+        if verified := self.history.record(*last_pass.key):
+            self.result.ran_on = verified.result.ran_on
         if (build.options.test or build.options.suite) and not self._build_and_log(build, last_pass.night):
+            # That speaks against the published wheel, unlike a failure to build it again.
+            if not record.download and (record.timed_out or self.result.stage == Verify.name):
+                record.download, record.sources = last_pass.wheel, last_pass.sources
             return
-        record.state, record.wheels, record.lock = "unchanged", last_pass.wheels, last_pass.lock
+        record.is_unchanged, record.wheels, record.lock = True, last_pass.wheels, last_pass.lock
         record.sources = record.sources or last_pass.sources
 
-    def _build_and_log(self, build: Build, night: str) -> _BuildReport | None:
-        """None if it failed, and the record then says how."""
+    def _build_and_log(self, build: Build, night: str) -> BuildDocument | None:
+        """None if it failed, and the result then says how."""
         record, child, started = self.record, Child("build", self.workdir, self.say), time.monotonic()
         report = self._build(child, night)
         record.seconds = round(time.monotonic() - started, 1)
-        self.recording.run.ran_on = report.ran_on
+        self.result.ran_on = report.ran_on
         self._keep_lock_and_log(child, report)
         self._note_the_ops(build, report)
         for suite in report.suites:
@@ -150,28 +125,27 @@ class CellRun:
         self._note_failure(build, report)
         return None
 
-    def _build(self, child: Child, night: str) -> _BuildReport:
+    def _build(self, child: Child, night: str) -> BuildDocument:
         try:
-            return child.run([], self.options.changed(dev_date=night[:8]), self.cell.timeout, _BuildReport)
+            return child.run([], self.options.changed(dev_date=night[:8]), self.cell.timeout, BuildDocument)
         except process.TimedOut:
-            self.record.state = "timeout"
+            self.record.timed_out = True
             error = f"It was stopped after {self.cell.timeout:g} seconds."
-            return _BuildReport(lock=str(self.workdir / LOCK_NAME), error=error)
+            return BuildDocument(lock=str(self.workdir / LOCK_NAME), error=error)
         except XpubuildError as error:
-            return _BuildReport(error=error.message)
+            return BuildDocument(error=error.message)
 
-    def _keep_lock_and_log(self, child: Child, report: _BuildReport) -> None:
+    def _keep_lock_and_log(self, child: Child, report: BuildDocument) -> None:
         logs = [child.log]
         for stage in report.stages:
             if stage.log and (stage.state == "failed" or (stage.name == "verify" and report.suites)):
                 logs.append(Path(stage.log))
         self.recording.keep_log(logs, self.folder / "build.log")
-        self.record.log = self.recording.run.log
         if report.lock and os.path.isfile(report.lock):
             write_stored(self.folder / LOCK_NAME, for_sharing(read_lock(Path(report.lock)), redactor).lock)
             self.record.lock = self.history.relative(self.folder / LOCK_NAME)
 
-    def _note_the_ops(self, build: Build, report: _BuildReport) -> None:
+    def _note_the_ops(self, build: Build, report: BuildDocument) -> None:
         """If the source's xpu.txt chooses them, only the source stage finds out their commit."""
         if self.ops_url or not any(stage.name == "source" and stage.state == "done" for stage in report.stages):
             return
@@ -179,11 +153,12 @@ class CellRun:
             if path == OPS_FOLDER:
                 self.record.xpu_ops_commit, self.ops_url = commit, url
 
-    def _note_failure(self, build: Build, report: _BuildReport) -> None:
-        record, run, rejected = self.record, self.recording.run, report.rejected
-        record.stage, record.error, record.findings = report.failed_stage, report.error, report.findings
+    def _note_failure(self, build: Build, report: BuildDocument) -> None:
+        record, result, rejected = self.record, self.result, report.rejected
+        record.findings = report.findings
         if not rejected or rejected.by != "suite":
-            run.stage, run.error, run.rejected_by_test = record.stage, record.error, rejected is not None
+            result.stage, result.error = report.failed_stage, report.error or INTERRUPTED
+            result.rejected_by_test = rejected is not None
         if rejected:
             wheel = Path(rejected.wheel)
             copy_atomically(wheel, self.folder / wheel.name)
@@ -191,28 +166,23 @@ class CellRun:
             _remove_other_wheels(build, [wheel, *companion_wheels(build)])
 
     def _list_commits(self, build: Build) -> None:
-        record, failures = self.record, self.history.failed_on_test_hosts()
-        passes = (earlier for earlier in self.earlier if earlier.good and earlier.key not in failures)
-        last_pass = next(passes, None)
+        last_pass = next((earlier for earlier in self.earlier if earlier.good), None)
         if last_pass is None:
             return
-        pair = record.pair if self.ops_url else msgspec.structs.replace(record.pair, ops="")
-        ranges = self.recording.run.ranges = ranges_between(last_pass.pair, pair, build, self.ops_url)
-        if not record.good:
-            commits = [commit for span in ranges if span.repo == PYTORCH for commit in span.commits]
-            record.commits = [(commit.commit, commit.subject) for commit in commits]
+        pair = self.record.pair if self.ops_url else Pair(self.record.commit)
+        self.result.ranges = ranges_between(last_pass.pair, pair, build, self.ops_url)
 
-    def _publish(self, build: Build, wheel: Path, report: _BuildReport) -> None:
+    def _publish(self, build: Build, wheel: Path, report: BuildDocument) -> None:
         record, index, wheels = self.record, self._index_name(build), [wheel, *companion_wheels(build)]
         try:
             dependencies = _download_dependencies(build, wheel)
         except XpubuildError as error:
-            record.error = self.recording.run.error = error.message
+            self.result.error = error.message
             return
         for dependency in dependencies:
             add_wheel(self.history, index, dependency)
         record.wheels = [add_wheel(self.history, index, file) for file in wheels]
-        record.state, record.wheel_bytes = "passed", wheel.stat().st_size
+        record.wheel_bytes = wheel.stat().st_size
         record.hit_rate = _hit_rate(report.cache or {})
         _remove_other_wheels(build, wheels)
 

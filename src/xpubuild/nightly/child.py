@@ -19,6 +19,7 @@ from xpubuild.stages.sequence import STAGE_NAMES
 
 T = TypeVar("T")
 
+INTERRUPTED = "It was interrupted."  # its JSON then names no error
 _SECONDS_BETWEEN_LOOKS = 1
 _SECONDS_BETWEEN_COUNTS = 300
 

@@ -10,10 +10,10 @@ from xpubuild.engine.events import Listener
 from xpubuild.errors import HostNotReady
 from xpubuild.files import remove
 from xpubuild.host.archive import unpack
-from xpubuild.nightly.history import History, Record
+from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.recording import Recording
-from xpubuild.nightly.results import Run
+from xpubuild.nightly.results import Record, Result
 from xpubuild.pipeline.verify_wheel import ForeignWheel
 from xpubuild.spec.places import Layout
 from xpubuild.spec.recipes import is_recipe_file
@@ -33,8 +33,8 @@ def awaits_test(history: History, cell: Cell, record: Record, host: str) -> bool
     is_for_this_system = ("-win_" in Path(record.wheel).name) == (os.name == "nt")
     if not (is_for_this_host and is_for_this_system and history.holds(record.wheel)):
         return False
-    run = history.run(record, host)
-    return run is None or not run.is_complete
+    result = history.result(record, host)
+    return result is None or not result.is_complete
 
 
 @dataclass
@@ -50,31 +50,31 @@ class HostTest:
 
     def __post_init__(self) -> None:
         self.recording = Recording(self.history, self.cell, self.record.night, self.host)
-        self.recording.run.is_complete = False
+        self.recording.result.is_complete = False
         self.deadline = time.monotonic() + self.cell.timeout
         self.logs: list[Path] = []
 
-    def run(self, bisects: bool) -> Run:
+    def run(self, bisects: bool) -> Result:
         recording = self.recording
         self._resume()
         self._unpack_sources()
-        waiting = [suite for name, suite in recording.suites().items() if recording.run.suite(name) is None]
+        waiting = [suite for name, suite in recording.suites().items() if recording.result.suite(name) is None]
         # One suite at a time, so that a kill loses only the one that was running. The commands go with the last.
         for suite in waiting[:-1]:
             if not self._verify([suite], commands=()):
                 break
-            self.history.add_run(self.record, recording.run)
+            self.history.add(self.record, recording.result)
         else:
             self._verify(waiting[-1:], self.cell.options.options.test)
         recording.finish(self.record, bisects)
         remove(self.workdir)
-        return recording.run
+        return recording.result
 
     def _resume(self) -> None:
-        begun = self.history.run(self.record, self.host)
+        begun = self.history.result(self.record, self.host)
         if begun is None:
             return
-        self.recording.run = begun
+        self.recording.result = begun
         self.logs.append(self.history.folder / begun.log)
 
     def _unpack_sources(self) -> None:
@@ -85,7 +85,7 @@ class HostTest:
 
     def _verify(self, suites: list[Suite], commands: tuple[str, ...]) -> bool:
         """Whether all but the suites passed."""
-        run = self.recording.run
+        result = self.recording.result
         options = self._options().changed(suite=by_name(suites), test=commands)
         wheel = ForeignWheel(self.history.folder / self.record.wheel, options, self.listener)
         try:
@@ -93,14 +93,14 @@ class HostTest:
         except HostNotReady as error:
             raise HostNotReady(error.message, _NO_RUNTIME) from error
         verdict = wheel.verify(host=self.host, deadline=self.deadline)
-        run.gpu, run.ran_on = verdict.gpu or run.gpu, verdict.ran_on
-        for result in verdict.suites:
-            self.recording.add_suite(result)
+        result.gpu, result.ran_on = verdict.gpu or result.gpu, verdict.ran_on
+        for suite in verdict.suites:
+            self.recording.add_suite(suite)
         if verdict.error and verdict.rejected_by != "suite":
-            run.stage, run.error = Verify.name, verdict.error
-            run.rejected_by_test = verdict.rejected_by == "test"
+            result.stage, result.error = Verify.name, verdict.error
+            result.rejected_by_test = verdict.rejected_by == "test"
         self._keep_log()
-        return not run.error
+        return not result.error
 
     def _options(self) -> UserOptions:
         """The wheel names its Python. The build server has looked for its AOT images, for which one needs ocloc."""

@@ -1,12 +1,15 @@
-"""The package indexes."""
+"""The package indexes. Those in index/ hold the wheels; those in branches/ list one ref's share of them."""
 
-import shutil
+import posixpath
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
 
 from packaging.utils import parse_wheel_filename
 
-from xpubuild.files import remove_partials, replacing, sha256_of, update_file, write_atomically
+from xpubuild.files import copy_atomically, remove_partials, sha256_of, slug, update_file, write_atomically
 from xpubuild.nightly.history import History
+from xpubuild.nightly.results import Artifacts, Summary
 from xpubuild.render.templates import render
 from xpubuild.wheels.publishing import recorded_sha256
 
@@ -14,9 +17,10 @@ from xpubuild.wheels.publishing import recorded_sha256
 DEAD_AFTER_SECONDS = 24 * 3600
 
 
-def copy_atomically(source: Path, target: Path) -> None:
-    with replacing(target) as partial:
-        shutil.copyfile(source, partial)
+class _Link(NamedTuple):
+    name: str
+    address: str
+    is_yanked: bool = False
 
 
 def add_wheel(history: History, index: str, wheel: Path) -> str:
@@ -30,25 +34,95 @@ def add_wheel(history: History, index: str, wheel: Path) -> str:
     return history.relative(target)
 
 
-def write_indexes(history: History, without: frozenset[Path] = frozenset()) -> None:
-    """Writes the pages that pip reads. The wheels in `without` are left off them."""
-    for index in history.folder.glob("index/*/"):
-        projects = sorted(path for path in index.glob("*") if path.is_dir() and history.is_inside(path))
-        for project in projects:
-            remove_partials(project, older_than=DEAD_AFTER_SECONDS)
-            _write_page(project, _wheel_links(project, without))
-        if projects:
-            _write_page(index, [(project.name, "/") for project in projects])
+def index_of(cell: Artifacts) -> str:
+    """The index that gives its wheels and no other ref's. Empty if it published none."""
+    if not cell.wheels:
+        return ""
+    name = posixpath.basename(posixpath.dirname(posixpath.dirname(cell.wheel)))
+    return f"branches/{slug(cell.axes['ref'])}/{name}/" if "ref" in cell.axes else f"index/{name}/"
 
 
-def _wheel_links(project: Path, without: frozenset[Path]) -> list[tuple[str, str]]:
-    links = []
-    for wheel in sorted(project.glob("*.whl")):
-        if wheel not in without and Path(f"{wheel}.sha256").is_file():
-            links.append((wheel.name, f"#sha256={recorded_sha256(wheel)}"))
-    return links
+def withheld_wheels(summaries: list[Summary]) -> set[str]:
+    """Those that failed when some machine last tried them, and the companions that only they need."""
+    verdicts = {}
+    for summary in summaries:
+        # By name, since a night in which a published wheel fails keeps a copy of its own.
+        for host, has_passed in summary.verdicts.items():
+            verdicts[summary.cell, posixpath.basename(summary.wheel), host] = has_passed
+    failing = {(cell, name) for (cell, name, _), has_passed in verdicts.items() if not has_passed}
+    failed = {summary.wheel for summary in summaries if (summary.cell, posixpath.basename(summary.wheel)) in failing}
+    needed = {name for summary in summaries if summary.wheel not in failed for name in summary.wheels}
+    return {name for summary in summaries for name in summary.wheels} - needed
 
 
-def _write_page(folder: Path, links: list[tuple[str, str]]) -> None:
-    """Each link is a name, and what follows that name in its address."""
+def write_indexes(history: History, summaries: list[Summary], without: set[str]) -> None:
+    """Writes the pages that pip reads. `summaries` are oldest first, and the wheels in `without` are left off."""
+    published = [summary for summary in summaries if summary.wheels]
+    shared = _wheels_by_index(history, without)
+    listed = {wheel for projects in shared.values() for wheels in projects.values() for wheel in wheels}
+    yanked = _outranking(published, listed)
+    for name, projects in shared.items():
+        _write_index(history, f"index/{name}/", projects, yanked)
+
+    branches: dict[str, set[str]] = {}
+    for summary in published:
+        if "ref" in summary.axes:
+            branches.setdefault(index_of(summary), set()).update(summary.wheels)
+    built = {wheel for summary in published for wheel in summary.wheels}
+    main_projects = {posixpath.dirname(summary.wheel) for summary in published}
+    dependencies = {wheel for wheel in listed - built if posixpath.dirname(wheel) not in main_projects}
+    for index, own in branches.items():
+        wanted = own | dependencies
+        projects = {
+            project: {wheel: sha256 for wheel, sha256 in wheels.items() if wheel in wanted}
+            for project, wheels in shared.get(Path(index).name, {}).items()
+        }
+        _write_index(history, index, projects, yanked)
+
+
+# For each project, the checksum of each wheel, by its path within the published folder.
+_Projects = dict[str, dict[str, str]]
+
+
+def _wheels_by_index(history: History, without: set[str]) -> dict[str, _Projects]:
+    indexes: dict[str, _Projects] = {}
+    for project in sorted(history.folder.glob("index/*/*")):
+        if not (project.is_dir() and history.is_inside(project)):
+            continue
+        remove_partials(project, older_than=DEAD_AFTER_SECONDS)
+        wheels = indexes.setdefault(project.parent.name, {})[project.name] = {}
+        for wheel in sorted(project.glob("*.whl")):
+            if history.relative(wheel) not in without and Path(f"{wheel}.sha256").is_file():
+                wheels[history.relative(wheel)] = recorded_sha256(wheel)
+    return indexes
+
+
+def _outranking(published: list[Summary], listed: set[str]) -> set[str]:
+    """Wheels that pip would prefer to a newer one of their ref: from earlier that day, or with a wrong date."""
+    newest: dict[object, str] = {}
+    outranking = set()
+    for summary in reversed(published):
+        for wheel in filter(listed.__contains__, summary.wheels):
+            project, name = posixpath.split(wheel)
+            _, version, _, tags = parse_wheel_filename(name)
+            rival = newest.setdefault((summary.axes.get("ref"), project, tags), wheel)
+            if version > parse_wheel_filename(posixpath.basename(rival))[1]:
+                outranking.add(wheel)
+    return outranking - set(newest.values())
+
+
+def _write_index(history: History, index: str, projects: _Projects, yanked: set[str]) -> None:
+    folder = history.folder / index
+    if not (projects and history.is_inside(folder)):
+        return
+    for project, wheels in projects.items():
+        links = []
+        for wheel, sha256 in wheels.items():
+            address = quote(posixpath.relpath(f"/{wheel}", f"/{index}{project}"))
+            links.append(_Link(posixpath.basename(wheel), f"{address}#sha256={sha256}", wheel in yanked))
+        _write_page(folder / project, links)
+    _write_page(folder, [_Link(project, f"{quote(project)}/") for project in projects])
+
+
+def _write_page(folder: Path, links: list[_Link]) -> None:
     update_file(folder / "index.html", render("simple-index.html", title=folder.name, links=links))

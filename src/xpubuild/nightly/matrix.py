@@ -116,7 +116,20 @@ class _Reader:
             cells = [cell for cell in cells if not _holds(exclusion, cell.axes)]
         if not cells:
             raise UsageError(f"{self.path} leaves no cell to build.", "Check its lists and exclusions.")
+        self._refuse_namesakes(cells)
         return cells
+
+    def _refuse_namesakes(self, cells: list[Cell]) -> None:
+        """They would share a workdir and a history, and the second would be taken for done."""
+        by_name: dict[str, Cell] = {}
+        for cell in cells:
+            other = by_name.setdefault(cell.name, cell)
+            if other is not cell:
+                axis = next(axis for axis in cell.axes if cell.axes[axis] != other.axes[axis])
+                raise UsageError(
+                    f"{self.path} has two cells named `{cell.name}`.",
+                    f"Rename the {axis} `{other.axes[axis]}` or `{cell.axes[axis]}`.",
+                )
 
     def _cell(self, values: tuple[AxisValue, ...], overrides: list[_Override]) -> Cell:
         axes = {value.axis: value.label for value in values}

@@ -1,4 +1,4 @@
-"""One night: fix the refs, build or test this shard's cells, bisect what broke, publish, and tell."""
+"""One night: fix the refs, build or test this shard's cells, bisect what broke, publish, and notify."""
 
 import os
 import time
@@ -12,21 +12,20 @@ from xpubuild.files import remove, short_digest, slug
 from xpubuild.host import cancel, locks
 from xpubuild.host.facts import host_facts
 from xpubuild.host.git import Mirrors
-from xpubuild.nightly.auto_bisect import Hunt
+from xpubuild.nightly.auto_bisect import AutoBisect
 from xpubuild.nightly.cell import CellRun
 from xpubuild.nightly.gpu_host import HostTest, awaits_test
-from xpubuild.nightly.history import History, Night, Record
+from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell, Matrix, shard_of
-from xpubuild.nightly.notify import VARIABLE, Messenger
-from xpubuild.nightly.outcome import Outcome, outcome_of
+from xpubuild.nightly.notify import VARIABLE, Notifier
+from xpubuild.nightly.outcome import Outcome, Outcomes
 from xpubuild.nightly.refs import at_commits, commits_among, moving
 from xpubuild.nightly.reports import write_reports
-from xpubuild.nightly.results import BUILDER
+from xpubuild.nightly.results import BUILDER, Record
 from xpubuild.nightly.retention import apply_retention
 from xpubuild.pipeline.prepare import workdir_of
 from xpubuild.spec.build_spec import BuildSpec, make_spec
 from xpubuild.spec.facts import CheckoutFacts
-from xpubuild.spec.recipes import numbers
 from xpubuild.spec.source import Origin
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.workdir import in_use, ownership
@@ -66,17 +65,17 @@ class Nightly:
     def run(self, only: str = "") -> list[Outcome]:
         """The night's outcome for this shard's cells. `only` is "refs", "reports" or "notify"."""
         with self._holding(self.own):
-            night = self._last_night() if only in ("reports", "notify") else self._open_night()
+            night = self._last_night() if only in ("reports", "notify") else self._open_night(to_build=not only)
             if not only:
-                self._tell_of_the_night_before(night)
+                self._notify_of_the_night_before(night)
                 self._build_cells(night)
                 self._bisect(BUILDER, self._own_records(night))
             self._publish(night)
             if only != "refs":
-                self._tell(night, only_if_whole=only != "notify")
-            if only != "notify":
+                self._notify(night, only_if_whole=only != "notify")
+            if not only:
                 remove(self.own / "unfinished.json")
-        return [outcome_of(self.history, record) for record in self._own_records(night)]
+        return list(map(Outcomes(self.history).of, self._own_records(night)))
 
     def awaiting_test(self, host: str) -> list[tuple[Cell, Record]]:
         """Each cell's newest wheel, or that of the given date, unless this host has tested it."""
@@ -90,14 +89,14 @@ class Nightly:
             for cell, record in self.awaiting_test(host):
                 self.say(f"{cell.name}: tests the wheel of {record.night}")
                 test = HostTest(cell, record, self.history, host, folder / "work", listener)
-                run = test.run(bisects=host in self.matrix.bisecting_hosts)
-                self.say(f"{cell.name}: {' '.join(run.complaints) or 'passed'}")
+                result = test.run(bisects=host in self.matrix.bisecting_hosts)
+                self.say(f"{cell.name}: {' '.join(result.complaints) or 'passed'}")
                 self._publish(self._last_night())
             records = [record for _, record in self._newest()]
             self._bisect(host, records)
             self._publish(self._last_night())
-            self._tell(self._last_night(), only_if_whole=True)
-        return [outcome_of(self.history, record) for record in records]
+            self._notify(self._last_night(), only_if_whole=True)
+        return list(map(Outcomes(self.history).of, records))
 
     @contextmanager
     def _holding(self, folder: Path) -> Iterator[None]:
@@ -110,10 +109,12 @@ class Nightly:
             yield
 
     def _newest(self) -> list[tuple[Cell, Record]]:
+        nights = [night for night in reversed(self.history.nights()) if night.startswith(self.date)]
         newest = []
         for cell in self.cells:
-            records = [record for record in self.history.records_of(cell.name) if record.night.startswith(self.date)]
-            newest += [(cell, record) for record in records[-1:]]
+            record = next(filter(None, (self.history.record(night, cell.name) for night in nights)), None)
+            if record:
+                newest.append((cell, record))
         return newest
 
     def _own_records(self, night: str) -> list[Record]:
@@ -123,13 +124,14 @@ class Nightly:
     def _last_night(self) -> str:
         return "".join(self.history.nights()[-1:])
 
-    def _open_night(self) -> str:
+    def _open_night(self, to_build: bool) -> str:
         """Goes on with a night that a kill cut short, or that another shard began; else begins one."""
         with locks.lock_entry(self.history.folder / ".publish"):
             night = self._unfinished_night()
             if not night:
                 night = self._name_for_tonight()
-                write_stored(self.own / "unfinished.json", _Unfinished(night=night, began=time.time()))
+                if to_build:
+                    write_stored(self.own / "unfinished.json", _Unfinished(night=night, began=time.time()))
             self._fix_refs(night)
         return night
 
@@ -159,7 +161,7 @@ class Nightly:
             for origin in moving(cell).values():
                 if origin.key not in refs:
                     refs[origin.key] = self._resolve(cell, origin)
-        self.history.store_night(night, Night(refs={key: commit for key, commit in refs.items() if commit}))
+        self.history.store_night(night, {key: commit for key, commit in refs.items() if commit})
 
     def _resolve(self, cell: Cell, origin: Origin) -> str:
         options = cell.options.options
@@ -180,25 +182,25 @@ class Nightly:
                 self._publish(night)
 
     def _build(self, cell: Cell, night: str) -> None:
-        if any(record.cell == cell.name for record in self.history.records_on(night)):
+        if self.history.record(night, cell.name):
             return
         workdir = self._workdir_of(cell)
         self.say(f"{cell.name}: starts in {workdir}")
         options = at_commits(cell, commits_among(cell, self.history.night(night).refs))
         run = CellRun(cell, options, workdir, self.history, night, lambda stage: self.say(f"{cell.name}: {stage}"))
         record = run.run(bisects=BUILDER in self.matrix.bisecting_hosts)
-        self.history.add(record)
-        self.say(". ".join(filter(None, [f"{cell.name}: {record.state}", record.error])))
+        self.say(". ".join(filter(None, [f"{cell.name}: {record.state}", " ".join(record.result.complaints)])))
 
     def _bisect(self, host: str, records: list[Record]) -> None:
         """After all cells, so that no wheel waits for it."""
-        if host not in self.matrix.bisecting_hosts or all(outcome_of(self.history, record).good for record in records):
+        results = (self.history.result(record, host) for record in records)
+        if host not in self.matrix.bisecting_hosts or all(result.good for result in results if result):
             return
-        self._publish(max((record.night for record in records), key=numbers))
+        self._publish(max((record.night for record in records), key=self.history.nights().index))
         cells = {cell.name: cell for cell in self.cells}
-        hunt = Hunt(self.history, host, self.matrix.bisect_seconds, self.say)
+        auto_bisect = AutoBisect(self.history, host, self.matrix.bisect_seconds, self.say)
         for record in records:
-            hunt.search(cells[record.cell], record, self._workdir_of(cells[record.cell]))
+            auto_bisect.search(cells[record.cell], record, self._workdir_of(cells[record.cell]))
 
     def _workdir_of(self, cell: Cell) -> Path:
         if os.name == "nt":
@@ -208,19 +210,19 @@ class Nightly:
 
     def _publish(self, night: str) -> None:
         with locks.lock_entry(self.history.folder / ".publish"):
-            records = self.history.records(in_brief=True)
-            apply_retention(self.history, records, self.matrix.keep, self.matrix.keep_bytes)
-            write_reports(self.history, self.matrix.cells, records, night, self.matrix.url)
+            summaries = self.history.summaries()
+            apply_retention(self.history, summaries, self.matrix.keep, self.matrix.keep_bytes)
+            write_reports(self.history, self.matrix.cells, summaries, night, self.matrix.url)
 
-    def _tell(self, night: str, only_if_whole: bool) -> None:
+    def _notify(self, night: str, only_if_whole: bool) -> None:
         with locks.lock_entry(self.history.folder / ".publish"):
-            Messenger(self.matrix, self.addresses, self.say).tell(night, only_if_whole)
+            Notifier(self.matrix, self.addresses, self.say).notify(night, only_if_whole)
 
-    def _tell_of_the_night_before(self, night: str) -> None:
+    def _notify_of_the_night_before(self, night: str) -> None:
         """Its message may still be waiting for a machine that died."""
         nights = self.history.nights()
         for earlier in nights[: nights.index(night)][-1:]:
-            self._tell(earlier, only_if_whole=False)
+            self._notify(earlier, only_if_whole=False)
 
 
 def _spec_of(cell: Cell) -> BuildSpec:

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from xpubuild.files import printable
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Matrix
-from xpubuild.nightly.outcome import Item, News, Outcome, news_in, outcome_of
+from xpubuild.nightly.news import Item, News, news_in
+from xpubuild.nightly.outcome import Outcome, Outcomes
 from xpubuild.render.templates import render
 from xpubuild.store import Stored, read_stored, write_stored
 
 VARIABLE = "XPUBUILD_NOTIFY"
 
 
-class _Told(Stored, kw_only=True):
+class _Notified(Stored, kw_only=True):
     KIND = "notified"
     items: list[str] = []
 
@@ -22,54 +23,54 @@ def is_whole(matrix: Matrix, outcomes: Sequence[Outcome]) -> bool:
     by_cell = {outcome.cell: outcome for outcome in outcomes}
     for cell in matrix.cells:
         outcome = by_cell.get(cell.name)
-        if outcome is None or any(trouble.awaits_bisect for run in outcome.hosts for trouble in run.troubles):
+        if outcome is None or any(
+            regression.awaits_bisect for host in outcome.hosts for regression in host.regressions
+        ):
             return False
-        if outcome.wheel and cell.named_hosts - {run.host for run in outcome.hosts if run.is_complete}:
+        if outcome.wheel and cell.named_hosts - {host.host for host in outcome.hosts if host.is_complete}:
             return False
     return True
 
 
-class Messenger:
+class Notifier:
     def __init__(self, matrix: Matrix, addresses: list[str], say: Callable[[str], None]) -> None:
         self._matrix, self._addresses, self._say = matrix, addresses, say
         self._history = History(matrix.publish)
+        self._outcomes = Outcomes(self._history)
 
-    def tell(self, night: str, only_if_whole: bool) -> None:
+    def notify(self, night: str, only_if_whole: bool) -> None:
         """For the holder of the published folder's lock."""
-        if not (self._addresses and night) or self._told(night):
+        if not (self._addresses and night) or self._notified(night):
             return
-        outcomes = self._outcomes(night)
+        late, outcomes = self._late_news(night), self._outcomes.on(night)
         if only_if_whole and not is_whole(self._matrix, outcomes):
             return
-        news, late = news_in(outcomes), self._late_news(night)
-        keys = [item.key for item in news.new + news.mended]
+        news = news_in(outcomes)
+        keys = [item.key for item in news.new + news.fixed]
         news.new += late.new
-        news.mended += late.mended
-        if (news.new or news.mended) and not self._send(night, news):
+        news.fixed += late.fixed
+        if (news.new or news.fixed) and not self._send(night, news):
             return
-        write_stored(self._history.night_folder(night) / "told.json", _Told(items=keys))
+        write_stored(self._history.notified_file(night), _Notified(items=keys))
 
     def _late_news(self, night: str) -> News:
         """What a test host found after last night's message had gone."""
-        nights = self._history.nights()
+        nights = self._outcomes.nights
         if night not in nights[1:]:
             return News()
         last_night = nights[nights.index(night) - 1]
-        told = self._told(last_night)
-        if told is None:
+        notified = self._notified(last_night)
+        if notified is None:
             return News()
-        news = news_in(self._outcomes(last_night))
+        news = news_in(self._outcomes.on(last_night))
 
-        def untold(items: list[Item]) -> list[Item]:
-            return [item for item in items if item.key not in told.items]
+        def unsent(items: list[Item]) -> list[Item]:
+            return [item for item in items if item.key not in notified.items]
 
-        return News(new=untold(news.new), mended=untold(news.mended))
+        return News(new=unsent(news.new), fixed=unsent(news.fixed))
 
-    def _told(self, night: str) -> _Told | None:
-        return read_stored(self._history.night_folder(night) / "told.json", _Told)
-
-    def _outcomes(self, night: str) -> list[Outcome]:
-        return [outcome_of(self._history, record) for record in self._history.records_on(night)]
+    def _notified(self, night: str) -> _Notified | None:
+        return read_stored(self._history.notified_file(night), _Notified)
 
     def _send(self, night: str, news: News) -> bool:
         """Whether any address took it."""

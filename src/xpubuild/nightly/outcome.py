@@ -1,111 +1,120 @@
-"""A cell's night with all machines' results together, and the news in a whole night."""
-
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+"""A cell's night, derived from all machines' results. The JSON, the pages, the reports and the message show this."""
 
 import msgspec
 
-from xpubuild.files import short_digest
-from xpubuild.formats.causes import sole_culprit
+from xpubuild.explain.finding import Finding
+from xpubuild.formats.causes import PYTORCH, sole_culprit
 from xpubuild.host.commits import Commit
-from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.results import BUILDER, Range, Run, Trouble
+from xpubuild.nightly.history import History
+from xpubuild.nightly.indexes import index_of
+from xpubuild.nightly.regressions import Changes, Regression, Tracker
+from xpubuild.nightly.results import Artifacts, Range, Record, Result, State, Summary
+from xpubuild.stages.verify import Verify
 from xpubuild.suites.judging import SuiteResult
-from xpubuild.wording import counted
 
 
-class Outcome(Record, kw_only=True):
-    """A cell in the JSON. It has failed if it failed on any machine."""
+class HostOutcome(Result, kw_only=True):
+    """Its suites and ranges stand in the cell's outcome, and its bisections in the regressions; not here again."""
 
-    suites: list[SuiteResult] = []
+    regressions: list[Regression] = msgspec.field(name="troubles")
+    fixed: list[Regression] = msgspec.field(name="mended")
+
+
+class Outcome(Artifacts, kw_only=True):
+    state: State
+    stage: str = ""
+    error: str = ""
+    log: str
+    findings: list[Finding]
+    index: str  # for pip, within the published folder
+    commits: list[tuple[str, str]] = []  # PyTorch's since the cell last passed, if it failed on the build server
+    bisect: str = ""
     culprit: Commit | None = None
-    ranges: list[Range] = []
-    hosts: list[Run] = []  # their suites and ranges stand above, and not here again
+    suites: list[SuiteResult]
+    ranges: list[Range]
+    hosts: list[HostOutcome]
+
+    @property
+    def good(self) -> bool:
+        return self.state in ("passed", "unchanged")
 
     def suites_on(self, host: str) -> list[SuiteResult]:
         return [suite for suite in self.suites if suite.host == host]
 
 
-def outcome_of(history: History, record: Record) -> Outcome:
-    runs = history.runs(record)
-    outcome = Outcome(**msgspec.structs.asdict(record), hosts=runs)
-    for run in runs:
-        if outcome.good and not run.good:
-            outcome.state, outcome.stage = "failed", "verify"
-            outcome.error = f"On {run.host}: {' '.join(run.complaints)}"
-            outcome.download, outcome.wheels = record.wheel, []
-        outcome.suites += run.suites
-        outcome.ranges += run.ranges
-        run.suites, run.ranges = [], []
-    troubles = [trouble for run in runs for trouble in run.troubles if not trouble.unseen]
+class Outcomes:
+    """Asked for nights in their order, it reads each earlier result at most once."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.nights = history.nights()
+        self._places = {night: place for place, night in enumerate(self.nights)}
+        # By cell and host, with the number of nights that each has followed.
+        self._trackers: dict[tuple[str, str], tuple[int, Tracker]] = {}
+
+    def on(self, night: str) -> list[Outcome]:
+        return [self.of(record) for record in self._history.records_on(night)]
+
+    def of(self, record: Record) -> Outcome:
+        results = self._history.results(record)
+        changes = [self.tracker_before(*record.key, result.host).compare(record.night, result) for result in results]
+        outcome = Outcome(
+            **record.artifacts(),
+            state=Summary.of(record, results).state,
+            log=record.result.log,
+            findings=record.findings,
+            index=index_of(record),
+            suites=[suite for result in results for suite in result.suites],
+            ranges=record.result.ranges,
+            hosts=list(map(_host_outcome, results, changes)),
+        )
+        _add_failure(outcome, record, results)
+        _add_culprit(outcome)
+        return outcome
+
+    def tracker_before(self, night: str, cell: str, host: str) -> Tracker:
+        end = self._places.get(night, len(self.nights))
+        start, tracker = self._trackers.get((cell, host), (0, Tracker()))
+        if start > end:
+            start, tracker = 0, Tracker()
+        earlier = []
+        for name in reversed(self.nights[start:end]):
+            record = self._history.record(name, cell)
+            result = self._history.result(record, host) if record else None
+            if record and result and result.is_complete:
+                earlier.append((name, record.pair, result))
+                if result.good:
+                    break
+        for step in reversed(earlier):
+            tracker.advance(*step)
+        self._trackers[cell, host] = end, tracker
+        return tracker
+
+
+def _host_outcome(result: Result, changes: Changes) -> HostOutcome:
+    fields = msgspec.structs.asdict(msgspec.structs.replace(result, suites=[], ranges=[], bisections={}))
+    return HostOutcome(**fields, regressions=changes.regressions, fixed=changes.fixed)
+
+
+def _add_failure(outcome: Outcome, record: Record, results: list[Result]) -> None:
+    failed = next((result for result in results if not result.good), None)
+    if failed is None:
+        return
+    outcome.download, outcome.wheels = record.wheel, []
+    outcome.stage, complaints = Verify.name, " ".join(failed.complaints)
+    if failed is not record.result:
+        outcome.error = f"On {failed.host}: {complaints}"
+        return
+    outcome.error = failed.error or complaints
+    if failed.error:
+        outcome.stage = failed.stage
+    commits = [commit for span in failed.ranges if span.repo == PYTORCH for commit in span.commits]
+    outcome.commits = [(commit.commit, commit.subject) for commit in commits]
+
+
+def _add_culprit(outcome: Outcome) -> None:
+    regressions = [regression for host in outcome.hosts for regression in host.regressions if not regression.not_run]
     # An older failure's culprit must not be taken for tonight's.
-    foremost = [trouble for trouble in troubles if trouble.since == record.night] or troubles
-    outcome.culprit = sole_culprit([cause for trouble in foremost for cause in trouble.causes])
-    outcome.bisect = next((trouble.bisect for trouble in foremost if trouble.bisect), record.bisect)
-    return outcome
-
-
-class Item(NamedTuple):
-    """One trouble, however many cells have it."""
-
-    key: str
-    host: str
-    trouble: Trouble
-    cells: list[Outcome]
-
-    @property
-    def title(self) -> str:
-        return self._title("fails", "fail", "is broken")
-
-    @property
-    def mended_title(self) -> str:
-        return self._title("passes again", "pass again", "works again")
-
-    def _title(self, one_test: str, tests: str, whole: str) -> str:
-        trouble = self.trouble
-        where = "" if self.host == BUILDER else f" on {self.host}"
-        if trouble.tests:
-            noun = "test" if trouble.since else "known failure"
-            verb = one_test if len(trouble.tests) == 1 else tests
-            return f"{counted(len(trouble.tests), noun)} of the suite {trouble.suite} {verb}{where}"
-        if trouble.suite:
-            return f"The suite {trouble.suite} {whole}{where}"
-        if trouble.stage:
-            return f"The {trouble.stage} stage {whole}{where}"
-        return f"The build {whole}{where}"
-
-
-@dataclass
-class News:
-    new: list[Item] = field(default_factory=list)
-    still: list[Item] = field(default_factory=list)
-    mended: list[Item] = field(default_factory=list)
-
-
-def news_in(outcomes: Iterable[Outcome]) -> News:
-    news, items = News(), dict[str, Item]()
-
-    def add(listing: list[Item], outcome: Outcome, host: str, trouble: Trouble) -> None:
-        key = _key(host, trouble, is_mended=listing is news.mended)
-        if key not in items:
-            items[key] = Item(key, host, trouble, [])
-            listing.append(items[key])
-        items[key].cells.append(outcome)
-
-    for outcome in outcomes:
-        for run in outcome.hosts:
-            for trouble in run.troubles:
-                add(news.new if trouble.since == outcome.night else news.still, outcome, run.host, trouble)
-            for trouble in run.mended:
-                add(news.mended, outcome, run.host, trouble)
-    news.still.sort(key=lambda item: item.trouble.since, reverse=True)
-    return news
-
-
-def _key(host: str, trouble: Trouble, is_mended: bool) -> str:
-    what = (is_mended, host, trouble.suite, trouble.stage, trouble.tests, trouble.since, trouble.unseen)
-    if is_mended:
-        return short_digest(what)
-    # Cells of different branches fail for different reasons, in the same stage.
-    return short_digest(what, trouble.good, trouble.causes, trouble.bisect_error)
+    foremost = [regression for regression in regressions if regression.since == outcome.night] or regressions
+    outcome.culprit = sole_culprit([cause for regression in foremost for cause in regression.causes])
+    outcome.bisect = next((regression.bisect for regression in [*foremost, *regressions] if regression.bisect), "")

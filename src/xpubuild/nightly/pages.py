@@ -7,7 +7,8 @@ from urllib.parse import quote
 from xpubuild.files import printable, update_file
 from xpubuild.formats.lock import NAME as LOCK_NAME
 from xpubuild.nightly.history import History
-from xpubuild.nightly.outcome import Outcome, news_in, outcome_of
+from xpubuild.nightly.news import news_in
+from xpubuild.nightly.outcome import Outcome, Outcomes
 from xpubuild.render.templates import render
 
 
@@ -16,15 +17,14 @@ class Pages:
         """`url` is where the published folder is served, if that is known."""
         self._history, self._url = history, url
 
-    def write_all_that_changed(self, tonight: str) -> None:
+    def write_all_that_changed(self, outcomes: Outcomes, tonight: str) -> None:
         """Whoever changes an earlier night deletes its page."""
-        for night in self._history.nights():
+        for night in outcomes.nights:
             if night == tonight or not self._history.page_of(night).is_file():
-                self._write_night(night)
+                self._write_night(night, outcomes.on(night))
 
-    def _write_night(self, night: str) -> None:
+    def _write_night(self, night: str, outcomes: list[Outcome]) -> None:
         history = self._history
-        outcomes = [outcome_of(history, record) for record in history.records_on(night)]
         for outcome in outcomes:
             page = history.cell_folder(night, outcome.cell) / "index.html"
             self._write(page, "cell", outcome=outcome, news=news_in([outcome]), rebuild=self._rebuild(outcome))

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from xpubuild.files import MEGABYTE
-from xpubuild.nightly.history import Record
+from xpubuild.nightly.results import Summary
 
 NIGHTS_IN_PLOTS = 60
 # Each dot has a label of its own, and more of them would make the page too large.
@@ -29,19 +29,19 @@ class FailedNight(NamedTuple):
     cells: int
 
 
-def failed_nights(failed: list[Record], nights: list[str]) -> list[FailedNight]:
-    counts = Counter(record.night for record in failed)
+def failed_nights(failed: list[Summary], nights: list[str]) -> list[FailedNight]:
+    counts = Counter(summary.night for summary in failed)
     return [FailedNight(night, x, counts[night]) for night, x in _places_across(nights).items() if counts[night]]
 
 
-def plots_of(records: list[Record], nights: list[str]) -> list[Plot]:
+def plots_of(summaries: list[Summary], nights: list[str]) -> list[Plot]:
     across = _places_across(nights)
-    time_unit, seconds_in_unit = _time_unit(records)
-    size_unit, bytes_in_unit = _size_unit(records)
-    shown = [record for record in records if record.state == "passed" and record.night in across]
-    times = [(record, record.seconds / seconds_in_unit) for record in shown]
-    hit_rates = [(record, record.hit_rate * 100) for record in shown if record.hit_rate is not None]
-    sizes = [(record, (record.wheel_bytes or 0) / bytes_in_unit) for record in shown]
+    time_unit, seconds_in_unit = _time_unit(summaries)
+    size_unit, bytes_in_unit = _size_unit(summaries)
+    shown = [summary for summary in summaries if summary.build_state == "passed" and summary.night in across]
+    times = [(summary, summary.seconds / seconds_in_unit) for summary in shown]
+    hit_rates = [(summary, summary.hit_rate * 100) for summary in shown if summary.hit_rate is not None]
+    sizes = [(summary, (summary.wheel_bytes or 0) / bytes_in_unit) for summary in shown]
     return [
         _plot("Build time", time_unit, times, _round_top(times), across),
         _plot("Cache hits", "%", hit_rates, 100, across),
@@ -49,14 +49,14 @@ def plots_of(records: list[Record], nights: list[str]) -> list[Plot]:
     ]
 
 
-def _time_unit(records: list[Record]) -> tuple[str, int]:
-    if any(record.state == "passed" and record.seconds > 180 for record in records):
+def _time_unit(summaries: list[Summary]) -> tuple[str, int]:
+    if any(summary.build_state == "passed" and summary.seconds > 180 for summary in summaries):
         return "min", 60
     return "s", 1
 
 
-def _size_unit(records: list[Record]) -> tuple[str, int]:
-    if any((record.wheel_bytes or 0) > MEGABYTE for record in records):
+def _size_unit(summaries: list[Summary]) -> tuple[str, int]:
+    if any((summary.wheel_bytes or 0) > MEGABYTE for summary in summaries):
         return "MB", MEGABYTE
     return "kB", 1024
 
@@ -68,17 +68,17 @@ def _places_across(nights: list[str]) -> dict[str, float]:
     return {night: index / (len(nights) - 1) for index, night in enumerate(nights)}
 
 
-def _round_top(values: list[tuple[Record, float]]) -> float:
+def _round_top(values: list[tuple[Summary, float]]) -> float:
     """The highest value, rounded up to one significant digit."""
     highest = max((value for _, value in values), default=0) or 1
     magnitude: float = 10 ** math.floor(math.log10(highest))
     return math.ceil(highest / magnitude) * magnitude
 
 
-def _plot(title: str, unit: str, values: list[tuple[Record, float]], top: float, across: dict[str, float]) -> Plot:
+def _plot(title: str, unit: str, values: list[tuple[Summary, float]], top: float, across: dict[str, float]) -> Plot:
     lines: dict[str, list[tuple[float, float, str]]] = {}
-    for record, value in values:
-        label = f"{record.cell}, {record.night}: {value:.4g} {unit}"
-        point = (across[record.night], value / top, label)
-        lines.setdefault(record.cell, []).append(point)
+    for summary, value in values:
+        label = f"{summary.cell}, {summary.night}: {value:.4g} {unit}"
+        point = (across[summary.night], value / top, label)
+        lines.setdefault(summary.cell, []).append(point)
     return Plot(title, f"{top:g} {unit}", lines)

@@ -1,21 +1,19 @@
-"""Puts one machine's results for one cell into the history. The build server and the test hosts do it alike."""
+"""Puts one machine's result for one cell into the history. The build server and the test hosts do it alike."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from xpubuild.files import MEGABYTE, slug, tail_of, write_atomically
+from xpubuild.files import MEGABYTE, copy_atomically, slug, tail_of, write_atomically
 from xpubuild.host import driver_versions
 from xpubuild.host.facts import host_facts
 from xpubuild.nightly.blame import question_about
-from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.indexes import copy_atomically
+from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
-from xpubuild.nightly.regressions import Comparison, Earlier
-from xpubuild.nightly.results import Run
+from xpubuild.nightly.outcome import Outcomes
+from xpubuild.nightly.regressions import MOST_TESTS_LISTED
+from xpubuild.nightly.results import Bisection, Record, Result
 from xpubuild.redact import redactor
 from xpubuild.spec.arch import gpu_by_id
-from xpubuild.spec.recipes import numbers
 from xpubuild.spec.suites import Suite
 from xpubuild.suites.judging import SuiteResult, command_digest
 from xpubuild.suites.junit import read_report
@@ -27,59 +25,50 @@ _LOG_END_BYTES = 4000
 class Recording:
     def __init__(self, history: History, cell: Cell, night: str, host: str) -> None:
         self.history, self.cell, self.night = history, cell, night
-        self.run = Run(host=host, gpu=_gpus(), driver=_driver(), ran_on="nothing")
-        self._records = [record for record in history.records_of(cell.name) if numbers(record.night) < numbers(night)]
-        self._comparison = Comparison(night, self._earlier)
+        self.result = Result(host=host, gpu=_gpus(), driver=_driver(), ran_on="nothing")
+        self._tracker = Outcomes(history).tracker_before(night, cell.name, host)
 
     def suites(self) -> dict[str, Suite]:
         """Those that this machine runs, each held to the number of tests that it last had here."""
         suites = {}
-        for name, suite in self.cell.suites_on(self.run.host).items():
-            expected = suite.expected_tests or self._comparison.expected_tests(name, command_digest(suite))
+        for name, suite in self.cell.suites_on(self.result.host).items():
+            expected = suite.expected_tests or self._tracker.expected_tests(name, command_digest(suite))
             suites[name] = suite.changed(expected_tests=expected)
         return suites
 
-    def add_suite(self, result: SuiteResult) -> None:
-        result.host = self.run.host
-        passed: set[str] = set()
-        if result.report:
-            passed = read_report(Path(result.report)).passed
-            published = self.tests_folder / f"{slug(result.name)}.xml"
-            copy_atomically(Path(result.report), published)
-            result.report = self.history.relative(published)
-        self._comparison.add_suite(self.run, result, passed)
+    def add_suite(self, suite: SuiteResult) -> None:
+        """Shortens its lists, and notes the failing tests that passed, for its JUnit file does not stay."""
+        suite.host = self.result.host
+        fixed: set[str] = set()
+        if suite.report:
+            fixed = self._tracker.failing_tests(suite.name) & read_report(Path(suite.report)).passed
+            published = self.tests_folder / f"{slug(suite.name)}.xml"
+            copy_atomically(Path(suite.report), published)
+            suite.report = self.history.relative(published)
+        suite.newly_passing = sorted(fixed.union(suite.newly_passing[:MOST_TESTS_LISTED]))
+        del suite.new_failures[MOST_TESTS_LISTED:]
+        self.result.suites.append(suite)
 
     @property
     def tests_folder(self) -> Path:
-        return self.history.tests_folder(self.night, self.cell.name) / slug(self.run.host)
+        return self.history.tests_folder(self.night, self.cell.name) / slug(self.result.host)
 
     def keep_log(self, logs: list[Path], published: Path) -> None:
         text = "\n".join(tail_of(log, LOG_LIMIT) for log in logs if log.is_file())
         write_atomically(published, redactor.text(text))
-        self.run.log = self.history.relative(published)
-        self.run.log_end = tail_of(published, _LOG_END_BYTES)
+        self.result.log = self.history.relative(published)
+        self.result.log_end = tail_of(published, _LOG_END_BYTES)
 
     def finish(self, record: Record, bisects: bool) -> None:
-        """Once the run has its error, if any, and all its suites."""
-        run = self.run
-        self._comparison.add_stage(run)
-        self._comparison.keep_unseen(run, self.cell.suites_on(run.host))
-        for trouble in run.troubles:
-            question = None
-            # An older one keeps the command of its first night, whose range is the shortest.
-            if not trouble.bisect and not trouble.unseen:
-                question = question_about(trouble, run, self.cell, record.pair, record.package)
-            if question:
-                trouble.bisect = question.command()
-            trouble.awaits_bisect = bisects and trouble.since == self.night and trouble.good is not None
-        run.is_complete = True
-        self.history.add_run(record, run)
-
-    def _earlier(self) -> Iterator[Earlier]:
-        for record in reversed(self._records):
-            run = self.history.run(record, self.run.host)
-            if run and run.is_complete:
-                yield Earlier(run, record.pair)
+        """Stores the result, once it has its error, if any, and all its suites."""
+        result = self.result
+        result.is_complete = True
+        for regression in self._tracker.compare(self.night, result).regressions:
+            if regression.since == self.night and regression.good:
+                question = question_about(regression, result, self.cell, record.pair, record.package)
+                command = question.command() if question else ""
+                result.bisections[regression.subject] = Bisection(command=command, is_pending=bisects)
+        self.history.add(record, result)
 
 
 def _gpus() -> str:

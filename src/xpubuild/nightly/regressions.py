@@ -1,115 +1,143 @@
-"""Compares a machine's run with its earlier ones: what is new, what still fails and since when, and what is mended."""
+"""Derives from a machine's results what is new, what still fails and since when, what is fixed or was not run."""
 
-from collections.abc import Callable, Iterator, Mapping, Set
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from xpubuild.nightly.results import Pair, Run, Trouble
+from xpubuild.formats.causes import Cause
+from xpubuild.nightly.results import Bisection, Pair, Result
 from xpubuild.suites.judging import SuiteResult
 
 # Past this, the suite counts as broken as a whole, and only its JUnit file lists every test.
 MOST_TESTS_LISTED = 1000
 
 
-class Earlier(NamedTuple):
-    run: Run
-    commits: Pair
+class Regression(msgspec.Struct, kw_only=True):
+    """Tests that began to fail in one night; or, without tests, a suite or a stage that fails as a whole."""
+
+    suite: str = ""
+    stage: str = ""
+    tests: list[str] = []
+    error: str = ""
+    since: str  # the night; empty for known failures that pass again
+    good: Pair | None = None  # where this machine last saw it work
+    bisect: str = ""  # the command that finds its culprit
+    awaits_bisect: bool = False
+    causes: list[Cause] = []
+    bisect_error: str = ""
+    not_run: bool = msgspec.field(default=False, name="unseen")  # something else failed first
+
+    @property
+    def subject(self) -> str:
+        """Tells it from the others that began in the same result."""
+        if not self.suite:
+            return "stage"
+        return f"tests of {self.suite}" if self.tests else f"suite {self.suite}"
 
 
-class Comparison:
-    def __init__(self, night: str, earlier: Callable[[], Iterator[Earlier]]) -> None:
-        """`earlier` gives the same machine's runs of the same cell, newest first."""
-        self._night, self._earlier = night, earlier
-        last = next(earlier(), None)
-        self._before = last.run.troubles if last else []
+class Changes(NamedTuple):
+    regressions: list[Regression]
+    fixed: list[Regression]
+
+
+class Tracker:
+    """Follows one machine's results for one cell, from night to night."""
+
+    def __init__(self) -> None:
+        self._forget()
+
+    def _forget(self) -> None:
+        self._open: list[Regression] = []
+        self._last_built: Pair | None = None
+        # By the suite's name:
+        self._last_whole: dict[str, Pair] = {}
+        self._last_suite: dict[str, SuiteResult] = {}
+        self._last_passing: dict[str, list[str]] = {}
+
+    def advance(self, night: str, commits: Pair, result: Result) -> None:
+        """Nothing before a good result counts, so that no reader need go further back than that."""
+        if result.good:
+            self._forget()
+        self._open = [
+            replace(regression, awaits_bisect=False) for regression in self.compare(night, result).regressions
+        ]
+        if not result.error:
+            self._last_built = commits
+        for suite in result.suites:
+            self._last_suite[suite.name] = suite
+            if suite.report:
+                self._last_passing[suite.name] = suite.newly_passing
+            if not _fault_as_a_whole(suite):
+                self._last_whole[suite.name] = commits
 
     def expected_tests(self, name: str, command_digest: str) -> int:
-        suite = self._last_result(name)
+        suite = self._last_suite.get(name)
         return suite.expected_tests if suite and suite.command_digest == command_digest else 0
 
-    def add_stage(self, run: Run) -> None:
-        before = next((trouble for trouble in self._before if not trouble.suite), None)
-        if before and not run.error:
-            run.mended.append(before)
-        if not run.error:
-            return
-        if before and before.stage == run.stage:
-            run.troubles.append(replace(before, error=run.error))
-            return
-        good = self._last_commits(lambda earlier: not earlier.error)
-        run.troubles.append(Trouble(stage=run.stage, error=run.error, since=self._night, good=good))
+    def failing_tests(self, name: str) -> set[str]:
+        """Without the flaky ones, for which a pass is no fix."""
+        regressions = [regression for regression in self._open if regression.suite == name]
+        causes = [cause for regression in regressions for cause in regression.causes]
+        flaky = {test for cause in causes if cause.is_flaky for test in cause.tests}
+        return {test for regression in regressions for test in regression.tests} - flaky
 
-    def add_suite(self, run: Run, suite: SuiteResult, passed: Set[str]) -> None:
-        """Also shortens the suite's lists, for storing."""
-        before = [trouble for trouble in self._before if trouble.suite == suite.name]
-        of_tests = [trouble for trouble in before if trouble.tests]
-        self._add_whole_suite(run, suite, next((trouble for trouble in before if not trouble.tests), None))
-        for trouble in of_tests:
-            self._follow(run, suite, trouble, passed)
-        self._add_new_failures(run, suite, {test for trouble in of_tests for test in trouble.tests})
-        self._add_known_failures_that_pass(run, suite)
-        mended = (test for trouble in run.mended if trouble.suite == suite.name for test in trouble.tests)
-        suite.newly_passing = sorted({*suite.newly_passing, *mended})[:MOST_TESTS_LISTED]
-        del suite.new_failures[MOST_TESTS_LISTED:]
-        run.suites.append(suite)
+    def compare(self, night: str, result: Result) -> Changes:
+        """The result after those that it has followed."""
+        changes = Changes([], [])
+        for suite in result.suites:
+            self._compare_whole_suite(night, suite, changes)
+            self._compare_tests(night, suite, changes)
+        if result.is_complete:
+            self._compare_stage(night, result, changes)
+        if result.error or not result.is_complete:
+            missing = [old for old in self._open if old.suite and result.suite(old.suite) is None]
+            changes.regressions.extend(replace(old, not_run=True) for old in missing)
+        for regression in changes.regressions:
+            if regression.since == night:
+                _add_bisection(regression, result.bisections.get(regression.subject, Bisection()))
+        return changes
 
-    def keep_unseen(self, run: Run, suites: Mapping[str, object]) -> None:
-        """The troubles of those suites that could not run tonight."""
-        for trouble in self._before:
-            if trouble.suite in suites and run.suite(trouble.suite) is None:
-                run.troubles.append(replace(trouble, unseen=True))
+    def _compare_stage(self, night: str, result: Result, changes: Changes) -> None:
+        old = next((old for old in self._open if not old.suite), None)
+        if result.error and old and old.stage == result.stage:
+            changes.regressions.append(replace(old, error=result.error))
+        elif result.error:
+            new = Regression(stage=result.stage, error=result.error, since=night, good=self._last_built)
+            changes.regressions.append(new)
+        elif old:
+            changes.fixed.append(old)
 
-    def _add_whole_suite(self, run: Run, suite: SuiteResult, before: Trouble | None) -> None:
+    def _compare_whole_suite(self, night: str, suite: SuiteResult, changes: Changes) -> None:
+        old = next((old for old in self._open if old.suite == suite.name and not old.tests), None)
         error = _fault_as_a_whole(suite)
-        if before and error:
-            run.troubles.append(replace(before, error=error, unseen=False))
-        elif before:
-            run.mended.append(before)
+        if error and old:
+            changes.regressions.append(replace(old, error=error, not_run=False))
         elif error:
-            run.troubles.append(Trouble(suite=suite.name, error=error, since=self._night, good=self._last_whole(suite)))
+            new = Regression(suite=suite.name, error=error, since=night, good=self._last_whole.get(suite.name))
+            changes.regressions.append(new)
+        elif old:
+            changes.fixed.append(old)
 
-    def _follow(self, run: Run, suite: SuiteResult, trouble: Trouble, passed: Set[str]) -> None:
-        """A test that is now skipped, gone or on the list of known failures is neither failing nor mended."""
-        failing = set(suite.new_failures)
-        flaky = {test for cause in trouble.causes if cause.is_flaky for test in cause.tests}
-        still = [test for test in trouble.tests if test in failing]
-        mended = [test for test in trouble.tests if test in passed and test not in flaky]
-        unseen = [test for test in trouble.tests if suite.problem and test not in failing and test not in passed]
-        if still:
-            run.troubles.append(_about(trouble, still, unseen=False))
-        if unseen:
-            run.troubles.append(_about(trouble, unseen, unseen=True))
-        if mended:
-            run.mended.append(_about(trouble, mended, unseen=False))
-
-    def _add_new_failures(self, run: Run, suite: SuiteResult, failed_before: set[str]) -> None:
-        new = [test for test in suite.new_failures if test not in failed_before]
+    def _compare_tests(self, night: str, suite: SuiteResult, changes: Changes) -> None:
+        """A test that is now skipped, gone or on the list of known failures is neither failing nor fixed."""
+        failing, passing = set(suite.new_failures), set(suite.newly_passing)
+        failed_before: set[str] = set()
+        for old in (old for old in self._open if old.suite == suite.name and old.tests):
+            tests = set(old.tests)
+            failed_before |= tests
+            changes.regressions.extend(_part_of(old, tests & failing))
+            if suite.problem:
+                changes.regressions.extend(_part_of(old, tests - failing - passing, not_run=True))
+            changes.fixed.extend(_part_of(old, tests & passing))
+        new = sorted(failing - failed_before)
         if new and suite.new_failure_count <= MOST_TESTS_LISTED:
-            run.troubles.append(Trouble(suite=suite.name, tests=new, since=self._night, good=self._last_whole(suite)))
-
-    def _add_known_failures_that_pass(self, run: Run, suite: SuiteResult) -> None:
-        """Only on the first night, though they stay in `newly_passing` until the list is corrected."""
-        last = self._last_result(suite.name, with_report=True)
-        told = {test for trouble in run.mended for test in trouble.tests}
-        told.update(last.newly_passing if last else ())
-        tests = [test for test in suite.newly_passing[:MOST_TESTS_LISTED] if test not in told]
-        if tests:
-            run.mended.append(Trouble(suite=suite.name, tests=tests, since=""))
-
-    def _last_result(self, name: str, with_report: bool = False) -> SuiteResult | None:
-        results = (earlier.run.suite(name) for earlier in self._earlier())
-        return next((suite for suite in results if suite and (suite.report or not with_report)), None)
-
-    def _last_whole(self, suite: SuiteResult) -> Pair | None:
-        def ran_whole(run: Run) -> bool:
-            result = run.suite(suite.name)
-            return result is not None and not _fault_as_a_whole(result)
-
-        return self._last_commits(ran_whole)
-
-    def _last_commits(self, worked: Callable[[Run], bool]) -> Pair | None:
-        return next((earlier.commits for earlier in self._earlier() if worked(earlier.run)), None)
+            good = self._last_whole.get(suite.name)
+            changes.regressions.append(Regression(suite=suite.name, tests=new, since=night, good=good))
+        # A known failure is news on its first night only, though it is newly passing until the list is corrected.
+        known = sorted(passing - failed_before - set(self._last_passing.get(suite.name, ())))
+        if known:
+            changes.fixed.append(Regression(suite=suite.name, tests=known, since=""))
 
 
 def _fault_as_a_whole(suite: SuiteResult) -> str:
@@ -118,7 +146,15 @@ def _fault_as_a_whole(suite: SuiteResult) -> str:
     return ""
 
 
-def _about(trouble: Trouble, tests: list[str], unseen: bool) -> Trouble:
-    """The same trouble, for some of its tests."""
-    causes = [replace(cause, tests=[test for test in cause.tests if test in tests]) for cause in trouble.causes]
-    return replace(trouble, tests=tests, causes=[cause for cause in causes if cause.tests], unseen=unseen)
+def _part_of(regression: Regression, tests: set[str], not_run: bool = False) -> list[Regression]:
+    """The same regression for some of its tests, or nothing if there are none."""
+    if not tests:
+        return []
+    causes = [replace(cause, tests=[test for test in cause.tests if test in tests]) for cause in regression.causes]
+    causes = [cause for cause in causes if cause.tests]
+    return [replace(regression, tests=sorted(tests), causes=causes, not_run=not_run)]
+
+
+def _add_bisection(regression: Regression, bisection: Bisection) -> None:
+    regression.bisect, regression.awaits_bisect = bisection.command, bisection.is_pending
+    regression.causes, regression.bisect_error = bisection.causes, bisection.error

@@ -1,7 +1,10 @@
-"""What one machine found out about one cell in one night. Each machine writes a file of its own."""
+"""What one machine found out about one cell in one night. Each machine writes one file, and all else is derived."""
+
+from typing import Any, Literal
 
 import msgspec
 
+from xpubuild.explain.finding import Finding
 from xpubuild.formats.causes import Cause
 from xpubuild.host.commits import Commit
 from xpubuild.store import Stored
@@ -10,6 +13,7 @@ from xpubuild.workdir.results import RanOn
 
 # The name of whichever machine built the cell. A CI system's machines have a new name every night.
 BUILDER = "build"
+State = Literal["passed", "unchanged", "failed", "timeout"]
 
 
 class Pair(msgspec.Struct, frozen=True):
@@ -30,36 +34,28 @@ class Range(msgspec.Struct, kw_only=True):
     error: str = ""
 
 
-class Trouble(msgspec.Struct, kw_only=True):
-    """Tests that began to fail in one night; or, without tests, a suite or a stage that fails as a whole."""
+class Bisection(msgspec.Struct, kw_only=True):
+    """The search for a regression's culprit. The night in which the regression began holds it."""
 
-    suite: str = ""
-    stage: str = ""
-    tests: list[str] = []
-    error: str = ""
-    since: str  # the night
-    good: Pair | None = None  # where this machine last saw it work
-    bisect: str = ""  # the command that finds its culprit
-    awaits_bisect: bool = False
+    command: str = ""
+    is_pending: bool = False
     causes: list[Cause] = []
-    bisect_error: str = ""
-    unseen: bool = False  # something else failed first, so tonight says nothing of it
+    error: str = ""
 
 
-class Run(Stored, kw_only=True):
+class Result(Stored, kw_only=True):
     KIND = "nightly result"
     host: str
     gpu: str = ""
     driver: str = ""
-    ran_on: RanOn | None = None  # None if the night was stored without it
-    is_complete: bool = True  # a test host stores its run after each suite
+    ran_on: RanOn | None = None  # None if that is not known
+    is_complete: bool = True  # a test host stores its result after each suite
     # What failed, apart from the suites:
     stage: str = ""
     error: str = ""
     rejected_by_test: bool = False  # it was one of the `test` commands
     suites: list[SuiteResult] = []
-    troubles: list[Trouble] = []
-    mended: list[Trouble] = []
+    bisections: dict[str, Bisection] = {}  # by the regression's subject
     ranges: list[Range] = []
     log: str = ""  # within the published folder
     log_end: str = ""  # outlasts the log
@@ -74,3 +70,78 @@ class Run(Stored, kw_only=True):
 
     def suite(self, name: str) -> SuiteResult | None:
         return next((suite for suite in self.suites if suite.name == name), None)
+
+
+class Artifacts(Stored, kw_only=True):
+    """What the build server made of a cell, and from what."""
+
+    night: str  # YYYYMMDD, then .2 and so on for further runs that day
+    cell: str
+    axes: dict[str, str] = {}
+    commit: str = ""
+    xpu_ops_commit: str = ""
+    package: str = "torch"
+    inputs: str = ""  # a digest of all that decides the wheel
+    seconds: float = 0.0
+    hit_rate: float | None = None
+    wheel_bytes: int | None = None
+    # Paths within the published folder.
+    wheels: list[str] = []
+    download: str = ""  # a wheel that failed its tests
+    sources: str = ""  # packed for the test hosts
+    lock: str = ""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.night, self.cell
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.commit, self.xpu_ops_commit)
+
+    @property
+    def wheel(self) -> str:
+        """PyTorch's own, whether it passed its tests or not."""
+        return self.wheels[0] if self.wheels else self.download
+
+    def artifacts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Artifacts.__struct_fields__}
+
+
+class Record(Artifacts, kw_only=True):
+    """The build server's file."""
+
+    KIND = "nightly record"
+    result: Result = msgspec.field(default_factory=lambda: Result(host=BUILDER))
+    findings: list[Finding] = []
+    is_unchanged: bool = False
+    timed_out: bool = False
+
+    @property
+    def state(self) -> State:
+        """On the build server, whatever the test hosts found."""
+        if self.result.good:
+            return "unchanged" if self.is_unchanged else "passed"
+        return "timeout" if self.timed_out else "failed"
+
+
+class Summary(Artifacts, kw_only=True):
+    """A cell's night without the long parts, with which a year of failures would fill the memory."""
+
+    build_state: State
+    log: str
+    verdicts: dict[str, bool]  # whether it passed, on each machine that can tell by now
+
+    @classmethod
+    def of(cls, record: Record, results: list[Result]) -> "Summary":
+        verdicts = {result.host: result.good for result in results if result.is_complete or not result.good}
+        return cls(**record.artifacts(), build_state=record.state, log=record.result.log, verdicts=verdicts)
+
+    @property
+    def good(self) -> bool:
+        return all(self.verdicts.values())
+
+    @property
+    def state(self) -> State:
+        """It has failed if it failed on any machine."""
+        return "failed" if self.verdicts[BUILDER] and not self.good else self.build_state

@@ -1,4 +1,4 @@
-"""Deletes old wheels, logs, test reports and packed sources. The records and the pages stay."""
+"""Deletes old wheels, logs, test reports and packed sources. The results and the pages stay."""
 
 import os
 import time
@@ -6,105 +6,106 @@ from collections import Counter
 from collections.abc import Iterable
 
 from xpubuild.files import remove
-from xpubuild.nightly.history import History, Record
-from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, write_indexes
-from xpubuild.spec.recipes import numbers
+from xpubuild.nightly.history import History
+from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, withheld_wheels, write_indexes
+from xpubuild.nightly.results import Summary
 from xpubuild.wheels.publishing import SIDE_FILES
 
 
-def apply_retention(history: History, records: list[Record], keep: int, keep_bytes: float) -> None:
+def apply_retention(history: History, summaries: list[Summary], keep: int, keep_bytes: float) -> None:
     """Keeps each cell's last `keep` wheels, or fewer if they exceed `keep_bytes`, but always its last good one.
 
-    `records` are oldest first, and wheels are deleted in that order.
+    `summaries` are oldest first, and wheels are deleted in that order.
     """
-    failed_elsewhere = history.failed_on_test_hosts()
-    withheld = {record.wheel for record in records if record.key in failed_elsewhere}
-    passed = [record for record in records if record.state == "passed"]
-    spared = _last_of_each_cell(passed, 1) + _last_of_each_cell([r for r in passed if r.wheel not in withheld], 1)
-    recent = set(sorted({record.night for record in records}, key=numbers)[-keep:])
-    rejected = [record for record in records if record.download]
+    withheld = withheld_wheels(summaries)
+    passed = [summary for summary in summaries if summary.build_state == "passed"]
+    spared = _last_of_each_cell(passed, 1) + _last_of_each_cell([one for one in passed if one.wheel not in withheld], 1)
+    recent = set(list(dict.fromkeys(summary.night for summary in summaries))[-keep:])
+    rejected = [summary for summary in summaries if summary.download]
 
-    wanted = {record.key for record in _last_of_each_cell(passed, keep) + spared}
-    wanted.update(record.key for record in rejected if record.night in recent)
-    spared += [record for record in rejected if record.night == records[-1].night]
+    wanted = {summary.key for summary in _last_of_each_cell(passed, keep) + spared}
+    wanted.update(summary.key for summary in rejected if summary.night in recent)
+    spared += [summary for summary in rejected if summary.night == summaries[-1].night]
     sizes = _wheel_sizes(history, passed + rejected)
-    kept = _within_size([record for record in records if record.key in wanted], sizes, keep_bytes, spared)
+    kept = _within_size([summary for summary in summaries if summary.key in wanted], sizes, keep_bytes, spared)
 
     unwanted = sizes.keys() - _users_of_wheels(kept).keys()
     # They leave the index first, so that pip is never sent to a file that is gone.
-    write_indexes(history, frozenset(history.folder / name for name in unwanted | withheld))
-    _remove_wheels(history, records, unwanted)
-    with_wheel = {record.key for record in kept}
-    _remove_logs(history, (record for record in records if record.night not in recent and record.key not in with_wheel))
-    _remove_sources(history, {record.sources for record in kept})
+    write_indexes(history, summaries, unwanted | withheld)
+    _remove_wheels(history, summaries, unwanted)
+    with_wheel = {summary.key for summary in kept}
+    _remove_logs(
+        history, (summary for summary in summaries if summary.night not in recent and summary.key not in with_wheel)
+    )
+    _remove_sources(history, {summary.sources for summary in kept})
 
 
-def _files_of(record: Record) -> list[str]:
-    return record.wheels or [record.download]
+def _files_of(summary: Summary) -> list[str]:
+    return summary.wheels or [summary.download]
 
 
-def _wheel_sizes(history: History, records: list[Record]) -> dict[str, int]:
-    """The size of each of the records' wheels that is still there, by its path within the published folder."""
+def _wheel_sizes(history: History, summaries: list[Summary]) -> dict[str, int]:
+    """The size of each of the summaries' wheels that is still there, by its path within the published folder."""
     sizes = {}
-    for name in _users_of_wheels(records):
+    for name in _users_of_wheels(summaries):
         if name.endswith(".whl") and history.holds(name):
             sizes[name] = (history.folder / name).stat().st_size
     return sizes
 
 
-def _users_of_wheels(records: list[Record]) -> Counter[str]:
-    """How many of the records name each wheel. Cells that share an index can share a companion's wheel."""
+def _users_of_wheels(summaries: list[Summary]) -> Counter[str]:
+    """How many of the summaries name each wheel. Cells that share an index can share a companion's wheel."""
     users: Counter[str] = Counter()
-    for record in records:
-        users.update(_files_of(record))
+    for summary in summaries:
+        users.update(_files_of(summary))
     return users
 
 
-def _last_of_each_cell(records: list[Record], count: int) -> list[Record]:
-    """In the order of `records`."""
+def _last_of_each_cell(summaries: list[Summary], count: int) -> list[Summary]:
+    """In the order of `summaries`."""
     taken: Counter[str] = Counter()
     last = []
-    for record in reversed(records):
-        if taken[record.cell] < count:
-            taken[record.cell] += 1
-            last.append(record)
+    for summary in reversed(summaries):
+        if taken[summary.cell] < count:
+            taken[summary.cell] += 1
+            last.append(summary)
     return last[::-1]
 
 
-def _within_size(records: list[Record], sizes: dict[str, int], limit: float, spared: list[Record]) -> list[Record]:
-    """Drops the oldest records until the wheels of the others fit."""
-    never_dropped = {record.key for record in spared}
-    users = _users_of_wheels(records)
+def _within_size(summaries: list[Summary], sizes: dict[str, int], limit: float, spared: list[Summary]) -> list[Summary]:
+    """Drops the oldest summaries until the wheels of the others fit."""
+    never_dropped = {summary.key for summary in spared}
+    users = _users_of_wheels(summaries)
     total = sum(sizes.get(name, 0) for name in users)
     kept = []
-    for record in records:
-        if total <= limit or record.key in never_dropped:
-            kept.append(record)
+    for summary in summaries:
+        if total <= limit or summary.key in never_dropped:
+            kept.append(summary)
             continue
-        for name in _files_of(record):
+        for name in _files_of(summary):
             users[name] -= 1
             if users[name] == 0:
                 total -= sizes.get(name, 0)
     return kept
 
 
-def _remove_wheels(history: History, records: list[Record], wheels: set[str]) -> None:
-    for night in {record.night for record in records if not wheels.isdisjoint(_files_of(record))}:
+def _remove_wheels(history: History, summaries: list[Summary], wheels: set[str]) -> None:
+    for night in {summary.night for summary in summaries if not wheels.isdisjoint(_files_of(summary))}:
         history.outdate_pages(night)
     for name in wheels:
         for ending in ("", *SIDE_FILES):
             remove(history.folder / f"{name}{ending}")
 
 
-def _remove_logs(history: History, records: Iterable[Record]) -> None:
-    for record in records:
-        paths = [history.tests_folder(record.night, record.cell)]
-        if record.log.endswith(".log"):
-            paths.append(history.folder / record.log)
+def _remove_logs(history: History, summaries: Iterable[Summary]) -> None:
+    for summary in summaries:
+        paths = [history.tests_folder(summary.night, summary.cell)]
+        if summary.log.endswith(".log"):
+            paths.append(history.folder / summary.log)
         for path in paths:
             # Most are gone already, and that is far cheaper to see than where a path leads.
             if os.path.lexists(path) and history.is_inside(path.parent):
-                history.outdate_pages(record.night)
+                history.outdate_pages(summary.night)
                 remove(path)
 
 

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 
-import msgspec
-
 from xpubuild.buildenv.build import Build
 from xpubuild.engine.events import Listener
 from xpubuild.errors import UsageError
 from xpubuild.files import short_digest
-from xpubuild.formats.causes import OPS, PYTORCH, Cause, sole_culprit
+from xpubuild.formats.causes import OPS, PYTORCH, Answer, Cause, sole_culprit
 from xpubuild.host.commits import Commits
 from xpubuild.pipeline.preflight import Ask
 from xpubuild.pipeline.prepare import prepare, workdir_of
-from xpubuild.reproduce.culprits import CulpritSearch, Range, Verdict
+from xpubuild.reproduce.culprits import CulpritSearch, Range
 from xpubuild.reproduce.trial import Criteria
 from xpubuild.reproduce.verdicts import Judge
 from xpubuild.sources.kinds.base import source_kind
@@ -37,20 +35,6 @@ class Question:
     repo: str  # whose those are: pytorch, xpu-ops, or empty for whichever has a history
     ops_ends: Ends | None  # to search both repositories
     criteria: Criteria
-
-
-class Answer(msgspec.Struct, kw_only=True):
-    """The keys before `causes` are about the first commit that is to blame by itself."""
-
-    commit: str | None = None
-    repo: str = ""
-    author: str = ""
-    subject: str = ""
-    lock: str | None = None
-    causes: list[Cause] = []
-    candidates: list[str] = []  # when commits that do not build hide the first bad one
-    verdicts: dict[str, Verdict] = {}
-    numbers: dict[str, float] = {}
 
 
 class Bisection:

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from xpubuild.formats.causes import OPS, PYTORCH, Cause, Outcome
+from xpubuild.formats.causes import OPS, PYTORCH, Cause, Outcome, Verdict
 from xpubuild.host.commits import Commits
 
-Verdict = Literal["good", "bad", "skip", "flaky"]
 # The commit of each repository that is searched.
 Point = dict[str, str]
 # What is judged is a test's id, or this for the build with all its tests.

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt, Step
-from xpubuild.reproduce.culprits import WHOLE, Verdict, worst
+from xpubuild.formats.causes import Verdict
+from xpubuild.reproduce.culprits import WHOLE, worst
 from xpubuild.stages.verify import VerifyWheel
 from xpubuild.suites.running import SuiteRun
 

@@ -9,12 +9,12 @@ from xpubuild.engine.executor import execute
 from xpubuild.engine.planner import Decision
 from xpubuild.errors import XpubuildError
 from xpubuild.files import write_atomically
-from xpubuild.formats.causes import OPS, PYTORCH
+from xpubuild.formats.causes import OPS, PYTORCH, Verdict
 from xpubuild.host import cancel
 from xpubuild.pipeline.preflight import Ask
 from xpubuild.pipeline.prepare import workdir_of
 from xpubuild.pipeline.run import Failure, Result, run_build
-from xpubuild.reproduce.culprits import WHOLE, Point, Range, Verdict, worst
+from xpubuild.reproduce.culprits import WHOLE, Point, Range, worst
 from xpubuild.reproduce.trial import Criteria, Trial
 from xpubuild.spec.user_options import UserOptions
 from xpubuild.stages.sequence import STAGES_A_COMMIT_BREAKS

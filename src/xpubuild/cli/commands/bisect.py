@@ -16,8 +16,8 @@ from xpubuild.spec.suites import by_name, read_inline_suite
 from xpubuild.spec.user_options import UserOptions
 
 if TYPE_CHECKING:
-    from xpubuild.formats.causes import Cause
-    from xpubuild.reproduce.bisect import Answer, Ends, Question
+    from xpubuild.formats.causes import Answer, Cause
+    from xpubuild.reproduce.bisect import Ends, Question
 
 _AT_THE_WRONG_END = {
     "passes": "the test passes",

@@ -99,7 +99,7 @@ def _passed(outcome: "Outcome", host: str) -> bool:
     """A test host answers only for what it ran itself."""
     if not host:
         return outcome.good
-    has_error = any(run.error for run in outcome.hosts if run.host == host)
+    has_error = any(result.error for result in outcome.hosts if result.host == host)
     return not has_error and all(suite.good for suite in outcome.suites_on(host))
 
 
