@@ -128,7 +128,8 @@ def test_the_source_files_that_the_architecture_names_exist():
 
 
 def test_every_recipe_file_is_described():
-    assert [path.name for path in ROOT.glob("recipes/*.toml") if f"| `{path.name}` |" not in page("recipes.md")] == []
+    described = page("maintainers/recipe-internals.md")
+    assert [path.name for path in ROOT.glob("recipes/*.toml") if f"| `{path.name}` |" not in described] == []
 
 
 @pytest.mark.parametrize("line", users_commands())

@@ -1,4 +1,4 @@
-"""The shape of each kind of recipe. docs/recipes.md explains the keys."""
+"""The shape of each kind of recipe. docs/recipes.md and docs/maintainers/recipe-internals.md explain the keys."""
 
 from typing import Any, Literal
 
