@@ -15,6 +15,7 @@ from xpubuild.stages.sequence import STAGE_NAMES
 from xpubuild.tasks import COMMANDS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+OTHER_PAGES = [ROOT / "CHANGELOG.md", ROOT / "tests/reports/README.md"]
 MARK = "<!-- The rest is written from the code. -->\n"
 DEVELOPING = (developing.test, developing.lint, developing.bench)
 INVOKES_FLAGS = {
@@ -64,7 +65,7 @@ def first_column(text, heading):
 
 @pytest.fixture
 def reader(tool):
-    """In a folder with the files that the manual's commands name."""
+    """In a directory with the files that the manual's commands name."""
     require("g++")
     (tool.folder / "docs").symlink_to(ROOT / "docs")
     (tool.folder / "mint21.toml").write_text(toml_example("mint21.toml"))
@@ -178,7 +179,12 @@ def anchors_of(path):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"(?m)^\| \[.*?]\((.*?)\)", (ROOT / "README.md").read_text())
+    assert set(ROOT.glob("docs/**/*.md")) - {ROOT / link for link in listed} == set()
+
+
+@pytest.mark.parametrize("path", PAGES + OTHER_PAGES, ids=lambda path: path.relative_to(ROOT).as_posix())
 def test_the_links_lead_somewhere(path):
     for link in re.findall(r"]\(([^)]+)\)", prose_of(path)):
         file, _, anchor = link.partition("#")
