@@ -30,7 +30,7 @@ def features_of(tmp_path):
         link(package / "libtorch_xpu.so", xpu_source)
         given = UserOptions(distro="ubuntu22", workdir=str(tmp_path / "work"), cache_dir=str(tmp_path / "cache"))
         build = prepare(given).build
-        return Inspection(Runner(build), [package]).check_features(list(build.spec.variables.evidence))
+        return Inspection(Runner(build), [package]).check_features(build.spec.variables.checks)
 
     return inspect
 
@@ -40,8 +40,9 @@ def test_onednn_and_pti_are_found(features_of):
 
 
 def test_a_wheel_without_pti_fails(features_of):
-    with pytest.raises(XpubuildError, match="was to have PTI"):
+    with pytest.raises(XpubuildError, match="was to have PTI") as raised:
         features_of(ONEDNN, needs_pti=False)
+    assert raised.value.fix.endswith("--set USE_KINETO=0.")
 
 
 def test_onednn_in_the_cpu_library_is_not_the_gpu_engine(features_of):
@@ -65,8 +66,9 @@ def test_each_promised_feature_is_looked_for(tmp_path, absent, named):
     places = {"workdir": str(tmp_path / "work"), "cache_dir": str(tmp_path / "cache")}
     build = prepare(UserOptions(distro="ubuntu24", torch="2.10", **places)).build
     inspection = Inspection(Runner(build), [package])
+    built = [feature.recipe for feature in build.spec.built_features]
     if absent:
         with pytest.raises(XpubuildError, match=f"was to have {named}"):
-            inspection.check_official_features(build.spec.features)
+            inspection.check_features(built)
     else:
-        assert len(inspection.check_official_features(build.spec.features)) == 3
+        assert len(inspection.check_features(built)) == 3

@@ -72,9 +72,15 @@ def test_a_users_variable_wins_over_the_recipes(spec_for):
     assert spec_for(profile="quick", set=["BUILD_TEST=1"]).variables.environment["BUILD_TEST"] == "1"
 
 
+def test_a_check_that_could_not_fail_is_refused(spec_for, tmp_path):
+    (tmp_path / "own.toml").write_text('extends = "2.5.1"\nwhen.always.expect = [{ feature = "NumPy" }]')
+    with pytest.raises(UsageError, match="it needs `variable`"):
+        spec_for(torch=str(tmp_path / "own.toml"))
+
+
 def test_verify_wants_evidence_only_of_what_was_asked_for(spec_for):
     def features(**flags):
-        return {item.feature for item in spec_for(**flags).variables.evidence}
+        return {check.title for check in spec_for(**flags).variables.checks if check.shows_in_libraries}
 
     assert features() == {"oneDNN's GPU engine", "PTI"}
     assert features(no_pti=True) == {"oneDNN's GPU engine"}

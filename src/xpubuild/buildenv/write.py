@@ -57,7 +57,7 @@ def _write_cmake_include(build: Build) -> None:
     wrapper = wrappers.sycl_wrapper(spec)
     if wrapper:
         cache["SYCL_EXECUTABLE"] = wrapper.as_posix()
-    recorded = {item.variable for item in spec.variables.expect}
+    recorded = {check.variable for check in spec.variables.checks}
     recorded |= {feature.recipe.variable for feature in spec.built_features}
     runtime_folders = [library.folder / "lib" for library in spec.supplies]
     if spec.toolchain and spec.toolchain.run_libraries:

@@ -39,7 +39,7 @@ class BuildSpec:
     base_version: str
     host_fits: bool
     warnings: tuple[str, ...] = ()
-    variables: Variables = Variables({}, {}, (), ())  # noqa: RUF009  (it is frozen)
+    variables: Variables = Variables({}, {}, ())  # noqa: RUF009  (it is frozen)
     # A CPU build has none of these.
     toolchain: Toolchain | None = None
     ops: Origin | None = None  # None also means the pin in the source

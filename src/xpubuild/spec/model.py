@@ -132,20 +132,32 @@ class ToolchainRecipe(Data, frozen=True):
     crashing_gcc: str = ""
 
 
-class Expectation(Data, frozen=True):
-    variable: str
-    feature: str
-    on: bool = True
-    unless_set: str = ""
+class FeatureCheck(Data, frozen=True, kw_only=True):
+    """A feature that must be in the wheel, and how it shows. `configure` and `verify` check each key that is given."""
 
-
-class Evidence(Data, frozen=True):
-    """What shows in a wheel's libraries that a feature is there."""
-
-    feature: str
+    title: str
+    variable: str = ""  # CMake leaves this on
+    on: bool = True  # or off
+    library: str = ""  # the name of a library starts with this
     needs: str = ""  # some library needs one whose name starts with this
     marks: tuple[str, ...] = ()  # the XPU library holds one of these texts
+    way_out: str = ""  # how to build without it
+
+    @property
+    def shows_in_libraries(self) -> bool:
+        return bool(self.library or self.needs or self.marks)
+
+
+class ConditionalCheck(FeatureCheck, frozen=True, kw_only=True):
+    """An entry of `expect` or `evidence`."""
+
+    title: str = field(name="feature")
+    unless_set: str = ""  # a variable that the user set
     unless_off: str = ""  # the variable that turns the feature off
+
+    def __post_init__(self) -> None:
+        if not (self.variable or self.shows_in_libraries):
+            raise ValueError("it needs `variable`, `library`, `needs` or `marks`")
 
 
 class Gap(Data, frozen=True):
@@ -169,18 +181,14 @@ class Supply(Data, frozen=True):
     headers: tuple[str, ...] = ()  # further packages, at the version of the first of those
 
 
-class FeatureRecipe(Data, frozen=True):
-    title: str
+class FeatureRecipe(FeatureCheck, frozen=True, kw_only=True):
+    """A feature of the official wheel, and when a build has it."""
+
     official: tuple[Platform, ...] = ()
     opt_in: str = ""  # the variable that turns it on where the official wheel lacks it
     gaps: dict[str, Gap] = {}
     supply: Supply | None = None
-    # How it shows in the result:
-    variable: str = ""  # CMake leaves this on
-    needs: str = ""  # on Linux, some library needs one whose name starts with this
-    library: str = ""  # the name of a library starts with this
     targets: tuple[str, ...] = ()  # it is compiled for these, whatever --arch says
-    way_out: str = ""  # how to build without it
     gigabytes_per_job: float = 0  # if its compiles need more than the release's others
 
 
@@ -206,8 +214,8 @@ class Settings(Data, frozen=True):
     variables: dict[str, str] = {}
     flags: dict[str, str] = {}
     cmake: dict[str, str] = {}
-    expect: tuple[Expectation, ...] = ()
-    evidence: tuple[Evidence, ...] = ()
+    expect: tuple[ConditionalCheck, ...] = ()
+    evidence: tuple[ConditionalCheck, ...] = ()
     refuse: tuple[Refusal, ...] = ()
 
 

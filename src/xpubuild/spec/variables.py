@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from xpubuild.errors import UsageError, nearest
-from xpubuild.spec.model import Evidence, Expectation, Release, Settings
+from xpubuild.spec.model import ConditionalCheck, FeatureCheck, Release, Settings
 from xpubuild.spec.places import Layout
 from xpubuild.spec.values import FALSE, TRUE
 
@@ -35,29 +37,37 @@ SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CMAKE_PREFI
 class Variables:
     environment: dict[str, str]
     cmake: dict[str, str]
-    expect: tuple[Expectation, ...]  # what `configure` checks
-    evidence: tuple[Evidence, ...]  # what `verify` looks for in the libraries
+    checks: tuple[FeatureCheck, ...]
 
 
 def choose_variables(release: Release, conditions: Collection[str], user: dict[str, str], layout: Layout) -> Variables:
     recipe = settings_under(release, conditions)
     flags = {name: value for name, value in recipe.flags.items() if value}
     environment = _with_paths(recipe.variables, layout) | flags
-    expect = [item for item in recipe.expect if item.variable not in user and item.unless_set not in user]
+    asked_for = []
     for name, value in user.items():
         _check(name, value, conditions)
         environment[name] = value
         if name in recipe.flags:
             environment[name] = f"{recipe.flags[name]} {value}"
         if name.startswith(_SWITCH_PREFIXES) and value.lower() in TRUE:
-            expect.append(Expectation(variable=name, feature=f"--set {name}={value}"))
+            asked_for.append(FeatureCheck(variable=name, title=f"--set {name}={value}"))
     for refusal in recipe.refuse:
         if any(environment.get(name, "").lower() in TRUE for name in refusal.turned_on):
             raise UsageError(refusal.reason, refusal.fix)
-    evidence = [item for item in recipe.evidence if environment.get(item.unless_off, "").lower() not in FALSE]
-    return Variables(
-        dict(sorted(environment.items())), _with_paths(recipe.cmake, layout), tuple(expect), tuple(evidence)
-    )
+    checks = [_with_way_out(check) for check in recipe.expect + recipe.evidence if _holds(check, user, environment)]
+    return Variables(dict(sorted(environment.items())), _with_paths(recipe.cmake, layout), (*checks, *asked_for))
+
+
+def _holds(check: ConditionalCheck, user: dict[str, str], environment: dict[str, str]) -> bool:
+    is_users_choice = check.variable in user or check.unless_set in user
+    return not is_users_choice and environment.get(check.unless_off, "").lower() not in FALSE
+
+
+def _with_way_out(check: ConditionalCheck) -> FeatureCheck:
+    if check.way_out or not check.unless_off:
+        return check
+    return replace(check, way_out=f"--set {check.unless_off}=0")
 
 
 def settings_under(release: Release, conditions: Collection[str]) -> Settings:

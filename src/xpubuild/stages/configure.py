@@ -11,7 +11,7 @@ from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.sources.workspace import Deletion
 from xpubuild.sources.workspaces import workspace_of
-from xpubuild.spec.model import Expectation, FeatureRecipe, Preparation
+from xpubuild.spec.model import FeatureCheck, Preparation
 from xpubuild.spec.places import Layout
 from xpubuild.stages.base import StageInEnvironment, if_so
 from xpubuild.wheels.contents import holds_any
@@ -38,7 +38,7 @@ class Configure(StageInEnvironment):
         return if_so(owner, f"the checkout's build tree now holds the build of {owner}")
 
     def steps(self) -> list[Step]:
-        features = dict.fromkeys(item.feature for item in self.spec.variables.expect)
+        features = dict.fromkeys(check.title for check in self.spec.variables.checks if check.variable)
         features |= dict.fromkeys(feature.recipe.title for feature in self.spec.built_features)
         keep_or_wipe = partial(self.workspace.prepare_for_configure, self.build)
         return [
@@ -65,7 +65,7 @@ class Configure(StageInEnvironment):
             attempt.produced(self.layout.build / name)
         lines = (self.layout.build / OUTCOME_FILE).read_text(errors="replace").splitlines()
         outcome = dict(line.partition("=")[::2] for line in lines)
-        lost = [item for item in self.spec.variables.expect if not _is_met(item, outcome)]
+        lost = [item for item in self.spec.variables.checks if item.variable and not self._has(item, outcome)]
         lost_xpu = "TARGET torch_xpu_ops" not in outcome or any(item.variable == "USE_XPU" for item in lost)
         if self.spec.toolchain and lost_xpu:
             raise XpubuildError(
@@ -73,7 +73,7 @@ class Configure(StageInEnvironment):
                 "CMake's warnings in the log say why; `xpubuild doctor` checks the toolchain.",
             )
         if lost:
-            names = [f"{item.feature} ({item.variable} is {outcome.get(item.variable) or 'unset'})" for item in lost]
+            names = [f"{item.title} ({item.variable} is {outcome.get(item.variable) or 'unset'})" for item in lost]
             raise XpubuildError(
                 f"CMake ended well, but turned off {', '.join(names)}.",
                 "CMake's warnings in the log say why. To do without it: "
@@ -95,10 +95,11 @@ class Configure(StageInEnvironment):
         ways_out = " ".join(feature.recipe.way_out for feature in lacking)
         raise XpubuildError(message, f"CMake's warnings in the log say why. To do without it: {ways_out}.")
 
-    def _has(self, feature: FeatureRecipe, outcome: dict[str, str]) -> bool:
-        if feature.variable and _OFF.fullmatch(outcome.get(feature.variable, "")):
+    def _has(self, check: FeatureCheck, outcome: dict[str, str]) -> bool:
+        is_on = not _OFF.fullmatch(outcome.get(check.variable, ""))
+        if check.variable and is_on != check.on:
             return False
-        return not feature.library or holds_any(self.layout.build / "build.ninja", (feature.library,))
+        return not check.library or holds_any(self.layout.build / "build.ninja", (check.library,))
 
     def _refuse_clashing_mkl(self) -> None:
         toolchain = self.spec.toolchain
@@ -112,8 +113,3 @@ class Configure(StageInEnvironment):
                     f"CMake picked oneMKL {series} ({path}), which clashes with {toolchain.name}.",
                     "Run again with --redo python, or remove that oneMKL.",
                 )
-
-
-def _is_met(expectation: Expectation, outcome: dict[str, str]) -> bool:
-    is_on = not _OFF.fullmatch(outcome.get(expectation.variable, ""))
-    return is_on == expectation.on

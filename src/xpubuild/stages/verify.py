@@ -14,8 +14,7 @@ from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.provision.venvs import interpreter_steps, new_venv
 from xpubuild.redact import without_secrets
-from xpubuild.spec.features import Feature
-from xpubuild.spec.model import Evidence
+from xpubuild.spec.model import FeatureCheck
 from xpubuild.spec.suites import Suite
 from xpubuild.stages.base import StageInEnvironment
 from xpubuild.stages.wheel import Wheel
@@ -84,11 +83,12 @@ class Verify(StageInEnvironment):
     def steps(self) -> list[Step]:
         return [*self.install_steps(), *self.check_steps(), *self.test_steps()]
 
-    def evidence(self) -> list[Evidence]:
-        return list(self.spec.variables.evidence)
-
-    def features(self) -> list[Feature]:
-        return features_of(self.build, is_configured=True)
+    def feature_checks(self) -> list[FeatureCheck]:
+        checks = list(self.spec.variables.checks)
+        # The official features show in the names of Linux libraries.
+        if not self.spec.windows:
+            checks += [feature.recipe for feature in features_of(self.build, is_configured=True) if feature.built]
+        return checks
 
     def install_steps(self) -> list[Step]:
         return [action(f"write the checks to {self.layout.text(self.run_folder)}", self.checks.write)]
@@ -132,8 +132,7 @@ class Verify(StageInEnvironment):
         inspection = Inspection(self.runner, self.package_folders())
         self._libraries = inspection.libraries
         self._proved = inspection.check_loading(attempt)
-        self._proved += inspection.check_features(self.evidence())
-        self._proved += inspection.check_official_features(self.features())
+        self._proved += inspection.check_features(self.feature_checks())
         self._proved += inspection.check_aot_images()
 
     def _finish_checks(self, attempt: Attempt) -> None:
@@ -201,14 +200,11 @@ class VerifyForeign(VerifyWheel):
     def wheel(self) -> Path:
         return self._wheel
 
-    def evidence(self) -> list[Evidence]:
+    def feature_checks(self) -> list[FeatureCheck]:
         """Nothing says what its build was asked for, unless the user does."""
         if not self.options.pti:
             return []
-        return [item for item in super().evidence() if item.needs]
-
-    def features(self) -> list[Feature]:
-        return []
+        return [check for check in self.spec.variables.checks if check.needs]
 
     def steps(self) -> list[Step]:
         return [*interpreter_steps(self.build), *self.install_steps(), *self.check_steps(), *self.test_steps()]

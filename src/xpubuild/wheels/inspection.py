@@ -1,5 +1,6 @@
 """Looks inside an installed package's libraries for all that its build was asked for. This needs no GPU."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from xpubuild.buildenv.runner import Runner
@@ -7,8 +8,7 @@ from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.host.ocloc import ip_versions
 from xpubuild.spec import knowledge
-from xpubuild.spec.features import Feature
-from xpubuild.spec.model import Evidence
+from xpubuild.spec.model import FeatureCheck
 from xpubuild.wheels import contents
 from xpubuild.wheels.archive import is_library_named
 from xpubuild.wheels.libraries import matches_any, needs, shared_libraries
@@ -52,36 +52,25 @@ class Inspection:
             "If that is part of oneAPI, name the toolchain that it was built with: --toolchain.",
         )
 
-    def check_features(self, wanted: list[Evidence]) -> list[str]:
-        for evidence in wanted:
-            if not self._shows(evidence):
+    def check_features(self, checks: Iterable[FeatureCheck]) -> list[str]:
+        visible = [check for check in checks if check.shows_in_libraries]
+        for check in visible:
+            if not self._shows(check):
                 raise XpubuildError(
-                    f"The wheel was to have {evidence.feature}, but no library of it does.",
-                    f"The configure stage's log may say why. To do without it: --set {evidence.unless_off}=0.",
+                    f"The wheel was to have {check.title}, but no library of it does.",
+                    f"The configure stage's log may say why. To do without it: {check.way_out or 'drop its --set'}.",
                 )
-        return [evidence.feature for evidence in wanted]
+        return [check.title for check in visible]
 
-    def check_official_features(self, features: list[Feature]) -> list[str]:
-        """Those that show in the names of Linux libraries."""
-        visible = [item.recipe for item in features if item.built and (item.recipe.needs or item.recipe.library)]
-        if self.spec.windows:
-            return []
-        for recipe in visible:
-            has_library = any(path.name.startswith(recipe.library) for path in self.libraries)
-            if not (has_library and self._shows(Evidence(feature=recipe.title, needs=recipe.needs))):
-                raise XpubuildError(
-                    f"The wheel was to have {recipe.title}, but no library of it does.",
-                    f"The configure stage's log may say why. To do without it: {recipe.way_out or 'drop its --set'}.",
-                )
-        return [recipe.title for recipe in visible]
-
-    def _shows(self, evidence: Evidence) -> bool:
-        if evidence.needs and not any(self._needs(library, evidence.needs) for library in self.libraries):
+    def _shows(self, check: FeatureCheck) -> bool:
+        if not any(library.name.startswith(check.library) for library in self.libraries):
             return False
-        if not evidence.marks:
+        if check.needs and not any(self._needs(library, check.needs) for library in self.libraries):
+            return False
+        if not check.marks:
             return True
         xpu_libraries = [path for path in self.libraries if is_library_named(path, self.spec.release.xpu_library)]
-        return any(contents.holds_any(library, evidence.marks) for library in xpu_libraries)
+        return any(contents.holds_any(library, check.marks) for library in xpu_libraries)
 
     @staticmethod
     def _needs(library: Path, start_of_name: str) -> bool:
