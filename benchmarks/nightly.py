@@ -72,7 +72,7 @@ def fill_history(history, cells):
     """Every fifth record has failed, and so has every cell in the last night. The last cell is yet to come."""
     *past, tonight = all_nights()
     for place, night in enumerate(past):
-        store(history.night_folder(night) / "night.json", Night())
+        store(history.night_directory(night) / "night.json", Night())
         # Each night wrote its own pages.
         history.page_of(night).touch()
         for number, cell in enumerate(cells):
@@ -82,10 +82,10 @@ def fill_history(history, cells):
             record.result.log = f"nights/{night}/{cell}/build.log"
             if (place + number) % 5 == 0:
                 record.wheels, record.result = [], failed_result(cell)
-            store(history.cell_folder(night, cell) / "record.json", record)
-    store(history.night_folder(tonight) / "night.json", Night())
+            store(history.cell_directory(night, cell) / "record.json", record)
+    store(history.night_directory(tonight) / "night.json", Night())
     for cell in cells[:-1]:
-        folder = history.cell_folder(tonight, cell)
+        folder = history.cell_directory(tonight, cell)
         store(folder / "record.json", Record(night=tonight, cell=cell, result=failed_result(cell)))
 
 
@@ -115,7 +115,7 @@ def measure(folder):
     case = f"Publishing a cell of {TESTS} tests, among {CELLS} cells and {NIGHTS} nights"
     yield Figure(f"{case}: seconds", seconds, at_most=30)
     yield Figure(f"{case}: peak memory, MB", peak, at_most=500)
-    yield Figure(f"{case}: the first page, MB", (history.folder / "index.html").stat().st_size / MEGABYTE, at_most=1)
+    yield Figure(f"{case}: the first page, MB", (history.directory / "index.html").stat().st_size / MEGABYTE, at_most=1)
 
 
 if __name__ == "__main__":

@@ -102,10 +102,10 @@ class MadeUpServer:
             recording.add_suite(self._result(suite, passed, failed, crashes))
         (self.folder / "log").write_text(f"The log of {night}\n")
         if host == "build":
-            recording.keep_log([self.folder / "log"], history.cell_folder(night, cell.name) / "build.log")
+            recording.keep_log([self.folder / "log"], history.cell_directory(night, cell.name) / "build.log")
             recording.finish(self._record(night, cell, recording.result, version or night), bisects=False)
         else:
-            recording.keep_log([self.folder / "log"], recording.tests_folder / "test.log")
+            recording.keep_log([self.folder / "log"], recording.tests_directory / "test.log")
             recording.finish(history.record(night, cell.name), bisects=False)
         outcome = Outcomes(history).of(history.record(night, cell.name))
         [own] = [one for one in outcome.hosts if one.host == host]
@@ -130,5 +130,5 @@ class MadeUpServer:
         if result.good:
             record.wheels = [add_wheel(self.history, "main", wheel)]
         elif not result.stage:
-            record.download = self.history.relative(wheel.rename(self.history.cell_folder(*record.key) / wheel.name))
+            record.download = self.history.relative(wheel.rename(self.history.cell_directory(*record.key) / wheel.name))
         return record

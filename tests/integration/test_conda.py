@@ -177,7 +177,7 @@ def test_a_change_in_one_prefix_does_not_reach_the_next(channel, tmp_path):
     assert (tmp_path / "second/share/linked").read_bytes() == b"right"
 
 
-def test_builds_share_the_unpacked_folder_even_after_a_kill(channel, tmp_path):
+def test_builds_share_the_unpacked_directory_even_after_a_kill(channel, tmp_path):
     many = {f"share/many/{number}": str(number).encode() for number in range(3000)}
     archive = channel.add("large", "1", extra_files=many)
     unpacked = tmp_path / "unpacked"

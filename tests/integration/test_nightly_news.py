@@ -90,7 +90,7 @@ def test_when_every_test_fails_the_suite_is_broken_as_a_whole(server):
 
 
 def offered(server):
-    return sorted(link[6:14] for link in Page(server.history.folder / "index/main/torch/index.html").links)
+    return sorted(link[6:14] for link in Page(server.history.directory / "index/main/torch/index.html").links)
 
 
 def test_a_wheel_that_fails_on_a_test_host_leaves_the_index_and_the_last_good_one_stays(tmp_path):
@@ -101,7 +101,7 @@ def test_a_wheel_that_fails_on_a_test_host_leaves_the_index_and_the_last_good_on
     [outcome] = server.publish()
     assert (outcome.state, outcome.wheels, [suite.host for suite in outcome.suites]) == ("failed", [], ["build", "bmg"])
     assert offered(server) == [night(1)]
-    assert outcome.download in follow_links(server.history.folder)
+    assert outcome.download in follow_links(server.history.directory)
     server.record(night(2), host="bmg", passed=ALL)
     assert server.publish()[0].state == "passed"
     assert offered(server) == [night(2)]
@@ -109,7 +109,7 @@ def test_a_wheel_that_fails_on_a_test_host_leaves_the_index_and_the_last_good_on
 
 def links(server, index):
     """The version of each wheel, and whether it is yanked."""
-    page = (server.history.folder / index / "torch/index.html").read_text()
+    page = (server.history.directory / index / "torch/index.html").read_text()
     return {
         line.split(">torch-")[1].split("-")[0]: "data-yanked" in line for line in page.splitlines() if "<a " in line
     }
@@ -133,7 +133,7 @@ def test_a_branch_has_its_own_wheels_and_all_dependencies_and_yanks_none_of_anot
     main, release = (outcome.index for outcome in server.publish())
     assert (links(server, main), links(server, release)) == ({"3": False}, {"2": False})
     assert links(server, "index/main") == {"2": False, "3": False}
-    assert f"{release}six/index.html" in follow_links(server.history.folder)
+    assert f"{release}six/index.html" in follow_links(server.history.directory)
 
 
 def test_a_host_that_has_not_finished_does_not_bring_a_wheel_back(server):
@@ -170,7 +170,7 @@ def test_no_commits_are_listed_for_a_host_that_never_saw_the_test_pass(server):
     server.history.add(record, record.result)
     assert server.record(night(1), host="bmg", failed="a").regressions[0].good is None
     server.publish()
-    assert "last passed" not in Page(server.history.folder / "index.html").sections["New in this night"]
+    assert "last passed" not in Page(server.history.directory / "index.html").sections["New in this night"]
 
 
 def test_every_night_opens_and_no_link_is_dead_after_old_files_have_gone(tmp_path):
@@ -179,13 +179,13 @@ def test_every_night_opens_and_no_link_is_dead_after_old_files_have_gone(tmp_pat
         server.record(night(number), passed=ALL[number % 2 :], failed=ALL[: number % 2])
         server.record(night(number), host="bmg", passed=ALL)
         server.publish()
-        reached = follow_links(server.history.folder)
+        reached = follow_links(server.history.directory)
     assert {f"nights/{night(number)}/main/index.html" for number in range(1, 7)} <= reached
     assert sorted(name[-25:-17] for name in reached if name.endswith(".whl")) == [night(4), night(5), night(6)]
-    assert sorted(path.parts[-3] for path in server.history.folder.glob("nights/*/*/tests")) == [
+    assert sorted(path.parts[-3] for path in server.history.directory.glob("nights/*/*/tests")) == [
         night(number) for number in (4, 5, 6)
     ]
-    first = Page(server.history.cell_folder(night(1), "main") / "index.html").sections
+    first = Page(server.history.cell_directory(night(1), "main") / "index.html").sections
     assert "assert <1> == 2" in first["New in this night"] and "The log of" in first["The host bmg"]
 
 
@@ -195,7 +195,7 @@ def test_the_first_page_tells_the_news_first_and_once_for_all_cells(tmp_path):
         server.record(night(1), passed="c", failed="ab", cell=cell)
         server.record(night(2), passed="a", failed="bc", cell=cell)
     server.publish()
-    sections = Page(server.history.folder / "index.html").sections
+    sections = Page(server.history.directory / "index.html").sections
     assert list(sections)[1:5] == ["New in this night", "Still failing", "Fixed", "Cells"]
     assert sections["New in this night"].count("1 test of the suite ops fails In main-3.10 , main-3.11 c ") == 1
     assert "since 2026-01-01" in sections["Still failing"]
@@ -206,7 +206,7 @@ def test_a_tests_name_stays_text(server):
     server.record(night(1), passed=[name])
     run = server.record(night(2), failed=[name])
     server.publish()
-    public = server.history.folder
+    public = server.history.directory
     for page in public.rglob("*.html"):
         assert "script" not in Page(page).tags
     assert ElementTree.parse(public / "junit.xml").findall("testsuite")[1].find("testcase").get("name") == name
@@ -259,5 +259,5 @@ def test_a_dead_address_fails_nothing_and_no_address_is_shown(tmp_path, hook, mo
     server.publish()
     assert len(messages) == 1
     assert server.said == [f"The message could not be sent to address {number} of 3." for number in (1, 2)]
-    published = [path.read_text() for path in server.history.folder.rglob("*") if path.is_file()]
+    published = [path.read_text() for path in server.history.directory.rglob("*") if path.is_file()]
     assert "is-secret" not in "".join([*published, *capfd.readouterr()])

@@ -29,7 +29,7 @@ def copy_of(name, folder):
 
 def matrix_of(history):
     return read_matrix(
-        history.folder.parent / "matrix.toml", UserOptions(workdir=str(history.folder.parent / "server"))
+        history.directory.parent / "matrix.toml", UserOptions(workdir=str(history.directory.parent / "server"))
     )
 
 
@@ -46,9 +46,9 @@ def as_json(value):
 def test_every_stored_value_is_in_the_json(name):
     history = History(STORED / name / "public")
     outcomes = outcomes_in(history)
-    assert len(outcomes) == len(list(history.folder.glob("nights/*/*/record.json"))) >= 6
+    assert len(outcomes) == len(list(history.directory.glob("nights/*/*/record.json"))) >= 6
     for outcome in outcomes:
-        folder, cell = history.cell_folder(*outcome.key), as_json(outcome)
+        folder, cell = history.cell_directory(*outcome.key), as_json(outcome)
         record = json.loads((folder / "record.json").read_text())
         if outcome.error.startswith("On lab-1"):
             record |= {"state": "failed", "stage": "verify", "wheels": [], "download": record["wheels"][0]}
@@ -79,8 +79,8 @@ def test_the_pages(name, night, heading, text, tmp_path):
     history = copy_of(name, tmp_path)
     cells = [Cell(record.cell, record.axes, UserOptions(), 1) for record in history.records_on(night)]
     write_reports(history, cells, history.summaries(), night)
-    assert text in Page(history.folder / "index.html").sections[heading]
-    assert {f"nights/{night}/index.html" for night in history.nights()} <= follow_links(history.folder)
+    assert text in Page(history.directory / "index.html").sections[heading]
+    assert {f"nights/{night}/index.html" for night in history.nights()} <= follow_links(history.directory)
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -92,7 +92,10 @@ def test_files_of_both_formats_share_a_history(name, every, tmp_path):
     files = [(record, result) for record in records for result in history.results(record)]
     for record, result in files[::every]:
         history.add(record, result)
-    assert {json.loads(file.read_text())["format"] for file in history.folder.glob("nights/*/*/record.json")} == {1, 2}
+    assert {json.loads(file.read_text())["format"] for file in history.directory.glob("nights/*/*/record.json")} == {
+        1,
+        2,
+    }
     assert outcomes_in(history) == before
 
 

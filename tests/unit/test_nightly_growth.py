@@ -41,7 +41,7 @@ def filled_history(folder, cells, nights, error=""):
             wheels = [add_wheel(history, cell, wheel)]
             record = Record(night=night, cell=cell, axes={"ref": cell}, wheels=wheels)
             history.add(record, Result(host="build", log=log, error=error))
-            (history.folder / log).touch()
+            (history.directory / log).touch()
     return history
 
 
@@ -97,13 +97,13 @@ def test_a_wheel_that_two_records_share_counts_once_and_stays_while_one_needs_it
     records = history.summaries()
     records[2].wheels += records[0].wheels
     apply_retention(history, records, 14, 3 * WHEEL_BYTES)
-    left = sorted(wheel.name.split("-")[1] for wheel in history.folder.glob("index/*/*/*.whl"))
+    left = sorted(wheel.name.split("-")[1] for wheel in history.directory.glob("index/*/*/*.whl"))
     assert left == [night_name(0), night_name(2), night_name(3)]
 
 
 def test_the_summaries_of_one_cell_or_night(tmp_path):
     history = filled_history(tmp_path, cells=3, nights=3)
-    (history.cell_folder(night_name(0), "cell1") / "record.json").write_text("{")
+    (history.cell_directory(night_name(0), "cell1") / "record.json").write_text("{")
     records = history.summaries()
     assert history.summaries_of("cell1") == [record for record in records if record.cell == "cell1"]
     assert [record.night for record in history.summaries_of("cell1")] == [night_name(1), night_name(2)]

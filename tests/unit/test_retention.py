@@ -17,12 +17,12 @@ def test_retention_by_size_spares_the_last_and_follows_no_link(tmp_path):
         wheel.write_bytes(b"0" * 100)
         record = Record(night=f"2026010{day}", cell="a", wheels=[add_wheel(history, "i", wheel)])
         records.append(Summary.of(record, [record.result]))
-    (history.folder / "out").symlink_to(tmp_path)
-    dead, live = (script(history.folder / f"index/i/x/.x.whl.{number}-1.partial", "half") for number in (1, 2))
+    (history.directory / "out").symlink_to(tmp_path)
+    dead, live = (script(history.directory / f"index/i/x/.x.whl.{number}-1.partial", "half") for number in (1, 2))
     os.utime(dead, (0, 0))
     records[0].wheels.append("out/x-1-py3-none-any.whl")
     for limit, left in ((250, ["3", "4"]), (1, ["4"])):
         apply_retention(history, records, 10, limit)
-        assert sorted(wheel.name[2] for wheel in history.folder.glob("index/i/x/*.whl")) == left
+        assert sorted(wheel.name[2] for wheel in history.directory.glob("index/i/x/*.whl")) == left
     assert (tmp_path / "x-1-py3-none-any.whl").exists() and live.exists() and not dead.exists()
-    assert (history.folder / "index/i/x/index.html").read_text().count("<a ") == 1
+    assert (history.directory / "index/i/x/index.html").read_text().count("<a ") == 1

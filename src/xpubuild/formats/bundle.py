@@ -34,14 +34,14 @@ class Manifest(Stored, kw_only=True):
     toolchain: str = ""  # how to install it, where that is not the recipe's way
 
 
-def write_bundle(folder: Path, output: Path, manifest: Manifest) -> Manifest:
-    names = sorted(name for name in files_in(folder) if not name.endswith(".lock") and name != MANIFEST)
-    manifest = msgspec.structs.replace(manifest, files={name: sha256_of(folder / name) for name in names})
-    write_stored(folder / MANIFEST, manifest)
+def write_bundle(directory: Path, output: Path, manifest: Manifest) -> Manifest:
+    names = sorted(name for name in files_in(directory) if not name.endswith(".lock") and name != MANIFEST)
+    manifest = msgspec.structs.replace(manifest, files={name: sha256_of(directory / name) for name in names})
+    write_stored(directory / MANIFEST, manifest)
     # The tar file is not compressed, because nearly all that it holds already is.
     with replacing(output) as partial, tarfile.open(partial, "w", dereference=True) as tar:
         for name in (MANIFEST, *names):
-            tar.add(folder / name, name, filter=_without_owner)
+            tar.add(directory / name, name, filter=_without_owner)
     return manifest
 
 
@@ -60,7 +60,7 @@ def parse_manifest(content: bytes, bundle: Path) -> Manifest:
         ) from error
 
 
-def unpacked_folder(bundle: Path, cache: Path) -> Path:
+def unpacked_directory(bundle: Path, cache: Path) -> Path:
     try:
         status = os.stat(bundle)
     except OSError as error:
@@ -69,7 +69,7 @@ def unpacked_folder(bundle: Path, cache: Path) -> Path:
 
 
 def read_manifest(bundle: Path, cache: Path) -> Manifest:
-    unpacked = unpacked_folder(bundle, cache) / MANIFEST
+    unpacked = unpacked_directory(bundle, cache) / MANIFEST
     if unpacked.is_file():
         return parse_manifest(unpacked.read_bytes(), bundle)
     members = archive.read_members(bundle, [MANIFEST])
@@ -78,23 +78,23 @@ def read_manifest(bundle: Path, cache: Path) -> Manifest:
 
 def unpack_bundle(bundle: Path, cache: Path) -> None:
     """Unpacks it into the cache, unless it is there already. Every file must be as the manifest says."""
-    folder = unpacked_folder(bundle, cache)
-    with locks.lock_entry(folder):
-        if folder.is_dir():
+    directory = unpacked_directory(bundle, cache)
+    with locks.lock_entry(directory):
+        if directory.is_dir():
             return
-        remove_partials(folder.parent, folder.name)
-        with replacing(folder) as partial:
+        remove_partials(directory.parent, directory.name)
+        with replacing(directory) as partial:
             archive.unpack(bundle, partial)
             _check_against_manifest(partial, bundle)
             _reset_git_settings(partial)
 
 
-def _check_against_manifest(folder: Path, bundle: Path) -> None:
+def _check_against_manifest(directory: Path, bundle: Path) -> None:
     content = b""
-    if (folder / MANIFEST).is_file():
-        content = (folder / MANIFEST).read_bytes()
+    if (directory / MANIFEST).is_file():
+        content = (directory / MANIFEST).read_bytes()
     expected = parse_manifest(content, bundle).files
-    found = {name: _checksum(folder / name) for name in files_in(folder) if name != MANIFEST}
+    found = {name: _checksum(directory / name) for name in files_in(directory) if name != MANIFEST}
     for name in sorted(expected.keys() | found.keys()):
         if expected.get(name) != found.get(name):
             raise UsageError(
@@ -110,8 +110,8 @@ def _checksum(path: Path) -> str:
     return sha256_of(path)
 
 
-def _reset_git_settings(folder: Path) -> None:
+def _reset_git_settings(directory: Path) -> None:
     """A repository's own hooks and settings could make git run a program."""
-    for mirror in folder.glob("git/*"):
+    for mirror in directory.glob("git/*"):
         remove(mirror / "hooks")
         write_atomically(mirror / "config", "[core]\n\tbare = true\n")

@@ -54,7 +54,7 @@ class CellRun:
         self.result = self.recording.result
         self.record = Record(night=self.night, cell=self.cell.name, axes=self.cell.axes, result=self.result)
         self.options = self.options.changed(suite=self.recording.suites())
-        self.folder = self.history.cell_folder(self.night, self.cell.name)
+        self.directory = self.history.cell_directory(self.night, self.cell.name)
         self.earlier = self.history.summaries_of(self.cell.name)[::-1]
         self.ops_url = ""
 
@@ -88,7 +88,7 @@ class CellRun:
         files = list(last_pass.wheels)
         if self.cell.options.options.suite:
             files.append(last_pass.sources)
-        has_its_files = all((self.history.folder / name).is_file() for name in files)
+        has_its_files = all((self.history.directory / name).is_file() for name in files)
         public, _, build_id = build.version.partition("+")
         version = f"-{public}.dev{last_pass.night[:8]}+{build_id}-"
         return last_pass.inputs == self.record.inputs and has_its_files and version in "".join(last_pass.wheels[:1])
@@ -140,10 +140,10 @@ class CellRun:
         for stage in report.stages:
             if stage.log and (stage.state == "failed" or (stage.name == "verify" and report.suites)):
                 logs.append(Path(stage.log))
-        self.recording.keep_log(logs, self.folder / "build.log")
+        self.recording.keep_log(logs, self.directory / "build.log")
         if report.lock and os.path.isfile(report.lock):
-            write_stored(self.folder / LOCK_NAME, for_sharing(read_lock(Path(report.lock)), redactor).lock)
-            self.record.lock = self.history.relative(self.folder / LOCK_NAME)
+            write_stored(self.directory / LOCK_NAME, for_sharing(read_lock(Path(report.lock)), redactor).lock)
+            self.record.lock = self.history.relative(self.directory / LOCK_NAME)
 
     def _note_the_ops(self, build: Build, report: BuildDocument) -> None:
         """If the source's xpu.txt chooses them, only the source stage finds out their commit."""
@@ -161,8 +161,8 @@ class CellRun:
             result.rejected_by_test = rejected is not None
         if rejected:
             wheel = Path(rejected.wheel)
-            copy_atomically(wheel, self.folder / wheel.name)
-            record.download = self.history.relative(self.folder / wheel.name)
+            copy_atomically(wheel, self.directory / wheel.name)
+            record.download = self.history.relative(self.directory / wheel.name)
             _remove_other_wheels(build, [wheel, *companion_wheels(build)])
 
     def _list_commits(self, build: Build) -> None:
@@ -226,8 +226,8 @@ def _download_dependencies(build: Build, wheel: Path) -> list[Path]:
         metadata = next(name for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
         if b"\nRequires-Dist:" not in archive.read(metadata):
             return []
-    folder = build.layout.scratch / "dependencies"
-    remove(folder)
-    pip = Runner(build).pip(build.layout.venv, "download", "--quiet", "--only-binary=:all:", "--dest", folder, wheel)
+    directory = build.layout.scratch / "dependencies"
+    remove(directory)
+    pip = Runner(build).pip(build.layout.venv, "download", "--quiet", "--only-binary=:all:", "--dest", directory, wheel)
     process.must(build.machine.capture(pip.argv), "pip could not fetch the wheel's dependencies")
-    return [file for file in folder.glob("*.whl") if file.name != wheel.name]
+    return [file for file in directory.glob("*.whl") if file.name != wheel.name]

@@ -39,7 +39,7 @@ def awaits_test(history: History, cell: Cell, record: Record, host: str) -> bool
 
 @dataclass
 class HostTest:
-    """It claims nothing in the published folder, so a host that dies blocks no one."""
+    """It claims nothing in the published directory, so a host that dies blocks no one."""
 
     cell: Cell
     record: Record
@@ -75,19 +75,19 @@ class HostTest:
         if begun is None:
             return
         self.recording.result = begun
-        self.logs.append(self.history.folder / begun.log)
+        self.logs.append(self.history.directory / begun.log)
 
     def _unpack_sources(self) -> None:
         remove(self.workdir)
         self.workdir.mkdir()
         if self.history.holds(self.record.sources):
-            unpack(self.history.folder / self.record.sources, Layout(self.workdir, Path()).source)
+            unpack(self.history.directory / self.record.sources, Layout(self.workdir, Path()).source)
 
     def _verify(self, suites: list[Suite], commands: tuple[str, ...]) -> bool:
         """Whether all but the suites passed."""
         result = self.recording.result
         options = self._options().changed(suite=by_name(suites), test=commands)
-        wheel = ForeignWheel(self.history.folder / self.record.wheel, options, self.listener)
+        wheel = ForeignWheel(self.history.directory / self.record.wheel, options, self.listener)
         try:
             wheel.install_runtime()
         except HostNotReady as error:
@@ -110,7 +110,7 @@ class HostTest:
         return options.without("distro")
 
     def _keep_log(self) -> None:
-        published = self.recording.tests_folder / "test.log"
+        published = self.recording.tests_directory / "test.log"
         checkpoint = Checkpoints(self.workdir).read(Verify.name)
         if checkpoint:
             self.logs.append(self.workdir / checkpoint.log)

@@ -24,38 +24,39 @@ class Night(Stored, kw_only=True):
 
 
 class History:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.sources_folder = folder / "sources"
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.sources_directory = directory / "sources"
 
     def refuse_foreign(self) -> None:
-        if self._is_occupied() and not (self.folder / MARKER).is_file():
+        if self._is_occupied() and not (self.directory / MARKER).is_file():
             raise UsageError(
-                f"{self.folder} is not empty, and xpubuild did not make it.", "Give `publish` a new or empty folder."
+                f"{self.directory} is not empty, and xpubuild did not make it.",
+                "Give `publish` a new or empty directory.",
             )
 
     def _is_occupied(self) -> bool:
-        if not self.folder.is_dir():
-            return self.folder.exists()
+        if not self.directory.is_dir():
+            return self.directory.exists()
         # A new file system has lost+found at its top.
-        return any(path.name != "lost+found" for path in self.folder.iterdir())
+        return any(path.name != "lost+found" for path in self.directory.iterdir())
 
     def claim(self) -> None:
         self.refuse_foreign()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / MARKER).write_text(
-            "`xpubuild nightly` writes this folder, and deletes old wheels and logs from it.\n"
+        self.directory.mkdir(parents=True, exist_ok=True)
+        (self.directory / MARKER).write_text(
+            "`xpubuild nightly` writes this directory, and deletes old wheels and logs from it.\n"
         )
 
     def nights(self) -> list[str]:
         """In the order in which they began, whatever the clock or --date said."""
-        return sorted((path.parent.name for path in self.folder.glob("nights/*/night.json")), key=self._place_of)
+        return sorted((path.parent.name for path in self.directory.glob("nights/*/night.json")), key=self._place_of)
 
     def _place_of(self, night: str) -> tuple[int, ...]:
         return numbers(self.night(night).sorts_as or night)
 
     def night(self, name: str) -> Night:
-        return read_stored(self.night_folder(name) / "night.json", Night) or Night()
+        return read_stored(self.night_directory(name) / "night.json", Night) or Night()
 
     def store_night(self, name: str, refs: dict[str, str]) -> None:
         night, nights = self.night(name), self.nights()
@@ -63,47 +64,47 @@ class History:
             date, run = (*last, 1)[:2]
             night.sorts_as = f"{date}.{run + 1}"
         night.refs = refs
-        write_stored(self.night_folder(name) / "night.json", night)
+        write_stored(self.night_directory(name) / "night.json", night)
 
-    def night_folder(self, night: str) -> Path:
-        return self.folder / "nights" / night
+    def night_directory(self, night: str) -> Path:
+        return self.directory / "nights" / night
 
-    def cell_folder(self, night: str, cell: str) -> Path:
-        return self.folder.joinpath("nights", night, cell)
+    def cell_directory(self, night: str, cell: str) -> Path:
+        return self.directory.joinpath("nights", night, cell)
 
-    def tests_folder(self, night: str, cell: str) -> Path:
+    def tests_directory(self, night: str, cell: str) -> Path:
         """For the JUnit files and the test hosts' logs."""
-        return self.folder.joinpath("nights", night, cell, "tests")
+        return self.directory.joinpath("nights", night, cell, "tests")
 
     def notified_file(self, night: str) -> Path:
-        return self.night_folder(night) / "told.json"
+        return self.night_directory(night) / "told.json"
 
     def page_of(self, night: str) -> Path:
-        return self.night_folder(night) / "index.html"
+        return self.night_directory(night) / "index.html"
 
     def outdate_pages(self, night: str) -> None:
         """The next publication writes them anew."""
-        if self.is_inside(self.night_folder(night)):
+        if self.is_inside(self.night_directory(night)):
             remove(self.page_of(night))
 
     def relative(self, path: Path) -> str:
-        return path.relative_to(self.folder).as_posix()
+        return path.relative_to(self.directory).as_posix()
 
     def holds(self, name: str) -> bool:
         """Whether a path that a record names is still a file."""
-        return os.path.isfile(os.path.join(self.folder, name)) and self.is_inside((self.folder / name).parent)
+        return os.path.isfile(os.path.join(self.directory, name)) and self.is_inside((self.directory / name).parent)
 
-    def is_inside(self, folder: Path) -> bool:
-        """A link, or a path in a record, must not lead us to write or delete outside the published folder."""
-        return folder.resolve().is_relative_to(self.folder.resolve())
+    def is_inside(self, directory: Path) -> bool:
+        """A link, or a path in a record, must not lead us to write or delete outside the published directory."""
+        return directory.resolve().is_relative_to(self.directory.resolve())
 
     def record(self, night: str, cell: str) -> Record | None:
         """None if it is absent or damaged."""
-        return read_stored(self.folder.joinpath("nights", night, cell, "record.json"), Record)
+        return read_stored(self.directory.joinpath("nights", night, cell, "record.json"), Record)
 
     def records_on(self, night: str) -> list[Record]:
         """Sorted by cell. It reads no other night's files."""
-        cells = sorted(_names_in(self.night_folder(night)))
+        cells = sorted(_names_in(self.night_directory(night)))
         return [record for cell in cells if (record := self.record(night, cell))]
 
     def result(self, record: Record, host: str) -> Result | None:
@@ -113,7 +114,7 @@ class History:
 
     def results(self, record: Record) -> list[Result]:
         """The build server's first. No test host can have its name."""
-        hosts = self.folder.joinpath("nights", record.night, record.cell, "hosts")
+        hosts = self.directory.joinpath("nights", record.night, record.cell, "hosts")
         names = sorted(name for name in _names_in(hosts) if name.endswith(".json") and name != f"{BUILDER}.json")
         return [record.result, *(result for name in names if (result := read_stored(hosts / name, Result)))]
 
@@ -140,11 +141,11 @@ class History:
 
     def _file_of(self, record: Record, host: str) -> Path:
         name = "record.json" if host == BUILDER else f"hosts/{slug(host)}.json"
-        return self.cell_folder(record.night, record.cell) / name
+        return self.cell_directory(record.night, record.cell) / name
 
 
-def _names_in(folder: Path) -> list[str]:
+def _names_in(directory: Path) -> list[str]:
     try:
-        return os.listdir(folder)
+        return os.listdir(directory)
     except (FileNotFoundError, NotADirectoryError):
         return []

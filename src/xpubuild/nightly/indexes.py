@@ -24,9 +24,9 @@ class _Link(NamedTuple):
 
 
 def add_wheel(history: History, index: str, wheel: Path) -> str:
-    """Gives the wheel's path within the published folder. pip sees it only once the index pages are written."""
+    """Gives the wheel's path within the published directory. pip sees it only once the index pages are written."""
     project, *_ = parse_wheel_filename(wheel.name)
-    target = history.folder / "index" / index / project / wheel.name
+    target = history.directory / "index" / index / project / wheel.name
     if Path(f"{wheel}.spdx.json").is_file():
         copy_atomically(Path(f"{wheel}.spdx.json"), Path(f"{target}.spdx.json"))
     write_atomically(Path(f"{target}.sha256"), f"{sha256_of(wheel)}  {wheel.name}\n")
@@ -80,13 +80,13 @@ def write_indexes(history: History, summaries: list[Summary], without: set[str])
         _write_index(history, index, projects, yanked)
 
 
-# For each project, the checksum of each wheel, by its path within the published folder.
+# For each project, the checksum of each wheel, by its path within the published directory.
 _Projects = dict[str, dict[str, str]]
 
 
 def _wheels_by_index(history: History, without: set[str]) -> dict[str, _Projects]:
     indexes: dict[str, _Projects] = {}
-    for project in sorted(history.folder.glob("index/*/*")):
+    for project in sorted(history.directory.glob("index/*/*")):
         if not (project.is_dir() and history.is_inside(project)):
             continue
         remove_partials(project, older_than=DEAD_AFTER_SECONDS)
@@ -112,17 +112,17 @@ def _outranking(published: list[Summary], listed: set[str]) -> set[str]:
 
 
 def _write_index(history: History, index: str, projects: _Projects, yanked: set[str]) -> None:
-    folder = history.folder / index
-    if not (projects and history.is_inside(folder)):
+    directory = history.directory / index
+    if not (projects and history.is_inside(directory)):
         return
     for project, wheels in projects.items():
         links = []
         for wheel, sha256 in wheels.items():
             address = quote(posixpath.relpath(f"/{wheel}", f"/{index}{project}"))
             links.append(_Link(posixpath.basename(wheel), f"{address}#sha256={sha256}", wheel in yanked))
-        _write_page(folder / project, links)
-    _write_page(folder, [_Link(project, f"{quote(project)}/") for project in projects])
+        _write_page(directory / project, links)
+    _write_page(directory, [_Link(project, f"{quote(project)}/") for project in projects])
 
 
-def _write_page(folder: Path, links: list[_Link]) -> None:
-    update_file(folder / "index.html", render("simple-index.html", title=folder.name, links=links))
+def _write_page(directory: Path, links: list[_Link]) -> None:
+    update_file(directory / "index.html", render("simple-index.html", title=directory.name, links=links))

@@ -53,7 +53,7 @@ class Matrix:
     keep: int
     keep_bytes: float
     options: UserOptions
-    url: str  # of the published folder, with a final slash
+    url: str  # of the published directory, with a final slash
     bisecting_hosts: list[str]
     bisect_seconds: float
     notify: list[str] = field(repr=False)
@@ -167,10 +167,10 @@ class _Reader:
         return condition
 
     def _publish(self) -> Path:
-        folder = self.own.get("publish", "public")
-        if not isinstance(folder, str):
-            raise UsageError(f"`publish` in {self.path} must be a folder's path.", "Put it in quotes.")
-        return Path(absolute(folder, self.path.parent))
+        directory = self.own.get("publish", "public")
+        if not isinstance(directory, str):
+            raise UsageError(f"`publish` in {self.path} must be a directory's path.", "Put it in quotes.")
+        return Path(absolute(directory, self.path.parent))
 
     def _keep(self) -> int:
         keep = self.own.get("keep", 14)
@@ -187,7 +187,7 @@ class _Reader:
     def _url(self) -> str:
         url = self.own.get("url", "")
         if url and not re.fullmatch(r"https?://[^\s@]+", str(url)):
-            fix = "Give the https:// address at which the published folder is served, without a password."
+            fix = "Give the https:// address at which the published directory is served, without a password."
             raise UsageError(f"`url` in {self.path} is wrong.", fix)
         return url.rstrip("/") + "/" if url else ""
 

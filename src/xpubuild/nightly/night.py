@@ -83,12 +83,12 @@ class Nightly:
 
     def test(self, host: str, listener: Listener) -> list[Outcome]:
         if not self.history.nights():
-            raise UsageError(f"No night is published in {self.history.folder}.", "Check `publish` in the matrix.")
-        folder = self.own.with_name(f"test-{slug(host)}-{self.own.name}")
-        with self._holding(folder):
+            raise UsageError(f"No night is published in {self.history.directory}.", "Check `publish` in the matrix.")
+        directory = self.own.with_name(f"test-{slug(host)}-{self.own.name}")
+        with self._holding(directory):
             for cell, record in self.awaiting_test(host):
                 self.say(f"{cell.name}: tests the wheel of {record.night}")
-                test = HostTest(cell, record, self.history, host, folder / "work", listener)
+                test = HostTest(cell, record, self.history, host, directory / "work", listener)
                 result = test.run(bisects=host in self.matrix.bisecting_hosts)
                 self.say(f"{cell.name}: {' '.join(result.complaints) or 'passed'}")
                 self._publish(self._last_night())
@@ -99,13 +99,13 @@ class Nightly:
         return list(map(Outcomes(self.history).of, records))
 
     @contextmanager
-    def _holding(self, folder: Path) -> Iterator[None]:
+    def _holding(self, directory: Path) -> Iterator[None]:
         ownership.refuse_foreign(self.top)
         self.history.claim()
         ownership.claim(self.top)
         in_use.use(self.top)
-        folder.mkdir(parents=True, exist_ok=True)
-        with cancel.deferred_signals(), ownership.lock_workdir(folder):
+        directory.mkdir(parents=True, exist_ok=True)
+        with cancel.deferred_signals(), ownership.lock_workdir(directory):
             yield
 
     def _newest(self) -> list[tuple[Cell, Record]]:
@@ -126,7 +126,7 @@ class Nightly:
 
     def _open_night(self, to_build: bool) -> str:
         """Goes on with a night that a kill cut short, or that another shard began; else begins one."""
-        with locks.lock_entry(self.history.folder / ".publish"):
+        with locks.lock_entry(self.history.directory / ".publish"):
             night = self._unfinished_night()
             if not night:
                 night = self._name_for_tonight()
@@ -209,13 +209,13 @@ class Nightly:
         return self.top / "cells" / cell.name
 
     def _publish(self, night: str) -> None:
-        with locks.lock_entry(self.history.folder / ".publish"):
+        with locks.lock_entry(self.history.directory / ".publish"):
             summaries = self.history.summaries()
             apply_retention(self.history, summaries, self.matrix.keep, self.matrix.keep_bytes)
             write_reports(self.history, self.matrix.cells, summaries, night, self.matrix.url)
 
     def _notify(self, night: str, only_if_whole: bool) -> None:
-        with locks.lock_entry(self.history.folder / ".publish"):
+        with locks.lock_entry(self.history.directory / ".publish"):
             Notifier(self.matrix, self.addresses, self.say).notify(night, only_if_whole)
 
     def _notify_of_the_night_before(self, night: str) -> None:

@@ -39,7 +39,7 @@ class Notifier:
         self._outcomes = Outcomes(self._history)
 
     def notify(self, night: str, only_if_whole: bool) -> None:
-        """For the holder of the published folder's lock."""
+        """For the holder of the published directory's lock."""
         if not (self._addresses and night) or self._notified(night):
             return
         late, outcomes = self._late_news(night), self._outcomes.on(night)

@@ -26,7 +26,7 @@ class Outcome(Artifacts, kw_only=True):
     error: str = ""
     log: str
     findings: list[Finding]
-    index: str  # for pip, within the published folder
+    index: str  # for pip, within the published directory
     commits: list[tuple[str, str]] = []  # PyTorch's since the cell last passed, if it failed on the build server
     bisect: str = ""
     culprit: Commit | None = None

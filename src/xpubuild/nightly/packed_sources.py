@@ -21,11 +21,11 @@ _LEFT_OUT_ANYWHERE = (".git", "__pycache__", ".env")
 
 
 def publish_sources(history: History, build: Build) -> str:
-    """Gives the archive's path within the published folder. Cells and nights with the same source share one."""
+    """Gives the archive's path within the published directory. Cells and nights with the same source share one."""
     shared = for_sharing(read_lock(build.layout.lock_file), redactor)
     lock = shared.lock
     digest = short_digest(encode_stored([lock.source, lock.ops, lock.repositories, lock.source_packages, lock.patches]))
-    archive = history.sources_folder / f"{digest}.tar.gz"
+    archive = history.sources_directory / f"{digest}.tar.gz"
     if archive.is_file():
         archive.touch()  # so that retention sees that it is in use again
     else:

@@ -14,7 +14,7 @@ from xpubuild.render.templates import render
 
 class Pages:
     def __init__(self, history: History, url: str) -> None:
-        """`url` is where the published folder is served, if that is known."""
+        """`url` is where the published directory is served, if that is known."""
         self._history, self._url = history, url
 
     def write_all_that_changed(self, outcomes: Outcomes, tonight: str) -> None:
@@ -26,7 +26,7 @@ class Pages:
     def _write_night(self, night: str, outcomes: list[Outcome]) -> None:
         history = self._history
         for outcome in outcomes:
-            page = history.cell_folder(night, outcome.cell) / "index.html"
+            page = history.cell_directory(night, outcome.cell) / "index.html"
             self._write(page, "cell", outcome=outcome, news=news_in([outcome]), rebuild=self._rebuild(outcome))
         # Last, since it marks the night's pages as whole.
         tonight = {outcome.cell: outcome for outcome in outcomes}
@@ -39,5 +39,5 @@ class Pages:
         if not self._history.holds(outcome.lock):
             return ""
         if not self._url:
-            return shlex.join(["xpubuild", "build", "--lock", str(self._history.folder / outcome.lock)])
+            return shlex.join(["xpubuild", "build", "--lock", str(self._history.directory / outcome.lock)])
         return f"curl -fO {shlex.quote(self._url + quote(outcome.lock))} && xpubuild build --lock {LOCK_NAME}"

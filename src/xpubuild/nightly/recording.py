@@ -42,7 +42,7 @@ class Recording:
         fixed: set[str] = set()
         if suite.report:
             fixed = self._tracker.failing_tests(suite.name) & read_report(Path(suite.report)).passed
-            published = self.tests_folder / f"{slug(suite.name)}.xml"
+            published = self.tests_directory / f"{slug(suite.name)}.xml"
             copy_atomically(Path(suite.report), published)
             suite.report = self.history.relative(published)
         suite.newly_passing = sorted(fixed.union(suite.newly_passing[:MOST_TESTS_LISTED]))
@@ -50,8 +50,8 @@ class Recording:
         self.result.suites.append(suite)
 
     @property
-    def tests_folder(self) -> Path:
-        return self.history.tests_folder(self.night, self.cell.name) / slug(self.result.host)
+    def tests_directory(self) -> Path:
+        return self.history.tests_directory(self.night, self.cell.name) / slug(self.result.host)
 
     def keep_log(self, logs: list[Path], published: Path) -> None:
         text = "\n".join(tail_of(log, LOG_LIMIT) for log in logs if log.is_file())

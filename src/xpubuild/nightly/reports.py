@@ -30,12 +30,14 @@ def write_reports(history: History, cells: list[Cell], summaries: list[Summary],
         "broken": [outcome for outcome in tonight if not outcome.good],
         "news": news_in(tonight),
         "exists": history.holds,
-        "indexes": [history.relative(page.parent) for pages in _INDEXES for page in sorted(history.folder.glob(pages))],
+        "indexes": [
+            history.relative(page.parent) for pages in _INDEXES for page in sorted(history.directory.glob(pages))
+        ],
         **_over_the_nights(outcomes.nights, names, [summary for summary in summaries if summary.cell in in_matrix]),
     }
     for name, template in _TEMPLATES.items():
-        write_atomically(history.folder / name, printable(render(template, **values)))
-    write_stored(history.folder / "nightly.json", document(night, tonight, names))
+        write_atomically(history.directory / name, printable(render(template, **values)))
+    write_stored(history.directory / "nightly.json", document(night, tonight, names))
 
 
 def document(night: str, outcomes: list[Outcome], names: list[str]) -> dict[str, object]:

@@ -57,7 +57,7 @@ class Result(Stored, kw_only=True):
     suites: list[SuiteResult] = []
     bisections: dict[str, Bisection] = {}  # by the regression's subject
     ranges: list[Range] = []
-    log: str = ""  # within the published folder
+    log: str = ""  # within the published directory
     log_end: str = ""  # outlasts the log
 
     @property
@@ -85,7 +85,7 @@ class Artifacts(Stored, kw_only=True):
     seconds: float = 0.0
     hit_rate: float | None = None
     wheel_bytes: int | None = None
-    # Paths within the published folder.
+    # Paths within the published directory.
     wheels: list[str] = []
     download: str = ""  # a wheel that failed its tests
     sources: str = ""  # packed for the test hosts

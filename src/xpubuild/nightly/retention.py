@@ -45,11 +45,11 @@ def _files_of(summary: Summary) -> list[str]:
 
 
 def _wheel_sizes(history: History, summaries: list[Summary]) -> dict[str, int]:
-    """The size of each of the summaries' wheels that is still there, by its path within the published folder."""
+    """The size of each of the summaries' wheels that is still there, by its path within the published directory."""
     sizes = {}
     for name in _users_of_wheels(summaries):
         if name.endswith(".whl") and history.holds(name):
-            sizes[name] = (history.folder / name).stat().st_size
+            sizes[name] = (history.directory / name).stat().st_size
     return sizes
 
 
@@ -94,14 +94,14 @@ def _remove_wheels(history: History, summaries: list[Summary], wheels: set[str])
         history.outdate_pages(night)
     for name in wheels:
         for ending in ("", *SIDE_FILES):
-            remove(history.folder / f"{name}{ending}")
+            remove(history.directory / f"{name}{ending}")
 
 
 def _remove_logs(history: History, summaries: Iterable[Summary]) -> None:
     for summary in summaries:
-        paths = [history.tests_folder(summary.night, summary.cell)]
+        paths = [history.tests_directory(summary.night, summary.cell)]
         if summary.log.endswith(".log"):
-            paths.append(history.folder / summary.log)
+            paths.append(history.directory / summary.log)
         for path in paths:
             # Most are gone already, and that is far cheaper to see than where a path leads.
             if os.path.lexists(path) and history.is_inside(path.parent):
@@ -110,9 +110,9 @@ def _remove_logs(history: History, summaries: Iterable[Summary]) -> None:
 
 
 def _remove_sources(history: History, wanted: set[str]) -> None:
-    if not history.is_inside(history.sources_folder):
+    if not history.is_inside(history.sources_directory):
         return
-    for archive in history.sources_folder.glob("*.tar.gz*"):
+    for archive in history.sources_directory.glob("*.tar.gz*"):
         # Another shard may have packed it for a record that it has yet to store.
         is_fresh = time.time() - archive.lstat().st_mtime < DEAD_AFTER_SECONDS
         if history.relative(archive) not in wanted and not is_fresh:

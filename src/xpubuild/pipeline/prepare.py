@@ -11,7 +11,7 @@ from xpubuild.buildenv.build import Build, Resolved, fetcher_for
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.errors import UsageError
 from xpubuild.files import sha256_of
-from xpubuild.formats.bundle import Manifest, read_manifest, unpack_bundle, unpacked_folder
+from xpubuild.formats.bundle import Manifest, read_manifest, unpack_bundle, unpacked_directory
 from xpubuild.formats.pins import Pin
 from xpubuild.host.facts import host_facts
 from xpubuild.lockfile.claims import ClaimChecker
@@ -152,7 +152,7 @@ def _open_bundle(spec: BuildSpec, may_unpack: bool) -> tuple[Path | None, Manife
     if not spec.options.bundle:
         return None, Manifest()
     file, cache = Path(spec.options.bundle), spec.layout.cache
-    folder = unpacked_folder(file, cache)
+    folder = unpacked_directory(file, cache)
     if may_unpack:
         use_cache(cache)
         unpack_bundle(file, cache)

@@ -55,17 +55,17 @@ class Bisection:
         return {OPS if is_ops else PYTORCH: question.ends}
 
     def run(self) -> Answer:
-        folder = self.workdir / "bisect"
+        directory = self.workdir / "bisect"
         ownership.refuse_foreign(self.workdir)
-        ownership.refuse_held(folder)
+        ownership.refuse_held(directory)
         use_cache(self.build.layout.cache)
         ranges = {repo: self._fetch_history(repo) for repo in self.ends}
         ownership.claim(self.workdir)
         in_use.use(self.workdir)
-        folder.mkdir(exist_ok=True)
+        directory.mkdir(exist_ok=True)
         judge = Judge(self.given, self.criteria, ranges, self.listener, self.ask)
         search = CulpritSearch(ranges, judge.verdicts)
-        with ownership.lock_workdir(folder):
+        with ownership.lock_workdir(directory):
             judge.resume(self._digest())
             causes = search.causes(self.criteria.subjects)
             if not judge.confirms(self._to_confirm(search)):
@@ -73,7 +73,7 @@ class Bisection:
                 causes = search.causes(self.criteria.subjects)
             answer = _answer(causes, search, judge)
             if all(cause.at for cause in causes):
-                # The user will now mend the test or the machine.
+                # The user will now fix the test or the machine.
                 judge.forget([search.good, search.bad])
         return answer
 

@@ -45,7 +45,7 @@ class Judge:
     ) -> None:
         self.given, self.criteria, self.ranges, self.listener, self.ask = given, criteria, ranges, listener, ask
         self.workdir = workdir_of(given)
-        self.folder = self.workdir / "bisect"
+        self.directory = self.workdir / "bisect"
         self.search = Search(question="")
         # The points that an earlier run judged, whose test may have read a file that has changed since.
         self._inherited: set[str] = set()
@@ -53,7 +53,7 @@ class Judge:
 
     def resume(self, question: str) -> None:
         self.search = Search(question=question)
-        earlier = read_stored(self.folder / "search.json", Search)
+        earlier = read_stored(self.directory / "search.json", Search)
         if earlier and earlier.question == question:
             self.search = earlier
             self._inherited = set(earlier.verdicts)
@@ -87,7 +87,7 @@ class Judge:
             self._forget(name_of(point))
 
     def lock_of(self, point: Point) -> Path:
-        return self.folder / f"{name_of(point)}.lock.json"
+        return self.directory / f"{name_of(point)}.lock.json"
 
     def _forget(self, name: str) -> None:
         for table in (self.search.verdicts, self.search.cases, self.search.numbers):
@@ -158,12 +158,12 @@ class Judge:
         if machine_failed or failure.stage not in STAGES_A_COMMIT_BREAKS:
             raise XpubuildError(
                 f"The {failure.stage} stage failed: {failure.error.message}",
-                "Mend that; the same command then goes on.",
+                "Fix that; the same command then goes on.",
             )
         return "bad" if self.criteria.broken_build else "skip"
 
     def _store(self) -> None:
-        write_stored(self.folder / "search.json", self.search)
+        write_stored(self.directory / "search.json", self.search)
 
 
 def _short(point: Point) -> str:
