@@ -12,7 +12,7 @@ MATRIX_PRODUCTS = [
     *("addmv", "addmv_", "addmv.out", "baddbmm", "baddbmm_", "baddbmm.out"),
 ]
 # The CPU's take their weights in a form of their own, so these cannot fall back.
-SKIPPED = [f"onednn::qconv{dimensions}d_pointwise" for dimensions in (1, 2, 3)]
+SKIPPED = [f"qconv{dimensions}d_pointwise" for dimensions in (1, 2, 3)]
 
 # A registration lasts only as long as its library.
 _libraries = []
@@ -63,11 +63,11 @@ def register():
     functions = {name: _overload(name) for name in MATRIX_PRODUCTS}
     functions["convolution_overrideable"] = torch.ops.aten.convolution
     functions["convolution_backward_overrideable"] = _convolution_backward
-    library = torch.library.Library("_", "IMPL", "XPU")
-    _libraries.append(library)
+    aten, onednn = (torch.library.Library(namespace, "IMPL", "XPU") for namespace in ("aten", "onednn"))
+    _libraries.extend([aten, onednn])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch warns that a kernel is replaced.
         for name, function in functions.items():
-            library.impl(f"aten::{name}", _on_cpu(function, _overload(name)._schema))
+            aten.impl(name, _on_cpu(function, _overload(name)._schema))
         for name in SKIPPED:
-            library.impl(name, _skipping(name))
+            onednn.impl(name, _skipping(name))
