@@ -62,9 +62,10 @@ def test_every_stored_value_is_in_the_json(name):
             assert_is_whole(hosts[file.stem] | whole, file)
 
 
-def test_the_json_of_a_night_is_as_the_release_printed_it():
-    outcomes = Outcomes(History(STORED / "format-1-4185d9b/public")).on("20260105")
-    assert_is_whole(document("20260105", outcomes, ["main"]), STORED / "format-1-4185d9b/nightly-20260105.json")
+@pytest.mark.parametrize("name", ["format-1-4185d9b", "format-2"])
+def test_the_json_of_a_night_is_as_the_release_printed_it(name):
+    outcomes = Outcomes(History(STORED / name / "public")).on("20260105")
+    assert_is_whole(document("20260105", outcomes, ["main"]), STORED / name / "nightly-20260105.json")
 
 
 @pytest.mark.parametrize(
@@ -73,6 +74,7 @@ def test_the_json_of_a_night_is_as_the_release_printed_it():
         ("format-1", "20260103", "New in this night", "Harmless"),
         ("format-1-suites", "20260106", "New in this night", "fails on lab-1"),
         ("format-1-4185d9b", "20260105", "Still failing", "Break a test"),
+        ("format-2", "20260105", "Still failing", "Break a test"),
     ],
 )
 def test_the_pages(name, night, heading, text, tmp_path):
@@ -99,7 +101,7 @@ def test_files_of_both_formats_share_a_history(name, every, tmp_path):
     assert outcomes_in(history) == before
 
 
-@pytest.mark.parametrize("name", WITH_HOSTS)
+@pytest.mark.parametrize("name", [*WITH_HOSTS, "format-2"])
 def test_news_that_was_sent_is_not_sent_again(name, tmp_path):
     history = copy_of(name, tmp_path)
     with webhook() as (address, messages):
@@ -112,8 +114,9 @@ def test_news_that_was_sent_is_not_sent_again(name, tmp_path):
         assert len(messages) == 1
 
 
-def test_an_unfinished_night_goes_on(tmp_path):
-    history = copy_of("format-1-4185d9b", tmp_path)
+@pytest.mark.parametrize("name", ["format-1-4185d9b", "format-2"])
+def test_an_unfinished_night_goes_on(name, tmp_path):
+    history = copy_of(name, tmp_path)
     # Without the note of the unfinished night, a night that has a result would count as over.
     record = msgspec.structs.replace(history.record("20260106", "main"), night="20260107")
     history.add(record, record.result)
