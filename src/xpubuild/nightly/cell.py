@@ -214,7 +214,7 @@ def _digest_of_inputs(build: Build) -> str:
 
 def _hit_rate(cache: dict[str, Hits]) -> float | None:
     hits = sum(kind.hits for kind in cache.values())
-    misses = sum(kind.misses for kind in cache.values())
+    misses = sum(kind.misses + kind.uncached for kind in cache.values())
     if not hits + misses:
         return None
     return round(hits / (hits + misses), 3)
