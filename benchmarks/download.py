@@ -19,8 +19,8 @@ KILLED_AT = SIZE * 9 // 10
 CHILD = """
 import sys
 from pathlib import Path
-from xpubuild.host.download import Download, Downloader
-from xpubuild.host.transfer import CHUNK_BYTES
+from xpubuild.system.download import Download, Downloader
+from xpubuild.system.transfer import CHUNK_BYTES
 
 def print_peak_memory():
     if sys.platform == "win32":

@@ -8,8 +8,8 @@ from harness import Tool, commit, git, ran, sh
 
 from benchmarks.figure import Figure, beside_invoke, seconds_of, timed
 from benchmarks.upstream import Upstream
-from xpubuild.host.builtin import builtin_repository
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.vcs.builtin import builtin_repository
+from xpubuild.workdir.cache_directory import claim_cache
 
 KERNELS = 40
 SHARED_HEADER = "src/ATen/xpu/Shared.h"

@@ -9,17 +9,17 @@ from harness import ROOT, Tool
 
 from benchmarks.figure import Figure
 from benchmarks.streams import watched
+from xpubuild.config.user_options import UserOptions
 from xpubuild.files import MEGABYTE
-from xpubuild.host.commits import Commit
 from xpubuild.nightly.history import History, Night
 from xpubuild.nightly.matrix import read_matrix
 from xpubuild.nightly.night import Nightly
 from xpubuild.nightly.recording import Recording
 from xpubuild.nightly.results import BUILDER, Range, Record, Result
-from xpubuild.render.templates import render_to
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.suites.judging import SuiteResult, judge
-from xpubuild.suites.junit import read_report
+from xpubuild.templates import render_to
+from xpubuild.testing.judging import SuiteResult, judge
+from xpubuild.testing.junit import read_report
+from xpubuild.vcs.commits import Commit
 
 TESTS, CELLS, NIGHTS = 200_000, 60, 365
 KNOWN_FAILURES, NEW_FAILURES = 3000, 500

@@ -7,8 +7,8 @@ from harness import Tool, edit, ran
 
 from benchmarks.figure import Figure, timed
 from benchmarks.loop import misses
-from xpubuild.host.builtin import TORCH_OPS, builtin_repository
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.vcs.builtin import TORCH_OPS, builtin_repository
+from xpubuild.workdir.cache_directory import claim_cache
 
 FLAGS = (
     "--distro debian13 --sandbox --torch 2.6.0 --source distro --toolchain conda --arch pvc --jobs 2"

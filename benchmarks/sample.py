@@ -10,9 +10,9 @@ from harness import Tool, edit, free_port, listening, processes_in, wait_for
 
 from benchmarks.figure import Figure, no_change, seconds_of
 from benchmarks.upstream import Upstream
-from xpubuild.host.builtin import builtin_repository
+from xpubuild.vcs.builtin import builtin_repository
 from xpubuild.wheels.gpu_images import native_images
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir.cache_directory import claim_cache
 
 
 def hit_share(label, result):

@@ -9,11 +9,11 @@ from filelock import FileLock
 from harness import ROOT, Tool, conda_create, git, on_a_copy, require, sh, unavailable
 from tiny_source import make_tiny
 
-from xpubuild.host.builtin import builtin_repository
-from xpubuild.host.facts import host_facts
+from xpubuild.config import recipes
 from xpubuild.redact import redactor
-from xpubuild.spec import recipes
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.system.facts import host_facts
+from xpubuild.vcs.builtin import builtin_repository
+from xpubuild.workdir.cache_directory import claim_cache
 
 # Two workers take whole files in this order, so the longest go first and the run ends evenly.
 LONGEST_FIRST = [

@@ -16,10 +16,10 @@ import psutil
 import pytest
 import tomli_w
 
-from xpubuild.host import conda
-from xpubuild.host.download import Download, Downloader
-from xpubuild.pipeline.reopen import status_of
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.pipeline.prepare import status_of
+from xpubuild.provision import conda_client
+from xpubuild.system.download import Download, Downloader
+from xpubuild.workdir.cache_directory import claim_cache
 
 ROOT = Path(__file__).resolve().parent.parent
 STAGES = ["system", "source", "patch", "toolchain", "python", "env", "probe", "configure", "compile", "wheel", "verify"]
@@ -100,10 +100,10 @@ def copy_of_project(folder):
 
 
 def conda_create(prefix, *packages, platform="linux-64"):
-    downloads = [Download(each.url, each.url, each.sha256) for each in conda.solve(packages, "", platform)]
+    downloads = [Download(each.url, each.url, each.sha256) for each in conda_client.solve(packages, "", platform)]
     with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
         files = Downloader(Path(scratch, "downloads")).fetch_all(downloads)
-        conda.install(files, prefix, Path(scratch, "unpacked"), platform, lambda done, total: None)
+        conda_client.install(files, prefix, Path(scratch, "unpacked"), platform, lambda done, total: None)
 
 
 def wait_for(condition, seconds=300):

@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 
-from xpubuild.explain.findings import explain_stream
+from xpubuild.diagnose.explain.root_cause import explain_stream
 
 GOOD = """\
 $ cmake -DCMAKE_CXX_FLAGS=-Werror=format ..

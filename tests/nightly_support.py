@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
+from xpubuild.config.user_options import UserOptions
 from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.matrix import read_matrix
@@ -16,10 +17,9 @@ from xpubuild.nightly.night import Nightly
 from xpubuild.nightly.outcome import Outcomes
 from xpubuild.nightly.recording import Recording
 from xpubuild.nightly.results import Record
-from xpubuild.render.templates import render_to
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.suites.judging import judge, unfinished
-from xpubuild.suites.junit import Report
+from xpubuild.templates import render_to
+from xpubuild.testing.judging import judge, unfinished
+from xpubuild.testing.junit import Report
 
 
 class Page(HTMLParser):

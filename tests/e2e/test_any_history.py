@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from tiny_source import OPS, append_mark, during_compile, make_tiny, marked, marks_in
 
-from xpubuild.spec.options import BUILD_FLAGS
+from xpubuild.config.options import BUILD_FLAGS
 
 QUICK_ACTIONS, LONG_ACTIONS = 40, 2000
 LONG_AGO = 1_500_000_000

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import Tool, cache_that_borrows, edit, on_a_copy, ran, require, sh
 
-from xpubuild.render.templates import TEMPLATES
+from xpubuild.templates import TEMPLATES
 
 SEES_THE_DEVICE = "python -I -c \"import minitorch; exit(minitorch.device_name() != 'Emulated XPU')\""
 

@@ -5,8 +5,8 @@ import json
 import pytest
 from harness import Tool
 
+from xpubuild.config import recipes
 from xpubuild.files import sha256_of
-from xpubuild.spec import recipes
 
 LOCK = "xpubuild.lock.json"
 

@@ -9,7 +9,7 @@ import pytest
 import tomli_w
 from harness import ROOT, Tool, cache_that_borrows, conda_create, one_kernel, script, sh
 
-from xpubuild.spec import recipes
+from xpubuild.config import recipes
 
 RELEASE = recipes.release(recipes.versions()[0])
 PYTHON = re.search(r">=([\d.]+)", RELEASE.python)[1]

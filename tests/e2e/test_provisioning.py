@@ -31,8 +31,8 @@ from harness import (
 )
 from intel_stand_in import LIBRARIES, TRACING_HEADER, Repositories, write_installers
 
-from xpubuild.host.facts import identity
-from xpubuild.spec import recipes
+from xpubuild.config import recipes
+from xpubuild.system.facts import identity
 
 PACKAGES = "sudo,ca-certificates,build-essential,git,python3-dev,python3-venv,gpg,ccache,dnf,zypper,rpm,bubblewrap"
 IDENTITIES = {"ubuntu22": ("ubuntu", "22.04"), "rhel9": ("rhel", "9.2"), "sles15": ("sles", "15.5")}

@@ -5,7 +5,7 @@ import re
 
 from harness import Tool, require, sh
 
-from xpubuild.explain.findings import explain_file
+from xpubuild.diagnose.explain.root_cause import explain_file
 
 FLAGS = "--distro debian13 --sandbox --torch 2.6.0 --source distro --xpu-ops sample --arch pvc --pti --profile quick"
 ATEN = "caffe2/CMakeFiles/torch_xpu.dir/__/aten/src/ATen"

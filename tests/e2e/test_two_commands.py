@@ -5,7 +5,7 @@ import contextlib
 from harness import Tool, script, snapshot, wait_for
 from tiny_source import during_compile
 
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir.cache_directory import claim_cache
 
 
 def waiting(tool):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 
-from xpubuild.reproduce.reading import read_report
+from xpubuild.repro.reading import read_report
 
 
 def test_the_real_script_of_torch_251(torch_251_wheel, tmp_path):

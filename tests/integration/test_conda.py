@@ -17,9 +17,9 @@ from faulty_server import Fault, FaultyServer, File, Proxy, make_certificate
 from harness import conda_create, require, sh, wait_for
 
 from xpubuild.errors import XpubuildError
-from xpubuild.host import conda
-from xpubuild.host.download import Download, Downloader
-from xpubuild.host.inherited import CERTIFICATES, PROXIES
+from xpubuild.provision import conda_client
+from xpubuild.system.download import Download, Downloader
+from xpubuild.system.inherited import CERTIFICATES, PROXIES
 
 PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
@@ -96,7 +96,7 @@ def no_network_settings(monkeypatch):
 
 
 def chosen(*arguments, **options):
-    return [f"{each.name}={each.version}={each.build}" for each in conda.solve(*arguments, **options)]
+    return [f"{each.name}={each.version}={each.build}" for each in conda_client.solve(*arguments, **options)]
 
 
 def download(packages, folder):
@@ -104,7 +104,7 @@ def download(packages, folder):
 
 
 def install(files, prefix):
-    conda.install(files, prefix, prefix.parent / "unpacked", "linux-64", lambda done, total: None)
+    conda_client.install(files, prefix, prefix.parent / "unpacked", "linux-64", lambda done, total: None)
 
 
 @pytest.mark.parametrize(
@@ -129,18 +129,18 @@ def test_without_dependencies_the_named_packages_still_fit_each_other(channel):
     fitting = chosen(["library", "tool"], channel.url, "linux-64", with_dependencies=False)
     assert fitting == ["library=1.10=h_1", "tool=1.0=h_0"]
     with pytest.raises(XpubuildError, match="fit each other"):
-        conda.solve(["library=2", "tool"], channel.url, "linux-64", with_dependencies=False)
+        conda_client.solve(["library=2", "tool"], channel.url, "linux-64", with_dependencies=False)
 
 
 @pytest.mark.parametrize("with_dependencies", [True, False])
 def test_a_missing_version_is_named(channel, with_dependencies):
     with pytest.raises(XpubuildError, match="library=3") as raised:
-        conda.solve(["library=3"], channel.url, "linux-64", with_dependencies)
+        conda_client.solve(["library=3"], channel.url, "linux-64", with_dependencies)
     assert "Check the versions" in raised.value.fix
 
 
 def test_installing_needs_only_the_files(channel, tmp_path, monkeypatch):
-    packages = conda.solve(["tool"], channel.url, "linux-64")
+    packages = conda_client.solve(["tool"], channel.url, "linux-64")
     files = download(packages, tmp_path / "downloads")
     channel.folder.rename(tmp_path / "gone")
     monkeypatch.setenv("HOME", os.devnull)
@@ -150,7 +150,7 @@ def test_installing_needs_only_the_files(channel, tmp_path, monkeypatch):
     with Proxy() as proxy:
         proxy.authorization = "nobody has this"
         monkeypatch.setenv("ALL_PROXY", proxy.address)
-        conda.install(files, prefix, tmp_path / "unpacked", "linux-64", lambda *step: steps.append(step))
+        conda_client.install(files, prefix, tmp_path / "unpacked", "linux-64", lambda *step: steps.append(step))
 
     assert proxy.requests == []
     assert steps[-1] == (2, 2)
@@ -185,7 +185,7 @@ def test_builds_share_the_unpacked_directory_even_after_a_kill(channel, tmp_path
         killed = pool.submit(install, [archive], tmp_path / "killed")
         wait_for(lambda: any(unpacked.glob("*/share/many/0")))
         for child in psutil.Process().children():
-            if "xpubuild.host.conda_worker" in child.cmdline():
+            if "xpubuild.provision.conda_worker" in child.cmdline():
                 child.kill()
         assert isinstance(killed.exception(), XpubuildError)
 
@@ -200,7 +200,7 @@ def test_a_mirror_gets_its_login_and_so_do_the_downloads(channel, tmp_path, no_n
     monkeypatch.setenv("HOME", os.devnull)
     with FaultyServer() as server:
         mirror = channel.serve(server).replace("://", "://ada:s3%40cret@")
-        files = download(conda.solve(["tool"], mirror, "linux-64"), tmp_path / "downloads")
+        files = download(conda_client.solve(["tool"], mirror, "linux-64"), tmp_path / "downloads")
     assert len(files) == 2
     for request in server.requests:
         headers = {name.lower(): value for name, value in request.headers.items()}
@@ -212,7 +212,7 @@ def test_a_mirror_gets_its_login_and_so_do_the_downloads(channel, tmp_path, no_n
 def test_no_failure_shows_the_password(no_network_settings, password, status):
     with FaultyServer() as server, pytest.raises(XpubuildError) as raised:
         server.always = Fault(status=status)
-        conda.solve(["tool"], server.address.replace("://", f"://ada:{password}@"), "linux-64")
+        conda_client.solve(["tool"], server.address.replace("://", f"://ada:{password}@"), "linux-64")
     assert "127.0.0.1" in raised.value.message
     assert "s3cret" not in raised.value.message
     assert "[mirrors]" in raised.value.fix
@@ -236,7 +236,7 @@ def test_a_company_proxy_and_certificate_are_used(channel, tmp_path, no_network_
         mirror = channel.serve(server)
         monkeypatch.setenv("HTTPS_PROXY", proxy.address)
         with pytest.raises(XpubuildError, match="certificate"):
-            conda.solve(["library"], mirror, "linux-64")
+            conda_client.solve(["library"], mirror, "linux-64")
         proxy.requests.clear()
         monkeypatch.setenv(variable, str(authority))
         assert chosen(["library"], mirror, "linux-64") == ["library=2.0=h_0"]
@@ -247,9 +247,10 @@ def test_a_company_proxy_and_certificate_are_used(channel, tmp_path, no_network_
 def test_a_signal_ends_a_solve_that_waits_for_a_server(tmp_path, no_network_settings, number):
     program = (
         "import sys\n"
-        "from xpubuild.host import cancel, conda\n"
+        "from xpubuild.provision import conda_client\n"
+        "from xpubuild.system import cancel\n"
         "with cancel.deferred_signals():\n"
-        "    conda.solve(['tool'], sys.stdin.read(), 'linux-64')\n"
+        "    conda_client.solve(['tool'], sys.stdin.read(), 'linux-64')\n"
     )
     with FaultyServer() as server:
         server.always = Fault(silent=True)
@@ -268,8 +269,8 @@ def test_a_signal_ends_a_solve_that_waits_for_a_server(tmp_path, no_network_sett
 
 
 def test_the_channel_is_the_mirror_or_conda_forge(channel):
-    assert conda.channel_address(channel.url) == channel.url
-    address = conda.channel_address("")
+    assert conda_client.channel_address(channel.url) == channel.url
+    address = conda_client.channel_address("")
     assert address.startswith("https://") and address.endswith("/conda-forge/")
 
 

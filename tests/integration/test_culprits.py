@@ -3,10 +3,10 @@
 import pytest
 from harness import commit, git, require
 
-from xpubuild.formats.causes import OPS, PYTORCH
-from xpubuild.host.commits import Commits, page_of
-from xpubuild.reproduce.culprits import CulpritSearch, Range
-from xpubuild.reproduce.trial import last_number
+from xpubuild.bisect.causes import OPS, PYTORCH
+from xpubuild.bisect.culprits import CulpritSearch, Range
+from xpubuild.bisect.trial import last_number
+from xpubuild.vcs.commits import Commits, page_of
 
 LAST = 8
 

@@ -12,8 +12,8 @@ from harness import free_port, require, script, sh
 from xpubuild.cache.identity import offline_compiler
 from xpubuild.errors import XpubuildError
 from xpubuild.files import sha256_of
-from xpubuild.host.debian_packages import archive_address, offered_packages, unpack_program
-from xpubuild.host.machine import Machine
+from xpubuild.provision.debian_packages import archive_address, offered_packages, unpack_program
+from xpubuild.system.machine import Machine
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 

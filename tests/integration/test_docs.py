@@ -10,8 +10,8 @@ import tomli
 from harness import ROOT, require, sh
 
 from xpubuild.cli.commands import developing
-from xpubuild.spec.options import BUILD_FLAGS, in_groups
-from xpubuild.stages.sequence import STAGE_NAMES
+from xpubuild.config.options import BUILD_FLAGS, in_groups
+from xpubuild.pipeline.stages.sequence import STAGE_NAMES
 from xpubuild.tasks import COMMANDS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]

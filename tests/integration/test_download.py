@@ -19,8 +19,8 @@ import pytest
 from faulty_server import Fault, FaultyServer, File, Proxy, make_certificate
 
 from xpubuild.errors import Interrupted, XpubuildError
-from xpubuild.host import cancel, transfer
-from xpubuild.host.download import Download, Downloader, reachable
+from xpubuild.system import cancel, transfer
+from xpubuild.system.download import Download, Downloader, reachable
 
 PART = transfer.CHUNK_BYTES
 CONTENT = b"#!" + random.Random(1).randbytes(4 * PART)
@@ -34,7 +34,7 @@ LONG_AGO = "Tue, 01 Oct 2024 00:00:00 GMT"
 CHILD = """
 import sys
 from pathlib import Path
-from xpubuild.host.download import Download, Downloader
+from xpubuild.system.download import Download, Downloader
 
 def progress(download, done, total):
     print(done, flush=True)
@@ -467,5 +467,5 @@ def test_any_answer_is_reachable_and_silence_is_not(server):
 
 def test_importing_loads_no_slow_library():
     slow = {"requests", "filelock", "ssl", "email.utils"}
-    code = f"import sys, xpubuild.host.download; print(*{slow} & set(sys.modules))"
+    code = f"import sys, xpubuild.system.download; print(*{slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).split() == []

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from harness import require, script
 
-from xpubuild.host.machine import Machine
-from xpubuild.host.packages import MANAGERS
+from xpubuild.provision.package_managers import MANAGERS
+from xpubuild.system.machine import Machine
 
 
 def test_a_package_whose_trigger_is_pending_is_installed(tmp_path):

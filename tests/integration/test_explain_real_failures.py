@@ -8,8 +8,8 @@ import zipfile
 import pytest
 from harness import ROOT, require, script, sh
 
-from xpubuild.explain.findings import explain_stream
-from xpubuild.explain.lookups import statuses
+from xpubuild.diagnose.explain.lookups import statuses
+from xpubuild.diagnose.explain.root_cause import explain_stream
 
 
 def first_finding(*argv, **options):

@@ -13,8 +13,8 @@ import zipfile
 
 from xpubuild.files import sha256_of
 from xpubuild.formats.pins import Pin
-from xpubuild.host.tree import list_folder
-from xpubuild.sources.kinds.base import Listed, SourceKind
+from xpubuild.vcs.tree import list_folder
+from xpubuild.source.kinds.base import Listed, SourceKind
 
 
 class Kind(SourceKind):
@@ -33,7 +33,7 @@ class Kind(SourceKind):
 """
 
 TOOLCHAIN_KIND = """
-from xpubuild.toolchains.base import ToolchainKind
+from xpubuild.provision.toolchains.base import ToolchainKind
 from xpubuild.workdir.results import ToolchainResult
 
 
@@ -65,7 +65,7 @@ def commands_of(plan, stage):
 
 def test_a_new_option_is_one_declaration(project, changed_tool, can_build):
     tool = changed_tool
-    edit(project / "src/xpubuild/spec/options.py", "    portable: bool", OPTION + "    portable: bool")
+    edit(project / "src/xpubuild/config/options.py", "    portable: bool", OPTION + "    portable: bool")
 
     def locked_flavour(*flags):
         tool.build("--source", "sample", "--device", "cpu", "--until", "system", *flags)
@@ -92,9 +92,9 @@ def test_a_new_option_is_one_declaration(project, changed_tool, can_build):
 
 
 def test_a_new_kind_of_toolchain_is_one_module_and_one_line(project, changed_tool):
-    (project / "src/xpubuild/toolchains/depot.py").write_text(TOOLCHAIN_KIND)
+    (project / "src/xpubuild/provision/toolchains/depot.py").write_text(TOOLCHAIN_KIND)
     registry = "TOOLCHAIN_METHODS = {\n"
-    edit(project / "src/xpubuild/spec/kinds.py", registry, registry + '    "depot": Method("private"),\n')
+    edit(project / "src/xpubuild/config/kinds.py", registry, registry + '    "depot": Method("private"),\n')
     plan = changed_tool.json("plan", "--distro", "ubuntu22", "--toolchain", "depot")
     assert plan["toolchain"]["method"] == "depot"
     assert f"depot install {plan['toolchain']['version']} " in commands_of(plan, "toolchain")
@@ -102,9 +102,11 @@ def test_a_new_kind_of_toolchain_is_one_module_and_one_line(project, changed_too
 
 def test_a_new_kind_of_source_is_one_module_and_one_line(project, changed_tool, copy_sample, can_build):
     tool = changed_tool
-    (project / "src/xpubuild/sources/kinds/zipped.py").write_text(SOURCE_KIND)
+    (project / "src/xpubuild/source/kinds/zipped.py").write_text(SOURCE_KIND)
     before = '    "archive": _is_archive,\n'
-    edit(project / "src/xpubuild/spec/kinds.py", before, '    "zipped": lambda name: name.endswith(".zip"),\n' + before)
+    edit(
+        project / "src/xpubuild/config/kinds.py", before, '    "zipped": lambda name: name.endswith(".zip"),\n' + before
+    )
     main = copy_sample(tool.folder / "sample") / "main"
     sh("git", "-C", main, "archive", "--output", tool.folder / "main.zip", "HEAD")
 

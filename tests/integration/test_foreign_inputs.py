@@ -9,7 +9,7 @@ import tomli
 import tomli_w
 from harness import FAR_SERVERS, ROOT, free_port
 
-from xpubuild.formats.bundle import Manifest, write_bundle
+from xpubuild.source.bundle import Manifest, write_bundle
 
 REPORTS = ROOT.parent / "shared/reports/collect_env"
 

@@ -6,9 +6,9 @@ import pytest
 from doctor_support import spec_on, troubles, write
 from harness import script, stand_in_ocloc
 
-from xpubuild.doctor import compiler_checks
-from xpubuild.host import facts
-from xpubuild.host.machine import Machine
+from xpubuild.diagnose.doctor import compiler_checks
+from xpubuild.system import facts
+from xpubuild.system.machine import Machine
 
 
 def test_gpus_are_read_from_windows_device_list(tmp_path, monkeypatch):

@@ -3,10 +3,10 @@
 import pytest
 from harness import require, sh
 
-from xpubuild.buildenv.runner import Runner
+from xpubuild.config.user_options import UserOptions
+from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.spec.user_options import UserOptions
 from xpubuild.wheels.inspection import Inspection
 
 ONEDNN = 'const char* implementation = "ocl:ref:any";'

@@ -7,7 +7,7 @@ import sys
 import pytest
 from harness import ROOT, Tool
 
-from xpubuild.workdir.cache_folder import claim_cache
+from xpubuild.workdir.cache_directory import claim_cache
 from xpubuild.workdir.ownership import claim
 
 PROGRAMS = {

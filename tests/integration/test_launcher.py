@@ -12,7 +12,7 @@ from harness import require, script, sh
 
 from xpubuild.cache import launcher
 from xpubuild.cache.wrappers import read_statistics
-from xpubuild.spec.places import Layout
+from xpubuild.config.places import Layout
 
 
 @pytest.fixture

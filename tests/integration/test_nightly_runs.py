@@ -3,10 +3,10 @@
 import pytest
 from harness import script
 
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
 from xpubuild.nightly.matrix import read_matrix
 from xpubuild.nightly.night import Nightly
-from xpubuild.spec.user_options import UserOptions
 
 
 def matrix_in(folder, text):

@@ -3,14 +3,14 @@
 import pytest
 from harness import script, sh
 
-from xpubuild.buildenv.features import as_json
-from xpubuild.buildenv.jobs import choose_jobs
-from xpubuild.buildenv.scripts import describe_build, describe_runtime
+from xpubuild.config import recipes
+from xpubuild.config.user_options import UserOptions
+from xpubuild.environment.features import as_json
+from xpubuild.environment.jobs import choose_jobs
+from xpubuild.environment.scripts import describe_build, describe_runtime
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import plan_build
-from xpubuild.spec import recipes
-from xpubuild.spec.facts import HostFacts
-from xpubuild.spec.user_options import UserOptions
+from xpubuild.resolve.facts import HostFacts
 
 GPU = "https://repositories.intel.com/gpu"
 IRC = "https://registrationcenter-download.intel.com/akdlm/IRC_NAS"

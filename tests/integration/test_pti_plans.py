@@ -4,13 +4,13 @@ import pytest
 from harness import script
 from intel_stand_in import LIBRARIES, TRACING_HEADER
 
+from xpubuild.config import recipes
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
-from xpubuild.host.machine import Machine
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import plan_build
-from xpubuild.spec import recipes
-from xpubuild.spec.facts import HostFacts
-from xpubuild.spec.user_options import UserOptions
+from xpubuild.resolve.facts import HostFacts
+from xpubuild.system.machine import Machine
 
 # Each distro's identity, and its package of the headers.
 HOSTS = {
@@ -39,7 +39,7 @@ def root(tmp_path, monkeypatch):
         def path(self, path):
             return folder / path.relative_to("/")
 
-    monkeypatch.setattr("xpubuild.buildenv.build.Machine", Host)
+    monkeypatch.setattr("xpubuild.environment.build.Machine", Host)
     return folder
 
 

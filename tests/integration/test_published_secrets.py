@@ -7,7 +7,7 @@ import tarfile
 import pytest
 from harness import commit, on_a_copy, script
 
-from xpubuild.formats.lock import read_lock
+from xpubuild.workdir.lock import read_lock
 
 PASSED = "9f8e7d6c5b4a39281706abcdef"
 DECLARED = "Tr0ub4dor&3xyzzy"

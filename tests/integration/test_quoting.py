@@ -8,8 +8,8 @@ from harness import require, sh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from xpubuild.render import quoting
-from xpubuild.render.script import Script
+from xpubuild import quoting
+from xpubuild.environment.script import Script
 
 HARD = "$`'\"\\%&!^*?[]{}();#<>|~ é日‘’“”"
 VALUES = st.lists(

@@ -10,7 +10,7 @@ import pytest
 from harness import Tool, commit, edit, git, one_kernel, ran, require, script, sh
 from tiny_source import make_tiny
 
-from xpubuild.provision.supplies import unpack
+from xpubuild.provision.pip_libraries import unpack
 
 # They are gigabytes, and test_compilers.py builds with them.
 WITHOUT_LIBRARIES = ("--set", "USE_ONEMKL_XPU=0", "--set", "USE_XCCL=0")

@@ -8,16 +8,16 @@ import pytest
 from harness import script
 from stored_support import assert_is_whole
 
-from xpubuild.formats.bundle import parse_manifest
-from xpubuild.formats.lock import NAME, read_lock
-from xpubuild.lockfile.replay import Replay
-from xpubuild.pipeline.reopen import status_of
-from xpubuild.reproduce.verdicts import Search
-from xpubuild.sources.source_copy import SourceCopy
-from xpubuild.spec.places import Layout
-from xpubuild.spec.settings import read_user_options
-from xpubuild.spec.user_options import UserOptions
+from xpubuild.bisect.verdicts import Search
+from xpubuild.config.places import Layout
+from xpubuild.config.settings import read_user_options
+from xpubuild.config.user_options import UserOptions
+from xpubuild.pipeline.lock.replay import Replay
+from xpubuild.pipeline.prepare import status_of
+from xpubuild.source.bundle import parse_manifest
+from xpubuild.source.source_copy import SourceCopy
 from xpubuild.store import read_stored
+from xpubuild.workdir.lock import NAME, read_lock
 from xpubuild.workdir.results import Results
 from xpubuild.workdir.saved import load_saved
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 from stored_support import assert_is_whole
 
-from xpubuild.formats.bundle import Manifest
-from xpubuild.formats.lock import Lock
+from xpubuild.bisect.verdicts import Search
 from xpubuild.nightly.history import Night
 from xpubuild.nightly.results import Record, Result
-from xpubuild.reproduce.verdicts import Search
+from xpubuild.source.bundle import Manifest
 from xpubuild.store import read_stored
+from xpubuild.workdir.lock import Lock
 
 STORED = Path(__file__).parents[1] / "stored/format-2"
 

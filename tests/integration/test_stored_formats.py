@@ -7,16 +7,15 @@ from pathlib import Path
 import pytest
 from harness import STAGES
 
+from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.engine.planner import plan
-from xpubuild.formats.bundle import parse_manifest
-from xpubuild.lockfile.replay import Replay
-from xpubuild.pipeline.prepare import prepare
-from xpubuild.pipeline.reopen import status_of
-from xpubuild.spec.facts import HostFacts
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.sequence import stages_of
-from xpubuild.suites.counts import Counts
+from xpubuild.pipeline.lock.replay import Replay
+from xpubuild.pipeline.prepare import prepare, status_of
+from xpubuild.pipeline.stages.sequence import stages_of
+from xpubuild.resolve.facts import HostFacts
+from xpubuild.source.bundle import parse_manifest
+from xpubuild.testing.judging import Counts
 from xpubuild.workdir.results import Results
 from xpubuild.workdir.saved import load_saved
 

@@ -9,13 +9,13 @@ import pytest
 from nightly_support import Page, follow_links, webhook
 from stored_support import assert_holds, assert_is_whole
 
+from xpubuild.config.user_options import UserOptions
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell, read_matrix
 from xpubuild.nightly.night import Nightly
 from xpubuild.nightly.notify import Notifier
 from xpubuild.nightly.outcome import Outcomes
 from xpubuild.nightly.reports import document, write_reports
-from xpubuild.spec.user_options import UserOptions
 from xpubuild.workdir import ownership
 
 STORED = Path(__file__).parents[1] / "stored"

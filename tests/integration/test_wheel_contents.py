@@ -9,15 +9,10 @@ import zstandard
 from harness import require, sh, unavailable
 
 from xpubuild.errors import XpubuildError
-from xpubuild.host.machine import Machine
-from xpubuild.host.ocloc import ip_versions, known_targets
+from xpubuild.system.machine import Machine
+from xpubuild.system.ocloc import ip_versions, known_targets
 from xpubuild.wheels import gpu_images
-from xpubuild.wheels.contents import (
-    holds_any,
-    missing_aot_targets,
-    needed_libraries,
-    wants_executable_stack,
-)
+from xpubuild.wheels.contents import holds_any, missing_aot_targets, needed_libraries, wants_executable_stack
 
 PRODUCT_CONFIG_NOTE = struct.pack("<III", 8, 4, 6) + b"IntelGT\0"
 

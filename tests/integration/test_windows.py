@@ -19,8 +19,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from windows_stand_ins import MINGW, LinuxPrograms
 
-from xpubuild.render.script import Script
-from xpubuild.spec import recipes
+from xpubuild.config import recipes
+from xpubuild.environment.script import Script
 
 PYTHON = r"C:\python\python.exe"
 STUDIO = r"C:\Program Files\Microsoft Visual Studio\2022\BuildTools"
@@ -232,7 +232,7 @@ def test_a_read_only_file_is_removed(wine):
 
 
 def test_a_command_line_that_cannot_start_is_named(wine):
-    code = "from xpubuild.host import process; print(process.capture('\"C:/no such.exe\" /c', {'A': '1'}).errors)"
+    code = "from xpubuild.system import process; print(process.capture('\"C:/no such.exe\" /c', {'A': '1'}).errors)"
     assert wine.run(PYTHON, "-c", code).stdout.startswith('"C:/no such.exe" /c: ')
 
 

@@ -2,9 +2,9 @@ import subprocess
 
 import pytest
 
-from xpubuild.spec.build_spec import make_spec
-from xpubuild.spec.facts import CheckoutFacts, HostFacts
-from xpubuild.spec.settings import read_user_options
+from xpubuild.config.settings import read_user_options
+from xpubuild.resolve.build_spec import make_spec
+from xpubuild.resolve.facts import CheckoutFacts, HostFacts
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,8 @@
 import pytest
 
+from xpubuild.config.amounts import as_bytes, as_seconds, bytes_in
+from xpubuild.config.settings import read_user_options
 from xpubuild.errors import UsageError
-from xpubuild.spec.amounts import as_bytes, as_seconds, bytes_in
-from xpubuild.spec.settings import read_user_options
 
 
 @pytest.mark.parametrize("text", ["90min", "90 m", "1.5H", "1h30m", "1 h 29 min 60 s", " 5400s "])

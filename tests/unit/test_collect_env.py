@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from xpubuild.errors import UsageError
 from xpubuild.files import read_user_text
-from xpubuild.reproduce.collect_env import CollectedEnv
-from xpubuild.reproduce.reading import Reading, Stack, read_report
+from xpubuild.repro.collect_env import CollectedEnv
+from xpubuild.repro.reading import Reading, Stack, read_report
 
 SHARED = Path(__file__).parents[3] / "shared/reports"
 

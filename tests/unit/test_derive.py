@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from xpubuild.host import driver_versions, facts
-from xpubuild.reproduce import drivers
-from xpubuild.reproduce.derive import derive
-from xpubuild.reproduce.reading import read_report
-from xpubuild.spec import recipes
-from xpubuild.spec.facts import HostFacts
+from xpubuild.config import recipes
+from xpubuild.provision import driver_versions
+from xpubuild.repro import drivers
+from xpubuild.repro.derive import derive
+from xpubuild.repro.reading import read_report
+from xpubuild.resolve.facts import HostFacts
+from xpubuild.system import facts
 
 COMMIT = "1a2b3c4d" * 5
 

@@ -9,12 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from log_forms import ENDING, FORMS, GOOD, explain
 
+from xpubuild.diagnose.explain.describe import describe
+from xpubuild.diagnose.explain.logtext import LONGEST_LINE, clean_line
+from xpubuild.diagnose.explain.root_cause import explain_file, explain_stream
+from xpubuild.diagnose.explain.rules import anchors_of, load_rules
 from xpubuild.errors import UsageError
-from xpubuild.explain.describe import describe
-from xpubuild.explain.findings import explain_file, explain_stream
-from xpubuild.explain.logtext import LONGEST_LINE, clean_line
-from xpubuild.explain.patterns import anchors_of
-from xpubuild.explain.rules import load_rules
 from xpubuild.files import MEGABYTE
 
 COLLECTED = Path(__file__).parents[1] / "reports/development.json"

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from xpubuild.explain import circumstances, topics, versions
-from xpubuild.explain.advice import Advice, Facts, known_causes
-from xpubuild.explain.describe import describe
-from xpubuild.explain.findings import explain_stream
-from xpubuild.explain.lookups import files, requirements, signals, sources, statuses, symbols
-from xpubuild.explain.rules import load_rules
+from xpubuild.diagnose.explain import circumstances, topics, versions
+from xpubuild.diagnose.explain.advice import Advice, Facts, known_causes
+from xpubuild.diagnose.explain.describe import describe
+from xpubuild.diagnose.explain.lookups import files, requirements, signals, sources, statuses, symbols
+from xpubuild.diagnose.explain.root_cause import explain_stream
+from xpubuild.diagnose.explain.rules import load_rules
 from xpubuild.files import MEGABYTE
 
 TABLES = [module.table for module in (files, requirements, signals, sources, statuses, symbols)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from xpubuild.sources.hidden_headers import NewHeaders, files_read_by_object, namesakes
+from xpubuild.source.hidden_headers import NewHeaders, files_read_by_object, namesakes
 
 OLD = "aten/src/ATen/EmptyTensor.h"
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from xpubuild.spec.build_spec import make_spec
-from xpubuild.spec.facts import CheckoutFacts, HostFacts
-from xpubuild.spec.options import Options
+from xpubuild.config.options import Options
+from xpubuild.resolve.build_spec import make_spec
+from xpubuild.resolve.facts import CheckoutFacts, HostFacts
 
 
 @pytest.mark.parametrize(

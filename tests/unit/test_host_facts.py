@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from doctor_support import spec_on, troubles, write
 
-from xpubuild.doctor import gpu_checks, host_checks
-from xpubuild.doctor.resource_checks import resource_checks
+from xpubuild.diagnose.doctor import gpu_checks, host_checks
+from xpubuild.diagnose.doctor.resource_checks import resource_checks
 from xpubuild.files import GIGABYTE
-from xpubuild.host import facts, resources
+from xpubuild.system import facts, resources
 
 
 def test_gpus_are_read_from_sysfs(tmp_path):

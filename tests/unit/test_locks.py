@@ -7,11 +7,24 @@ import pytest
 from harness import ROOT
 from msgspec.structs import replace
 
-from xpubuild.buildenv.build import Build, Resolved, fetcher_for
 from xpubuild.cli import output
+from xpubuild.config import recipes
+from xpubuild.config.options import Options
+from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.checkpoints import Checkpoint
+from xpubuild.environment.build import Build, Resolved, fetcher_for
 from xpubuild.errors import UsageError
-from xpubuild.formats.lock import (
+from xpubuild.pipeline.lock.differences import differences_after, differences_before
+from xpubuild.pipeline.lock.replay import Replay
+from xpubuild.pipeline.lock.write import write_lock
+from xpubuild.repro.report import BugReport, write_archive
+from xpubuild.resolve.build_spec import STAND_IN_NOTICE, make_spec
+from xpubuild.resolve.facts import CheckoutFacts, HostFacts
+from xpubuild.source.patches import read_patches
+from xpubuild.store import encode_stored
+from xpubuild.vcs.checkout import Edit
+from xpubuild.workdir.lock import (
     CHECKSUMS,
     NAME,
     Compiler,
@@ -21,20 +34,7 @@ from xpubuild.formats.lock import (
     checksums,
     read_lock,
 )
-from xpubuild.formats.pins import Patch, Pin
-from xpubuild.host.checkout import Edit
-from xpubuild.lockfile.differences import differences_after, differences_before
-from xpubuild.lockfile.replay import Replay
-from xpubuild.lockfile.write import write_lock
-from xpubuild.reproduce.report import BugReport, write_archive
-from xpubuild.sources.patches import read_patches
-from xpubuild.spec import recipes
-from xpubuild.spec.build_spec import STAND_IN_NOTICE, make_spec
-from xpubuild.spec.facts import CheckoutFacts, HostFacts
-from xpubuild.spec.options import Options
-from xpubuild.spec.places import OPS_FOLDER
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.store import encode_stored
+from xpubuild.workdir.pins import Patch, Pin
 from xpubuild.workdir.results import EnvResult, PythonResult, SourceResult, ToolchainResult
 
 STORED = ROOT / "tests/stored/format-1" / NAME

@@ -4,11 +4,11 @@ import math
 
 import pytest
 
+from xpubuild.config.settings import settings_from
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
 from xpubuild.files import GIGABYTE, slug
 from xpubuild.nightly.matrix import read_matrix, shard_of
-from xpubuild.spec.settings import settings_from
-from xpubuild.spec.user_options import UserOptions
 
 TWO_BY_TWO = 'ref = ["a", "b"]\nprofile = ["quick", "debug"]\n'
 

@@ -6,13 +6,13 @@ from unittest import mock
 
 import pytest
 
+from xpubuild.config.user_options import UserOptions
 from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.reports import write_reports
 from xpubuild.nightly.results import Record, Result
 from xpubuild.nightly.retention import apply_retention
-from xpubuild.spec.user_options import UserOptions
 
 FILE_SYSTEM_CALLS = {os.stat, os.lstat, os.scandir, os.listdir, os.readlink, os.unlink, os.replace, open}
 WHEEL_BYTES = 10

@@ -2,10 +2,10 @@
 
 import pytest
 
+from xpubuild.config.options import BUILD_FLAGS, Options
+from xpubuild.config.settings import read_user_options, settings_from
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
-from xpubuild.spec.options import BUILD_FLAGS, Options
-from xpubuild.spec.settings import read_user_options, settings_from
-from xpubuild.spec.user_options import UserOptions
 
 
 @pytest.fixture

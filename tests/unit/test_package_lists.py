@@ -2,7 +2,7 @@
 
 import pytest
 
-from xpubuild.explain.package_lists import listed_packages
+from xpubuild.diagnose.explain.package_lists import listed_packages
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@
 
 import pytest
 
-from xpubuild.buildenv.build import Build, Resolved, fetcher_for
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.engine.planner import changes_between, plan
-from xpubuild.formats.pins import Pin
-from xpubuild.stages.sequence import stages_of
+from xpubuild.environment.build import Build, Resolved, fetcher_for
+from xpubuild.pipeline.stages.sequence import stages_of
+from xpubuild.workdir.pins import Pin
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from xpubuild.buildenv.ninja import SlowSteps, Watcher
 from xpubuild.cli.terminal import Terminal
 from xpubuild.engine.events import Activity, Progress
+from xpubuild.pipeline.ninja import SlowSteps, Watcher
 
 HOST_FILES = [f"host{number}.cpp.o" for number in range(98)]
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from xpubuild.config import recipes
 from xpubuild.errors import UsageError
-from xpubuild.spec import recipes
 
 
 @pytest.mark.parametrize("version", recipes.versions())

@@ -3,10 +3,10 @@
 import pytest
 from doctor_support import spec_on
 
-from xpubuild.buildenv.jobs import gigabytes_per_job
-from xpubuild.doctor.gpu_checks import gpu_checks
+from xpubuild.config import recipes
+from xpubuild.diagnose.doctor.gpu_checks import gpu_checks
+from xpubuild.environment.jobs import gigabytes_per_job
 from xpubuild.errors import UsageError
-from xpubuild.spec import recipes
 
 ONEAPI = "/opt/intel/oneapi"
 

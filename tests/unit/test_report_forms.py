@@ -5,8 +5,8 @@ import time
 import pytest
 
 from xpubuild.errors import UsageError
-from xpubuild.reproduce.collect_env import CollectedEnv
-from xpubuild.reproduce.reading import Stack, read_report
+from xpubuild.repro.collect_env import CollectedEnv
+from xpubuild.repro.reading import Stack, read_report
 
 B580 = "Intel(R) Arc(TM) B580 Graphics"
 TORCH_COMMIT, OPS_COMMIT = "1a2b3c4d" * 5, "9f8e7d6"

@@ -1,8 +1,8 @@
 import pytest
 
+from xpubuild.config.user_options import UserOptions
 from xpubuild.files import MEGABYTE
 from xpubuild.redact import is_secret_name, redactor, secrets_in, without_secrets
-from xpubuild.spec.user_options import UserOptions
 
 # These have the shape of a secret, and are put together here so that no scanner takes them for one.
 TOKENS = [

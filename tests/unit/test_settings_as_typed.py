@@ -2,9 +2,9 @@
 
 import pytest
 
+from xpubuild.config.settings import read_user_options
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
-from xpubuild.spec.settings import read_user_options
-from xpubuild.spec.user_options import UserOptions
 
 
 def test_flags_win_over_variables_and_those_over_settings(tmp_path):

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from xpubuild.config.tables import read_table
 from xpubuild.errors import UsageError
-from xpubuild.formats.lock import Lock
-from xpubuild.spec.tables import read_table
 from xpubuild.store import FORMAT, read_stored
+from xpubuild.workdir.lock import Lock
 
 LOCK = {"version": "1", "options": {}, "source": {"location": "sample", "pin": {"identity": ""}}}
 

@@ -2,12 +2,11 @@
 
 import pytest
 
+from xpubuild.config.settings import read_user_options, settings_from
+from xpubuild.config.suites import Suite, read_inline_suite
 from xpubuild.errors import UsageError, XpubuildError
-from xpubuild.spec.settings import read_user_options, settings_from
-from xpubuild.spec.suites import Suite, read_inline_suite
-from xpubuild.suites.judging import judge
-from xpubuild.suites.junit import Report, read_report
-from xpubuild.suites.known import KnownFailures
+from xpubuild.testing.judging import KnownFailures, judge
+from xpubuild.testing.junit import Report, read_report
 
 SUITE = '[[suite]]\nname = "ops"\ncommand = "pytest"\n'
 TEST = "test.xpu.test_ops.TestCommon::test_add[a.b/c, d]"

@@ -1,9 +1,9 @@
 import pytest
 
+from xpubuild.config.schema import Distro, Gpus, Keys
+from xpubuild.config.suites import read_inline_suite
+from xpubuild.config.tables import read_table, typed
 from xpubuild.errors import UsageError
-from xpubuild.spec.model import Distro, Gpus, Keys
-from xpubuild.spec.suites import read_inline_suite
-from xpubuild.spec.tables import read_table, typed
 
 NESTINGS = {
     "arrays": lambda depth: "a = " + "[" * depth + "]" * depth,

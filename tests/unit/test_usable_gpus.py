@@ -2,7 +2,7 @@
 
 import pytest
 
-from xpubuild.host.gpus import gpu_that_must_work
+from xpubuild.system.gpus import gpu_that_must_work
 
 MAX_1550, UHD_630 = "0x0bd5", "0x3e92"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from xpubuild.files import sha256_of, short_digest
-from xpubuild.host.facts import LIBRARY_FOLDERS
-from xpubuild.host.machine import Machine
+from xpubuild.system.facts import LIBRARY_FOLDERS
+from xpubuild.system.machine import Machine
 
 # These libraries do the compiling for ocloc. They are listed here because it loads most of them only at run time.
 _GRAPHICS_LIBRARIES = ("libocloc.so*", "libigc.so*", "libigdfcl.so*", "libiga64.so*", "libopencl-clang*.so*")

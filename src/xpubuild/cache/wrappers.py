@@ -8,12 +8,12 @@ from pathlib import Path
 
 from xpubuild.cache import aot_targets, launcher
 from xpubuild.cache.identity import Program
+from xpubuild.config.amounts import bytes_in
+from xpubuild.config.places import Layout
 from xpubuild.files import remove, update_file
-from xpubuild.host.machine import Machine
-from xpubuild.render.templates import render
-from xpubuild.spec.amounts import bytes_in
-from xpubuild.spec.build_spec import BuildSpec
-from xpubuild.spec.places import Layout
+from xpubuild.resolve.build_spec import BuildSpec
+from xpubuild.system.machine import Machine
+from xpubuild.templates import render
 
 # Raise this when the launcher changes what a cached result holds.
 REVISION = 1

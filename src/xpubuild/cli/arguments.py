@@ -9,13 +9,13 @@ from invoke import Config
 
 from xpubuild.cli import output
 from xpubuild.cli.configuration import options_in
+from xpubuild.config.flags import Flag
+from xpubuild.config.settings import options_without_file, read_user_options
+from xpubuild.config.tables import as_list
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError, nearest
 from xpubuild.pipeline.prepare import dropped_choices, with_remembered_choices, workdir_of
-from xpubuild.spec.flags import Flag
-from xpubuild.spec.settings import options_without_file, read_user_options
-from xpubuild.spec.tables import as_list
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.workdir.finding import workdir_around
+from xpubuild.workdir.locating import workdir_around
 from xpubuild.workdir.saved import load_saved
 
 DRY = Flag("dry", "Show what would be done, and change nothing.", "switch")

@@ -8,11 +8,11 @@ from typing import Any
 from invoke import Config
 from invoke.util import yaml
 
+from xpubuild.config.settings import settings_from
+from xpubuild.config.tables import Table
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
 from xpubuild.files import read_user_text
-from xpubuild.spec.settings import settings_from
-from xpubuild.spec.tables import Table
-from xpubuild.spec.user_options import UserOptions
 
 _TABLE = "xpubuild"
 # invoke's files, each of which overrides those before it.

@@ -16,8 +16,8 @@ from invoke import Argument, Exit, Program
 
 from xpubuild.cli import output
 from xpubuild.cli.exits import reported
+from xpubuild.config.flags import Flag
 from xpubuild.errors import UsageError, nearest
-from xpubuild.spec.flags import Flag
 
 _DASHES = "--"
 _FLAG = re.compile(r"(--[A-Za-z][A-Za-z0-9-]*[A-Za-z0-9]|-[A-Za-z])(=.*)?", re.DOTALL)

@@ -16,9 +16,9 @@ from xpubuild.cli.arguments import DRY
 from xpubuild.cli.configuration import Configuration, project_folder
 from xpubuild.cli.parsing import refused, unknown_flag, words_after_flags
 from xpubuild.cli.task import Command
+from xpubuild.config.options import in_groups
 from xpubuild.errors import UsageError, nearest
-from xpubuild.spec.options import in_groups
-from xpubuild.stages.sequence import STAGE_NAMES
+from xpubuild.pipeline.stages.sequence import STAGE_NAMES
 
 
 def run(commands: Sequence[Command], binary: str = "xpubuild", clone: Path | None = None) -> None:

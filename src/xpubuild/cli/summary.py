@@ -5,24 +5,24 @@ from collections.abc import Iterable
 
 import msgspec
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.features import as_json, features_of
-from xpubuild.buildenv.runner import shown
-from xpubuild.buildenv.scripts import script_file
 from xpubuild.cache.wrappers import KINDS
 from xpubuild.cli import output
-from xpubuild.cli.own_errors import compilers_words, tests_words
+from xpubuild.cli.diagnostics import compilers_words, tests_words
+from xpubuild.config.options import LIBTORCH
+from xpubuild.diagnose.explain.describe import describe
+from xpubuild.diagnose.explain.finding import UNKNOWN, Finding
 from xpubuild.engine.planner import Decision, skips
+from xpubuild.environment.build import Build
+from xpubuild.environment.features import as_json, features_of
+from xpubuild.environment.runner import shown
+from xpubuild.environment.scripts import script_file
 from xpubuild.errors import XpubuildError
-from xpubuild.explain.describe import describe
-from xpubuild.explain.finding import UNKNOWN, Finding
 from xpubuild.files import GIGABYTE, chunks_of
 from xpubuild.pipeline.document import BuildDocument, StageDocument
 from xpubuild.pipeline.run import Failure, Result
-from xpubuild.sources.user_paths import UserPaths
-from xpubuild.spec.features import Feature
-from xpubuild.spec.options import LIBTORCH
-from xpubuild.stages.verify import TestFailed
+from xpubuild.pipeline.stages.verify import TestFailed
+from xpubuild.resolve.features import Feature
+from xpubuild.source.user_paths import UserPaths
 from xpubuild.wheels.libtorch import libtorch_zip
 from xpubuild.wheels.publishing import companion_wheels
 from xpubuild.wording import counted, duration

@@ -12,12 +12,12 @@ from xpubuild.cli import output
 from xpubuild.cli.arguments import DRY, END_OF_FLAGS, Arguments
 from xpubuild.cli.exits import errors_as_exits
 from xpubuild.cli.parsing import arguments_for, unknown_flag, words_after_flags
+from xpubuild.config.flags import Flag, flag_name
+from xpubuild.config.options import BUILD_FLAGS, BY_NAME
 from xpubuild.errors import UsageError
-from xpubuild.host.facts import host_facts
-from xpubuild.host.inherited import clean_environment, passed_variables
 from xpubuild.redact import redactor
-from xpubuild.spec.flags import Flag, flag_name
-from xpubuild.spec.options import BUILD_FLAGS, BY_NAME
+from xpubuild.system.facts import host_facts
+from xpubuild.system.inherited import clean_environment, passed_variables
 from xpubuild.workdir import in_use
 
 # Gives the exit code, or None for 0.

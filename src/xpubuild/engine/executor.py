@@ -17,8 +17,8 @@ from xpubuild.engine.planner import Decision, inputs_of
 from xpubuild.engine.stage import Attempt, Stage, run_step
 from xpubuild.errors import Interrupted, XpubuildError, as_failure
 from xpubuild.files import PRIVATE, tail_of
-from xpubuild.host import cancel, leftovers
 from xpubuild.redact import redactor
+from xpubuild.system import cancel, leftovers
 
 # Never a wait without an end: signal handlers must get to run on Windows too.
 _TICK_SECONDS = 0.25

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from xpubuild.bisect.causes import Answer, Cause
+from xpubuild.config.suites import by_name
 from xpubuild.errors import XpubuildError
-from xpubuild.formats.causes import Answer, Cause
-from xpubuild.host.process import TimedOut
 from xpubuild.nightly.blame import Question, question_about
 from xpubuild.nightly.child import INTERRUPTED, Child
 from xpubuild.nightly.history import History
@@ -14,7 +14,7 @@ from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.outcome import Outcomes
 from xpubuild.nightly.regressions import Regression
 from xpubuild.nightly.results import Record, Result
-from xpubuild.spec.suites import by_name
+from xpubuild.system.process import TimedOut
 
 _OUT_OF_TIME = "The night's time for bisecting ran out."
 

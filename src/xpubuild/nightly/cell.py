@@ -7,33 +7,32 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.runner import Runner
+from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.planner import inputs_of
+from xpubuild.environment.build import Build
+from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
 from xpubuild.files import copy_atomically, remove, short_digest, slug
-from xpubuild.formats.lock import NAME as LOCK_NAME
-from xpubuild.formats.lock import read_lock
-from xpubuild.host import process
-from xpubuild.lockfile.sharing import for_sharing
-from xpubuild.nightly.axes import NAMING_AXES
 from xpubuild.nightly.blame import ranges_between
 from xpubuild.nightly.child import INTERRUPTED, Child
 from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import add_wheel
-from xpubuild.nightly.matrix import Cell
+from xpubuild.nightly.matrix import NAMING_AXES, Cell
 from xpubuild.nightly.packed_sources import publish_sources
 from xpubuild.nightly.recording import Recording
 from xpubuild.nightly.results import BUILDER, Pair, Record, Summary
 from xpubuild.pipeline.document import BuildDocument
+from xpubuild.pipeline.lock.sharing import for_sharing
 from xpubuild.pipeline.prepare import prepare
+from xpubuild.pipeline.stages.sequence import stages_of
+from xpubuild.pipeline.stages.verify import Verify
 from xpubuild.redact import redactor
-from xpubuild.spec.places import OPS_FOLDER
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.sequence import stages_of
-from xpubuild.stages.verify import Verify
 from xpubuild.store import write_stored
+from xpubuild.system import process
 from xpubuild.wheels.publishing import companion_wheels
+from xpubuild.workdir.lock import NAME as LOCK_NAME
+from xpubuild.workdir.lock import read_lock
 from xpubuild.workdir.results import Hits
 
 # Paths differ between shards, and have no say in the wheel.

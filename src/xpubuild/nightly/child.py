@@ -10,12 +10,12 @@ from typing import TypeVar
 
 import msgspec
 
+from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints
 from xpubuild.errors import XpubuildError
 from xpubuild.files import PRIVATE, slug, write_atomically
-from xpubuild.host import process
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.sequence import STAGE_NAMES
+from xpubuild.pipeline.stages.sequence import STAGE_NAMES
+from xpubuild.system import process
 
 T = TypeVar("T")
 

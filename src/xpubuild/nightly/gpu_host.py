@@ -5,21 +5,21 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from xpubuild.config.places import Layout
+from xpubuild.config.recipes import is_recipe_file
+from xpubuild.config.suites import Suite, by_name
+from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.engine.events import Listener
 from xpubuild.errors import HostNotReady
 from xpubuild.files import remove
-from xpubuild.host.archive import unpack
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.recording import Recording
 from xpubuild.nightly.results import Record, Result
+from xpubuild.pipeline.stages.verify import Verify
 from xpubuild.pipeline.verify_wheel import ForeignWheel
-from xpubuild.spec.places import Layout
-from xpubuild.spec.recipes import is_recipe_file
-from xpubuild.spec.suites import Suite, by_name
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.verify import Verify
+from xpubuild.system.archive import unpack
 
 _NO_RUNTIME = (
     "Set portable or pip-runtime in the matrix; or let this host install a toolchain that needs no root, "

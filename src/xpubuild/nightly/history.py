@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
+from xpubuild.config.recipes import numbers
 from xpubuild.errors import UsageError
 from xpubuild.files import remove, slug
 from xpubuild.nightly.results import BUILDER, Record, Result, Summary
 from xpubuild.redact import redactor
-from xpubuild.spec.recipes import numbers
 from xpubuild.store import Stored, read_stored, write_stored
 
 # The marker is not a hidden file, because CI systems leave those out of artifacts.

@@ -10,7 +10,7 @@ from packaging.utils import parse_wheel_filename
 from xpubuild.files import copy_atomically, remove_partials, sha256_of, slug, update_file, write_atomically
 from xpubuild.nightly.history import History
 from xpubuild.nightly.results import Artifacts, Summary
-from xpubuild.render.templates import render
+from xpubuild.templates import render
 from xpubuild.wheels.publishing import recorded_sha256
 
 # Another shard may be copying a wheel, so only a partial file this old is known to be dead.

@@ -9,27 +9,27 @@ from pathlib import Path
 from xpubuild.engine.events import Listener
 from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import remove, short_digest, slug
-from xpubuild.host import cancel, locks
-from xpubuild.host.facts import host_facts
-from xpubuild.host.git import Mirrors
 from xpubuild.nightly.auto_bisect import AutoBisect
+from xpubuild.nightly.blame import at_commits, commits_among, moving
 from xpubuild.nightly.cell import CellRun
 from xpubuild.nightly.gpu_host import HostTest, awaits_test
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell, Matrix, shard_of
 from xpubuild.nightly.notify import VARIABLE, Notifier
 from xpubuild.nightly.outcome import Outcome, Outcomes
-from xpubuild.nightly.refs import at_commits, commits_among, moving
 from xpubuild.nightly.reports import write_reports
 from xpubuild.nightly.results import BUILDER, Record
 from xpubuild.nightly.retention import apply_retention
 from xpubuild.pipeline.prepare import workdir_of
-from xpubuild.spec.build_spec import BuildSpec, make_spec
-from xpubuild.spec.facts import CheckoutFacts
-from xpubuild.spec.source import Origin
+from xpubuild.resolve.build_spec import BuildSpec, make_spec
+from xpubuild.resolve.facts import CheckoutFacts
+from xpubuild.resolve.source import Origin
 from xpubuild.store import Stored, read_stored, write_stored
+from xpubuild.system import cancel, locks
+from xpubuild.system.facts import host_facts
+from xpubuild.vcs.git import Mirrors
 from xpubuild.workdir import in_use, ownership
-from xpubuild.workdir.cache_folder import use_cache
+from xpubuild.workdir.cache_directory import use_cache
 
 # After this long, the next timer has a new night to build, and should not finish an old one.
 RESUME_SECONDS = 20 * 3600

@@ -7,8 +7,8 @@ from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Matrix
 from xpubuild.nightly.news import Item, News, news_in
 from xpubuild.nightly.outcome import Outcome, Outcomes
-from xpubuild.render.templates import render
 from xpubuild.store import Stored, read_stored, write_stored
+from xpubuild.templates import render
 
 VARIABLE = "XPUBUILD_NOTIFY"
 

@@ -2,15 +2,15 @@
 
 import msgspec
 
-from xpubuild.explain.finding import Finding
-from xpubuild.formats.causes import PYTORCH, sole_culprit
-from xpubuild.host.commits import Commit
+from xpubuild.bisect.causes import PYTORCH, sole_culprit
+from xpubuild.diagnose.explain.finding import Finding
 from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import index_of
 from xpubuild.nightly.regressions import Changes, Regression, Tracker
 from xpubuild.nightly.results import Artifacts, Range, Record, Result, State, Summary
-from xpubuild.stages.verify import Verify
-from xpubuild.suites.judging import SuiteResult
+from xpubuild.pipeline.stages.verify import Verify
+from xpubuild.testing.judging import SuiteResult
+from xpubuild.vcs.commits import Commit
 
 
 class HostOutcome(Result, kw_only=True):

@@ -5,16 +5,16 @@ import posixpath
 import tarfile
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build
+from xpubuild.config.places import OPS_FOLDER
+from xpubuild.environment.build import Build
 from xpubuild.files import replacing, short_digest
-from xpubuild.formats.lock import read_lock
-from xpubuild.host import cancel
-from xpubuild.host.archive import stays_inside
-from xpubuild.lockfile.sharing import Shared, for_sharing
 from xpubuild.nightly.history import History
+from xpubuild.pipeline.lock.sharing import Shared, for_sharing
 from xpubuild.redact import redactor
-from xpubuild.spec.places import OPS_FOLDER
 from xpubuild.store import encode_stored
+from xpubuild.system import cancel
+from xpubuild.system.archive import stays_inside
+from xpubuild.workdir.lock import read_lock
 
 # .env is here for a source that is no git checkout, in which nothing tells a file of the user's own.
 _LEFT_OUT_ANYWHERE = (".git", "__pycache__", ".env")

@@ -3,20 +3,20 @@
 import sys
 from pathlib import Path
 
+from xpubuild.config.suites import Suite
 from xpubuild.files import MEGABYTE, copy_atomically, slug, tail_of, write_atomically
-from xpubuild.host import driver_versions
-from xpubuild.host.facts import host_facts
 from xpubuild.nightly.blame import question_about
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.outcome import Outcomes
 from xpubuild.nightly.regressions import MOST_TESTS_LISTED
 from xpubuild.nightly.results import Bisection, Record, Result
+from xpubuild.provision import driver_versions
 from xpubuild.redact import redactor
-from xpubuild.spec.arch import gpu_by_id
-from xpubuild.spec.suites import Suite
-from xpubuild.suites.judging import SuiteResult, command_digest
-from xpubuild.suites.junit import read_report
+from xpubuild.resolve.arch import gpu_by_id
+from xpubuild.system.facts import host_facts
+from xpubuild.testing.judging import SuiteResult, command_digest
+from xpubuild.testing.junit import read_report
 
 LOG_LIMIT = 5 * MEGABYTE
 _LOG_END_BYTES = 4000

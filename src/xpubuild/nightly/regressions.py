@@ -5,9 +5,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from xpubuild.formats.causes import Cause
+from xpubuild.bisect.causes import Cause
 from xpubuild.nightly.results import Bisection, Pair, Result
-from xpubuild.suites.judging import SuiteResult
+from xpubuild.testing.judging import SuiteResult
 
 # Past this, the suite counts as broken as a whole, and only its JUnit file lists every test.
 MOST_TESTS_LISTED = 1000

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from xpubuild.explain.finding import Finding
-from xpubuild.formats.causes import Cause
-from xpubuild.host.commits import Commit
+from xpubuild.bisect.causes import Cause
+from xpubuild.diagnose.explain.finding import Finding
 from xpubuild.store import Stored
-from xpubuild.suites.judging import SuiteResult
+from xpubuild.testing.judging import SuiteResult
+from xpubuild.vcs.commits import Commit
 from xpubuild.workdir.results import RanOn
 
 # The name of whichever machine built the cell. A CI system's machines have a new name every night.

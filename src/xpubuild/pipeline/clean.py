@@ -8,15 +8,15 @@ from pathlib import Path
 
 import msgspec
 
+from xpubuild.config.places import Layout
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.files import remove
-from xpubuild.sources.copy_workspace import CopyWorkspace
-from xpubuild.sources.workspace import Deletion
-from xpubuild.sources.workspaces import workspace_of
-from xpubuild.spec.places import Layout
-from xpubuild.stages.sequence import STAGE_NAMES, STAGES
+from xpubuild.pipeline.stages.sequence import STAGE_NAMES, STAGES
+from xpubuild.source.copy_workspace import CopyWorkspace
+from xpubuild.source.workspace import Deletion
+from xpubuild.source.workspaces import workspace_of
 from xpubuild.wheels.publishing import SIDE_FILES
-from xpubuild.workdir import cache_folder, in_use, ownership
+from xpubuild.workdir import cache_directory, in_use, ownership
 from xpubuild.workdir.saved import load_saved
 
 # What belongs to no one stage.
@@ -60,8 +60,8 @@ class Cleaning(msgspec.Struct, frozen=True):
     def _deletions(self) -> list[Deletion]:
         deletions = []
         if self.caches:
-            cache_folder.refuse_foreign_cache(self.cache)
-            deletions += _of_paths(self.cache / name for name in cache_folder.PARTS)
+            cache_directory.refuse_foreign_cache(self.cache)
+            deletions += _of_paths(self.cache / name for name in cache_directory.PARTS)
         if self.caches and not (self.stage or self.everything):
             return deletions
         ownership.refuse_foreign(self.workdir)

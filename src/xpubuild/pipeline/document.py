@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from xpubuild.explain.finding import Finding
+from xpubuild.diagnose.explain.finding import Finding
 from xpubuild.pipeline.run import Rejected
-from xpubuild.suites.judging import SuiteResult
+from xpubuild.testing.judging import SuiteResult
 from xpubuild.workdir.results import Hits, RanOn
 
 _ONLY_AFTER_A_FAILURE = ("failed_stage", "error", "fix")

@@ -1,20 +1,22 @@
-"""What is checked, said and asked before a build changes anything."""
+"""What is checked, said and asked before a build changes anything; `doctor` runs the checks alone."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.features import features_of, gaps_in_words
-from xpubuild.doctor.check import Check
-from xpubuild.doctor.gather import build_checks, refuse_wrong_compiler
+from xpubuild.config.user_options import UserOptions
+from xpubuild.diagnose.doctor.check import Check
+from xpubuild.diagnose.doctor.gather import all_checks, build_checks, refuse_wrong_compiler
 from xpubuild.engine.events import Listener
-from xpubuild.engine.planner import Decision, skips
+from xpubuild.engine.planner import Decision, plan, skips
 from xpubuild.engine.stage import Step
-from xpubuild.errors import HostNotReady
-from xpubuild.lockfile.differences import differences_before
-from xpubuild.lockfile.replay import Replay
-from xpubuild.pipeline.prepare import Approve, Prepared
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.workdir.cache_folder import refuse_foreign_cache
+from xpubuild.environment.build import Build
+from xpubuild.environment.features import features_of, gaps_in_words
+from xpubuild.errors import HostNotReady, XpubuildError
+from xpubuild.pipeline.lock.differences import differences_before
+from xpubuild.pipeline.lock.replay import Replay
+from xpubuild.pipeline.prepare import Approve, Prepared, prepare
+from xpubuild.pipeline.stages.sequence import stages_of
+from xpubuild.workdir.cache_directory import refuse_foreign_cache
 
 # Puts a question, with what it is about, to the user. None means that there is nobody to ask.
 Ask = Callable[[str, list[str]], bool | None]
@@ -83,3 +85,17 @@ def _refuse_failed(checks: list[Check]) -> None:
     if failed:
         listing = "".join(f"\n  {check.name}: {check.detail}\n    fix: {check.fix}" for check in failed)
         raise HostNotReady(f"This host is not ready:{listing}", "`xpubuild doctor` checks again.")
+
+
+def examine(given: UserOptions) -> list[Check]:
+    try:
+        build = prepare(given).build
+    except HostNotReady as error:
+        return [Check("os", "fail", error.message, error.fix)]
+    steps = []
+    for decision in plan(stages_of(build), build.results.checkpoints):
+        # The checks say what is wrong, and all at once.
+        with contextlib.suppress(XpubuildError):
+            if decision.is_pending:
+                steps += decision.stage.steps()
+    return all_checks(build, steps)

@@ -1,4 +1,4 @@
-"""From what the user gave to a Build: remembered options, the lock file, resolved refs, the spec."""
+"""From what the user gave, or from what a workdir holds, to a Build."""
 
 import os
 from collections.abc import Callable
@@ -7,28 +7,28 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.buildenv.build import Build, Resolved, fetcher_for
+from xpubuild.config import recipes
+from xpubuild.config.options import Options
+from xpubuild.config.places import absolute
+from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.checkpoints import Checkpoints
+from xpubuild.environment.build import Build, Resolved, build_of_version, fetcher_for
 from xpubuild.errors import UsageError
 from xpubuild.files import sha256_of
-from xpubuild.formats.bundle import Manifest, read_manifest, unpack_bundle, unpacked_directory
-from xpubuild.formats.pins import Pin
-from xpubuild.host.facts import host_facts
-from xpubuild.lockfile.claims import ClaimChecker
-from xpubuild.lockfile.replay import Replay
-from xpubuild.sources.kinds.base import source_kind
-from xpubuild.sources.ops import pin_ops
-from xpubuild.sources.patches import read_patches
-from xpubuild.sources.pinning import Pinner
-from xpubuild.spec import recipes
-from xpubuild.spec.build_spec import BuildSpec, make_spec
-from xpubuild.spec.facts import CheckoutFacts
-from xpubuild.spec.options import Options
-from xpubuild.spec.places import absolute
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.sequence import stage_named, stages_to_run
-from xpubuild.workdir.cache_folder import use_cache
+from xpubuild.pipeline.lock.replay import Replay
+from xpubuild.pipeline.lock.trust import ClaimChecker
+from xpubuild.pipeline.stages.sequence import stage_named, stages_to_run, wanted_stages
+from xpubuild.resolve.build_spec import BuildSpec, make_spec
+from xpubuild.resolve.facts import CheckoutFacts
+from xpubuild.source.bundle import Manifest, read_manifest, unpack_bundle, unpacked_directory
+from xpubuild.source.kinds.base import Pinner, source_kind
+from xpubuild.source.ops import pin_ops
+from xpubuild.source.patches import read_patches
+from xpubuild.system.facts import host_facts
+from xpubuild.workdir.cache_directory import use_cache
+from xpubuild.workdir.pins import Pin
 from xpubuild.workdir.saved import SavedBuild, load_saved
+from xpubuild.workdir.status import Status, read_status
 
 # Is shown a lock file, with all in it that needs trust, before any of that is used. It raises to refuse.
 Approve = Callable[[Replay, list[str]], None]
@@ -163,3 +163,22 @@ def _was_interrupted(workdir: Path, options: Options) -> bool:
     """In a stage that this build goes through, since no other would ever be finished."""
     checkpoints = [Checkpoints(workdir).read(stage.name) for stage in stages_to_run(options)]
     return any(checkpoint and checkpoint.state in ("running", "interrupted") for checkpoint in checkpoints)
+
+
+def reopen_build(given: UserOptions) -> Build:
+    workdir = workdir_of(given)
+    saved = load_saved(workdir)
+    if not saved.version:
+        raise UsageError(f"There is no build in {workdir}.", "Run `xpubuild build` first, or give its --workdir.")
+    options = options_in(workdir, saved.effective_choices().over(given.without_choices()), saved)
+    # What was copied may be gone by now; the workdir's copy is what counts.
+    options = options.changed(onednn="")
+    if not (options.develop and os.path.isdir(options.xpu_ops)):
+        options = options.changed(xpu_ops="")
+    if not options.develop and os.path.isabs(options.source):
+        options = options.changed(source="upstream", ref="")
+    return build_of_version(make_spec(options, host_facts(), saved.checkout), saved.version)
+
+
+def status_of(workdir: Path) -> Status:
+    return read_status(workdir, wanted_stages(load_saved(workdir).effective_choices().options))

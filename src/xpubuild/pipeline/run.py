@@ -6,33 +6,32 @@ from typing import NamedTuple
 
 import msgspec
 
-from xpubuild.buildenv.build import Build
+from xpubuild.config.user_options import UserOptions
+from xpubuild.diagnose.explain.finding import Finding
+from xpubuild.diagnose.explain.root_cause import explain_file
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import Outcome, execute
 from xpubuild.engine.planner import Decision, plan, skips
+from xpubuild.environment.build import Build
 from xpubuild.errors import Interrupted, XpubuildError
-from xpubuild.explain.finding import Finding
-from xpubuild.explain.findings import explain_file
-from xpubuild.formats.lock import read_lock
-from xpubuild.host import cancel
-from xpubuild.lockfile.differences import differences_after
-from xpubuild.lockfile.write import write_lock
+from xpubuild.pipeline.lock.differences import differences_after
+from xpubuild.pipeline.lock.write import write_lock
 from xpubuild.pipeline.preflight import Ask, before_any_change, lock_approval
 from xpubuild.pipeline.prepare import Prepared, prepare, workdir_of
-from xpubuild.sources.copy_workspace import EditedCopy
-from xpubuild.sources.workspaces import workspace_of
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.patch import Patches
-from xpubuild.stages.sequence import STAGE_NAMES, stages_of
-from xpubuild.stages.source import Source
-from xpubuild.stages.verify import Verify, VerifyWheel, rejected_by
-from xpubuild.suites.judging import SuiteResult
+from xpubuild.pipeline.stages.patch import Patches
+from xpubuild.pipeline.stages.sequence import STAGE_NAMES, stages_of
+from xpubuild.pipeline.stages.source import Source
+from xpubuild.pipeline.stages.verify import Verify, VerifyWheel, rejected_by
+from xpubuild.source.copy_workspace import EditedCopy
+from xpubuild.source.workspaces import workspace_of
+from xpubuild.system import cancel
+from xpubuild.testing.judging import SuiteResult
 from xpubuild.wording import counted
 from xpubuild.workdir import ownership
-from xpubuild.workdir.cache_folder import use_cache
-from xpubuild.workdir.clock import follow_clock_back
-from xpubuild.workdir.debris import clear_debris
-from xpubuild.workdir.finding import leave_pointers
+from xpubuild.workdir.cache_directory import use_cache
+from xpubuild.workdir.locating import leave_pointers
+from xpubuild.workdir.lock import read_lock
+from xpubuild.workdir.recovery import clear_debris, follow_clock_back
 from xpubuild.workdir.results import VerifyResult
 from xpubuild.workdir.saved import load_saved, save_build
 

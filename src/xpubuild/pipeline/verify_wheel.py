@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import msgspec
 
-from xpubuild.buildenv.build import Build, build_of_version
-from xpubuild.buildenv.runner import Runner
+from xpubuild.config import recipes
+from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import run_alone
 from xpubuild.engine.stage import Stage, shown_lines
+from xpubuild.environment.build import Build, build_of_version
+from xpubuild.environment.runner import Runner
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError
-from xpubuild.host.facts import host_facts
-from xpubuild.spec import recipes
-from xpubuild.spec.build_spec import make_spec
-from xpubuild.spec.facts import CheckoutFacts
-from xpubuild.spec.user_options import UserOptions
-from xpubuild.stages.toolchain import InstallToolchain
-from xpubuild.stages.verify import VerifyForeign, rejected_by
-from xpubuild.suites.judging import SuiteResult
-from xpubuild.wheels.archive import check_contents
-from xpubuild.workdir.cache_folder import use_cache
+from xpubuild.pipeline.stages.toolchain import InstallToolchain
+from xpubuild.pipeline.stages.verify import VerifyForeign, rejected_by
+from xpubuild.resolve.build_spec import make_spec
+from xpubuild.resolve.facts import CheckoutFacts
+from xpubuild.system.facts import host_facts
+from xpubuild.testing.judging import SuiteResult
+from xpubuild.wheels.contents import check_contents
+from xpubuild.workdir.cache_directory import use_cache
 from xpubuild.workdir.results import RanOn
 
 # A settings file may have these, which mean nothing for a finished wheel.

@@ -1,1 +1,1 @@
-"""Installs what a build needs: system packages, the sandbox's root, conda packages."""
+"""Installs what a build needs: system packages, toolchains, the sandbox's root and the emulated device."""

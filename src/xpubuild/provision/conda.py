@@ -7,15 +7,16 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.fetcher import CONDA_FORGE
 from xpubuild.engine.events import Progress
 from xpubuild.engine.stage import Attempt, Step, action
+from xpubuild.environment.build import Build
+from xpubuild.environment.fetcher import CONDA_FORGE
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.formats.lock import Package
-from xpubuild.host import conda, locks
-from xpubuild.host.tree import copy_or_link
+from xpubuild.provision import conda_client
+from xpubuild.system import locks
+from xpubuild.vcs.tree import copy_or_link
+from xpubuild.workdir.lock import Package
 
 # A prefix cannot be made elsewhere and moved, so this mark says that it is whole.
 COMPLETE = ".xpubuild-complete"
@@ -61,7 +62,7 @@ def create_step(build: Build, prefix: Prefix, finish: Callable[[], None] = lambd
             files = bundled or _download(build, prefix, attempt)
             remove(prefix.folder)
             unpacked = build.layout.cache / "downloads" / "conda"
-            conda.install(files, prefix.folder, unpacked, _platform(build), show)
+            conda_client.install(files, prefix.folder, unpacked, _platform(build), show)
             finish()
             if prefix.proof.exists():
                 (prefix.folder / COMPLETE).touch()
@@ -99,7 +100,7 @@ def _download(build: Build, prefix: Prefix, attempt: Attempt) -> list[Path]:
             f"The build is offline, and needs {' '.join(prefix.specs)} from conda-forge.",
             "Make a bundle with the same options, or drop --offline.",
         )
-    packages = conda.solve(prefix.specs, mirror, _platform(build), prefix.with_dependencies)
+    packages = conda_client.solve(prefix.specs, mirror, _platform(build), prefix.with_dependencies)
     return fetcher.fetch(attempt, [fetcher.download_of(package.url, package.sha256) for package in packages])
 
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build
 from xpubuild.engine.stage import Step
-from xpubuild.host.facts import has_driver
+from xpubuild.environment.build import Build
 from xpubuild.provision.packages import Provisioner
 from xpubuild.provision.repositories import prepared_for
+from xpubuild.system.facts import has_driver
 
 _HEADER = Path("/usr/include/level_zero/layers/zel_tracing_api.h")
 

@@ -3,19 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.fetcher import DEBIAN
-from xpubuild.buildenv.helpers import find_own_ocloc
+from xpubuild.config.schema import Bootstrap, ForeignPackages
 from xpubuild.engine.stage import Attempt
+from xpubuild.environment.build import Build
+from xpubuild.environment.fetcher import DEBIAN
+from xpubuild.environment.host_programs import find_own_ocloc
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove_partials, replacing, short_digest
-from xpubuild.formats.lock import Package
-from xpubuild.host import debian_packages, locks
-from xpubuild.host.debian_packages import DebianPackage
-from xpubuild.host.machine import Machine
-from xpubuild.host.tree import copy_or_link
-from xpubuild.spec.model import Bootstrap, ForeignPackages
+from xpubuild.provision import debian_packages
+from xpubuild.provision.debian_packages import DebianPackage
 from xpubuild.store import read_stored, write_stored
+from xpubuild.system import locks
+from xpubuild.system.machine import Machine
+from xpubuild.vcs.tree import copy_or_link
+from xpubuild.workdir.lock import Package
 
 Packages = dict[str, Package]
 _RECORD = "packages.json"

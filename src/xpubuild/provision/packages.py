@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.runner import shown
 from xpubuild.engine.events import Progress
 from xpubuild.engine.stage import Attempt, Step
+from xpubuild.environment.build import Build
+from xpubuild.environment.runner import shown
 from xpubuild.errors import XpubuildError
-from xpubuild.formats.lock import Package
-from xpubuild.host.facts import has_driver
-from xpubuild.host.packages import MANAGERS, PLAIN_OUTPUT
+from xpubuild.provision.package_managers import MANAGERS, PLAIN_OUTPUT
+from xpubuild.system.facts import has_driver
+from xpubuild.workdir.lock import Package
 
 
 def alternatives(names: Sequence[str]) -> list[str]:

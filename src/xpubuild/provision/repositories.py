@@ -5,14 +5,14 @@ import re
 import tempfile
 from pathlib import Path, PurePosixPath
 
+from xpubuild.config import recipes
+from xpubuild.config.schema import PackageRepository
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
-from xpubuild.host.download import Download
-from xpubuild.host.facts import repository_texts
-from xpubuild.host.packages import apt_source, rpm_source
+from xpubuild.provision.package_managers import apt_source, rpm_source
 from xpubuild.provision.packages import Provisioner
-from xpubuild.spec import recipes
-from xpubuild.spec.model import PackageRepository
+from xpubuild.system.download import Download
+from xpubuild.system.facts import repository_texts
 
 
 def repository_steps(provisioner: Provisioner, repository: PackageRepository) -> list[Step]:

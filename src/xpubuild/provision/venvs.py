@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.runner import Runner
 from xpubuild.engine.stage import Attempt, Step
+from xpubuild.environment.build import Build
+from xpubuild.environment.runner import Runner
 from xpubuild.files import remove
 from xpubuild.provision import conda
 

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.buildenv.runner import Runner, Where
-from xpubuild.emulation.emulator import Emulator
-from xpubuild.emulation.recipe import was_tried
 from xpubuild.engine.stage import Attempt, Step, run_step
+from xpubuild.environment.runner import Runner, Where
 from xpubuild.errors import HostNotReady, XpubuildError
 from xpubuild.files import remove
-from xpubuild.host import process
-from xpubuild.host.gpus import gpu_that_must_work
-from xpubuild.render.templates import TEMPLATES
+from xpubuild.provision.emulator import Emulator, was_tried
+from xpubuild.system import process
+from xpubuild.system.gpus import gpu_that_must_work
+from xpubuild.templates import TEMPLATES
 from xpubuild.wheels.contents import holds_spirv
 from xpubuild.workdir.results import VerifyResult
 

@@ -1,13 +1,15 @@
-"""What a wheel's libraries show without being loaded, and so without a GPU."""
+"""What a wheel and its libraries show without being installed or loaded."""
 
 import mmap
 import re
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xpubuild.errors import XpubuildError
+from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.wheels.gpu_images import Bytes, Chip, Image, native_images
 
 if TYPE_CHECKING:
@@ -15,6 +17,33 @@ if TYPE_CHECKING:
 
 _EXECUTABLE = 1  # PF_X, among a segment's flags
 _SPIRV_SECTION = "__CLANG_OFFLOAD_BUNDLE__sycl-spir64"
+
+
+def check_contents(wheel: Path, spec: BuildSpec) -> None:
+    package, xpu_library = spec.release.package, spec.release.xpu_library
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            members = [Path(name) for name in archive.namelist()]
+    except zipfile.BadZipFile as error:
+        raise XpubuildError(f"{wheel} is not a whole wheel.", "Build or fetch it again.") from error
+    if Path(package, "__init__.py") not in members:
+        raise XpubuildError(f"{wheel.name} has no package `{package}`.", "Check that it is the right file.")
+    if spec.toolchain and not any(is_library_named(member, xpu_library) for member in members):
+        raise XpubuildError(
+            f"{wheel.name} was built without XPU: it has no {xpu_library} library.",
+            "Build it with `xpubuild build`; or, for a CPU wheel, add --device cpu.",
+        )
+
+
+def check_checksums(wheel: Path) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        damaged = archive.testzip()
+    if damaged:
+        raise XpubuildError(f"{wheel.name} is damaged at {damaged}.", "Check the disk, and run this again.")
+
+
+def is_library_named(path: Path, name: str) -> bool:
+    return path.name.removeprefix("lib").startswith(f"{name}.")
 
 
 def wants_executable_stack(library: Path) -> bool:

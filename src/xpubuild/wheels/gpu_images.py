@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from xpubuild.files import MEGABYTE
-from xpubuild.host import cancel
+from xpubuild.system import cancel
 
 Bytes = bytes | bytearray | mmap.mmap
 

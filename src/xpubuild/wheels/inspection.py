@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from xpubuild.buildenv.runner import Runner
+from xpubuild.config import recipe_data
+from xpubuild.config.schema import FeatureCheck
 from xpubuild.engine.stage import Attempt
+from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
-from xpubuild.host.ocloc import ip_versions
-from xpubuild.spec import knowledge
-from xpubuild.spec.model import FeatureCheck
+from xpubuild.system.ocloc import ip_versions
 from xpubuild.wheels import contents
-from xpubuild.wheels.archive import is_library_named
+from xpubuild.wheels.contents import is_library_named
 from xpubuild.wheels.libraries import matches_any, needs, shared_libraries
 
 
@@ -40,7 +40,7 @@ class Inspection:
 
     def _check_needs(self, attempt: Attempt) -> None:
         # A plugin for a driver that this host lacks is simply not loaded.
-        optional = knowledge.libraries().need_a_driver
+        optional = recipe_data.libraries().need_a_driver
         libraries = [path for path in self.libraries if not matches_any(path.name, optional)]
         env = self.runner.environment("clean" if self.spec.options.brings_its_runtime else "runtime")
         missing = [name for name, path in needs(self.build.machine, libraries, env).items() if path is None]

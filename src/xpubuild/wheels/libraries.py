@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from xpubuild.host.machine import Machine
+from xpubuild.system.machine import Machine
 
 
 def shared_libraries(folder: Path) -> list[Path]:

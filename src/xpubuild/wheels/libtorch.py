@@ -4,7 +4,7 @@ import shutil
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from xpubuild.buildenv.build import Build
+from xpubuild.environment.build import Build
 from xpubuild.files import replacing, sha256_of
 from xpubuild.wheels.publishing import write_checksum
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build
+from xpubuild.environment.build import Build
 from xpubuild.files import replacing, sha256_of, short_digest, write_atomically
-from xpubuild.host.tree import copy_or_link
+from xpubuild.vcs.tree import copy_or_link
 from xpubuild.wheels.sbom import Part, sbom
 
 # The checksum last: it marks the wheel as ours, and as whole.

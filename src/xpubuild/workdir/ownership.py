@@ -11,7 +11,7 @@ from pathlib import Path
 
 from xpubuild.errors import UsageError, WorkdirBusy
 from xpubuild.files import remove, write_atomically
-from xpubuild.host import leftovers
+from xpubuild.system import leftovers
 
 MARKER = ".xpubuild"
 # What a folder may hold and still count as empty.

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from xpubuild.cache.identity import Program
 from xpubuild.engine.checkpoints import Checkpoints
-from xpubuild.formats.lock import Package
+from xpubuild.workdir.lock import Package
 
 T = TypeVar("T")
 RanOn = Literal["gpu", "emulated", "nothing"]

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
 from xpubuild.files import update_file
-from xpubuild.formats.pins import Pin
-from xpubuild.spec.facts import CheckoutFacts
-from xpubuild.spec.user_options import UserOptions
+from xpubuild.resolve.facts import CheckoutFacts
 from xpubuild.store import Stored, encode_stored, read_stored
+from xpubuild.workdir.pins import Pin
 
 
 class SavedBuild(Stored, kw_only=True):

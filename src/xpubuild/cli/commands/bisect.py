@@ -9,15 +9,15 @@ from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
 from xpubuild.cli.terminal import Terminal
+from xpubuild.config.flags import Flag
+from xpubuild.config.options import BUILD_FLAGS
+from xpubuild.config.suites import by_name, read_inline_suite
+from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError, XpubuildError, nearest
-from xpubuild.spec.flags import Flag
-from xpubuild.spec.options import BUILD_FLAGS
-from xpubuild.spec.suites import by_name, read_inline_suite
-from xpubuild.spec.user_options import UserOptions
 
 if TYPE_CHECKING:
-    from xpubuild.formats.causes import Answer, Cause
-    from xpubuild.reproduce.bisect import Ends, Question
+    from xpubuild.bisect.causes import Answer, Cause
+    from xpubuild.bisect.search import Ends, Question
 
 _AT_THE_WRONG_END = {
     "passes": "the test passes",
@@ -42,7 +42,7 @@ _AT_THE_WRONG_END = {
 )
 def bisect(arguments: Arguments) -> int:
     """Find the first commit at which a test fails."""
-    from xpubuild.reproduce.bisect import Bisection
+    from xpubuild.bisect.search import Bisection
 
     question = _question(arguments)
     search = Bisection(_with_the_suites_that_count(arguments), question, Terminal(), output.ask)
@@ -64,8 +64,8 @@ def bisect(arguments: Arguments) -> int:
 
 
 def _question(arguments: Arguments) -> "Question":
-    from xpubuild.reproduce.bisect import Question
-    from xpubuild.reproduce.trial import Criteria
+    from xpubuild.bisect.search import Question
+    from xpubuild.bisect.trial import Criteria
 
     criteria = Criteria(
         broken_build=arguments.switch("broken-build"),
@@ -80,7 +80,7 @@ def _question(arguments: Arguments) -> "Question":
 
 
 def _ends(arguments: Arguments, prefix: str = "") -> "Ends":
-    from xpubuild.reproduce.bisect import Ends
+    from xpubuild.bisect.search import Ends
 
     refs = [arguments.required(prefix + end, "REF") for end in ("good", "bad")]
     for ref in refs:

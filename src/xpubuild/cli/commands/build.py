@@ -4,8 +4,8 @@ from xpubuild.cli.commands.plan import show_plan
 from xpubuild.cli.summary import show_result
 from xpubuild.cli.task import command
 from xpubuild.cli.terminal import Terminal
+from xpubuild.config.options import BUILD_FLAGS
 from xpubuild.pipeline.run import run_build
-from xpubuild.spec.options import BUILD_FLAGS
 
 
 @command(*BUILD_FLAGS)

@@ -4,15 +4,15 @@ from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
 from xpubuild.cli.terminal import Terminal
+from xpubuild.config.flags import Flag
+from xpubuild.config.options import BUILD_FLAGS
 from xpubuild.files import MEGABYTE
-from xpubuild.spec.flags import Flag
-from xpubuild.spec.options import BUILD_FLAGS
 
 
 @command(Flag("output", "The bundle file to write.", value="FILE"), *BUILD_FLAGS)
 def bundle(arguments: Arguments) -> None:
     """Pack all that a build downloads, for `build --offline --bundle`."""
-    from xpubuild.reproduce.bundle import make_bundle
+    from xpubuild.repro.bundle import make_bundle
 
     target = arguments.required_file("output")
     manifest = make_bundle(arguments.options(), target, Terminal(), output.ask, arguments.dry)

@@ -3,11 +3,11 @@ from pathlib import Path
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command, shared
-from xpubuild.host.facts import host_facts
+from xpubuild.config.flags import Flag
 from xpubuild.pipeline.clean import Cleaning
 from xpubuild.pipeline.prepare import workdir_of
-from xpubuild.spec.flags import Flag
-from xpubuild.stages.sequence import stage_named
+from xpubuild.pipeline.stages.sequence import stage_named
+from xpubuild.system.facts import host_facts
 from xpubuild.workdir.saved import load_saved
 
 

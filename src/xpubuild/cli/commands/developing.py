@@ -6,8 +6,8 @@ import sys
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
+from xpubuild.config.flags import Flag
 from xpubuild.files import DATA
-from xpubuild.spec.flags import Flag
 
 TIERS = ("unit", "integration", "e2e")
 

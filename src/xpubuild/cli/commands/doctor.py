@@ -1,10 +1,10 @@
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
-from xpubuild.doctor.check import Check
+from xpubuild.config.options import BUILD_FLAGS
+from xpubuild.diagnose.doctor.check import Check
 from xpubuild.errors import HostNotReady
-from xpubuild.pipeline.examine import examine
-from xpubuild.spec.options import BUILD_FLAGS
+from xpubuild.pipeline.preflight import examine
 
 
 @command(*BUILD_FLAGS)

@@ -1,13 +1,13 @@
-from xpubuild.buildenv.jobs import choose_jobs
-from xpubuild.buildenv.scripts import describe_build, native_shell
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
+from xpubuild.config.flags import Flag
+from xpubuild.config.options import BUILD_FLAGS
+from xpubuild.environment.jobs import choose_jobs
+from xpubuild.environment.script import SHELLS
+from xpubuild.environment.scripts import describe_build, native_shell
 from xpubuild.errors import UsageError, nearest
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.render.script import SHELLS
-from xpubuild.spec.flags import Flag
-from xpubuild.spec.options import BUILD_FLAGS
 
 _OTHER_NAMES = {"pwsh": "powershell", "zsh": "bash", "sh": "bash"}
 

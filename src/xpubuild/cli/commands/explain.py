@@ -4,12 +4,11 @@ from pathlib import Path
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command
+from xpubuild.config.flags import Flag
+from xpubuild.diagnose.explain.describe import describe
+from xpubuild.diagnose.explain.root_cause import explain_file, explain_stream
 from xpubuild.errors import UsageError
-from xpubuild.explain.describe import describe
-from xpubuild.explain.findings import explain_file, explain_stream
-from xpubuild.pipeline.prepare import workdir_of
-from xpubuild.pipeline.reopen import status_of
-from xpubuild.spec.flags import Flag
+from xpubuild.pipeline.prepare import status_of, workdir_of
 
 
 @command(Flag("log", "Any log, or - for standard input. Default: the failed stage's.", value="FILE"), *WORKDIR_FLAGS)

@@ -4,12 +4,11 @@ from pathlib import Path
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command
+from xpubuild.config.flags import Flag
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE
-from xpubuild.pipeline.prepare import workdir_of
-from xpubuild.pipeline.reopen import status_of
-from xpubuild.spec.flags import Flag
-from xpubuild.stages.sequence import stage_named
+from xpubuild.pipeline.prepare import status_of, workdir_of
+from xpubuild.pipeline.stages.sequence import stage_named
 from xpubuild.workdir.status import StageStatus
 
 _POLL_SECONDS = 0.3

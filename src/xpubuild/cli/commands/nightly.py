@@ -9,9 +9,9 @@ from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
 from xpubuild.cli.terminal import Terminal
+from xpubuild.config.flags import Flag
+from xpubuild.config.options import BUILD_FLAGS
 from xpubuild.errors import UsageError
-from xpubuild.spec.flags import Flag
-from xpubuild.spec.options import BUILD_FLAGS
 
 if TYPE_CHECKING:
     from xpubuild.nightly.night import Nightly

@@ -1,18 +1,18 @@
 from msgspec import Struct
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.features import as_json, features_of, gaps_in_words
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command
-from xpubuild.doctor.gather import refuse_wrong_compiler
+from xpubuild.config.options import BUILD_FLAGS
+from xpubuild.config.user_options import UserOptions
+from xpubuild.diagnose.doctor.gather import refuse_wrong_compiler
 from xpubuild.engine.planner import Decision, skips
+from xpubuild.environment.build import Build
+from xpubuild.environment.features import as_json, features_of, gaps_in_words
 from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.run import plan_build, writes_the_source
-from xpubuild.sources.workspaces import workspace_of
-from xpubuild.spec.features import Feature
-from xpubuild.spec.options import BUILD_FLAGS
-from xpubuild.spec.user_options import UserOptions
+from xpubuild.resolve.features import Feature
+from xpubuild.source.workspaces import workspace_of
 from xpubuild.wording import some_of
 
 

@@ -1,7 +1,7 @@
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command, shared
-from xpubuild.spec import recipes as shipped
+from xpubuild.config import recipes as shipped
 
 Row = dict[str, str | list[str]]
 

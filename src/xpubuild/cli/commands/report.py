@@ -3,14 +3,14 @@ from pathlib import Path
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command
-from xpubuild.pipeline.reopen import reopen_build
-from xpubuild.spec.flags import Flag
+from xpubuild.config.flags import Flag
+from xpubuild.pipeline.prepare import reopen_build
 
 
 @command(Flag("output", "The archive to write. Default: report.tar.gz in the workdir.", value="FILE"), *WORKDIR_FLAGS)
 def report(arguments: Arguments) -> None:
     """Pack what a bug report needs, with secrets removed."""
-    from xpubuild.reproduce.report import make_report, write_archive
+    from xpubuild.repro.report import make_report, write_archive
 
     build = reopen_build(arguments.options().changed(offline=True))
     archive = Path(arguments.text("output") or build.layout.workdir / "report.tar.gz").expanduser().absolute()

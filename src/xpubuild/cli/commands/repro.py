@@ -7,12 +7,12 @@ import msgspec
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import command, shared
+from xpubuild.config.flags import Flag
+from xpubuild.config.tables import Table
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE, decode, read_user_text, write_atomically
-from xpubuild.host.facts import host_facts
-from xpubuild.spec.flags import Flag
-from xpubuild.spec.tables import Table
 from xpubuild.store import FORMAT
+from xpubuild.system.facts import host_facts
 
 REPORT_LIMIT = 2 * MEGABYTE
 _HEADING = "# Written by `xpubuild repro`."
@@ -27,9 +27,9 @@ _IN_WORDS: dict[object, str] = {None: "not in the report", True: "yes", False: "
 )
 def repro(arguments: Arguments) -> None:
     """Turn a bug report, with its collect_env output or package list, into a settings file."""
-    from xpubuild.reproduce import drivers
-    from xpubuild.reproduce.derive import derive
-    from xpubuild.reproduce.reading import read_report
+    from xpubuild.repro import drivers
+    from xpubuild.repro.derive import derive
+    from xpubuild.repro.reading import read_report
 
     arguments.own_options()
     reading = read_report(_read(arguments.required("report", "FILE")))

@@ -7,21 +7,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-from xpubuild.buildenv.build import Build
-from xpubuild.buildenv.capture import capture_build
-from xpubuild.buildenv.jobs import choose_jobs
-from xpubuild.buildenv.scripts import script_file
 from xpubuild.cli import output
 from xpubuild.cli.arguments import END_OF_FLAGS, Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command, shared
 from xpubuild.cli.terminal import Terminal
-from xpubuild.emulation.alone import set_up_for_shell
+from xpubuild.config.flags import Flag
+from xpubuild.config.places import Layout
+from xpubuild.environment.build import Build
+from xpubuild.environment.capture import capture_build
+from xpubuild.environment.jobs import choose_jobs
+from xpubuild.environment.scripts import script_file
 from xpubuild.errors import UsageError
-from xpubuild.host.inherited import passed_variables
-from xpubuild.pipeline.reopen import reopen_build
-from xpubuild.sources.workspaces import workspace_of
-from xpubuild.spec.flags import Flag
-from xpubuild.spec.places import Layout
+from xpubuild.pipeline.prepare import reopen_build
+from xpubuild.provision.emulator import set_up_for_shell
+from xpubuild.source.workspaces import workspace_of
+from xpubuild.system.inherited import passed_variables
 from xpubuild.workdir import in_use
 
 

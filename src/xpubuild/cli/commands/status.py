@@ -4,8 +4,7 @@ from pathlib import Path
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command
-from xpubuild.pipeline.prepare import workdir_of
-from xpubuild.pipeline.reopen import status_of
+from xpubuild.pipeline.prepare import status_of, workdir_of
 from xpubuild.wording import duration
 from xpubuild.workdir.ownership import MARKER
 from xpubuild.workdir.status import StageStatus

@@ -2,9 +2,9 @@ from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command, shared
 from xpubuild.cli.terminal import Terminal
+from xpubuild.config.flags import Flag
 from xpubuild.errors import XpubuildError
 from xpubuild.pipeline.verify_wheel import verify_wheel
-from xpubuild.spec.flags import Flag
 
 
 @command(

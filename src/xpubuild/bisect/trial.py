@@ -1,0 +1,103 @@
+"""Runs the user's tests at one commit, for `bisect`: it is good or bad by those, whatever else ails it."""
+
+import re
+import statistics
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+
+from xpubuild.bisect.causes import Verdict
+from xpubuild.bisect.culprits import WHOLE, worst
+from xpubuild.engine.stage import Attempt, Step
+from xpubuild.environment.runner import Runner
+from xpubuild.pipeline.stages.verify import VerifyWheel
+from xpubuild.testing.running import SuiteRun
+
+SKIP_CODE = 125  # as for `git bisect run`
+_NUMBER = r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
+
+
+@dataclass(frozen=True)
+class Criteria:
+    broken_build: bool = False
+    cases: tuple[str, ...] = ()  # the tests of the suites that count, if not all
+    tries: int = 1
+    threshold: float | None = None
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(self.cases) or [WHOLE]
+
+
+def last_number(text: str) -> float | None:
+    numbers = re.findall(_NUMBER, text)
+    return float(numbers[-1].replace(",", "")) if numbers else None
+
+
+class Trial(VerifyWheel):
+    def __init__(self, runner: Runner, criteria: Criteria) -> None:
+        super().__init__(runner)
+        self._criteria = criteria
+        self._verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
+        self._numbers: list[float] = []
+
+    def steps(self) -> list[Step]:
+        test = Step(("# run the tests",), self._try_once)
+        return [*self.install_steps(), *self.emulator_steps(), *[test] * self._criteria.tries]
+
+    def verdicts(self) -> dict[str, Verdict]:
+        return {subject: _over_the_tries(verdicts) for subject, verdicts in self._verdicts.items()}
+
+    def number(self) -> float | None:
+        """The median of what the test printed."""
+        return statistics.median(self._numbers) if self._numbers else None
+
+    def _try_once(self, attempt: Attempt) -> None:
+        attempt.mark_dirty("bisect ran only its own test")
+        runs = [SuiteRun(suite, self.shell, self.host, self._criteria.cases) for suite in self.options.suite.values()]
+        results = [run.run(attempt) for run in runs]
+        for case in self._criteria.cases:
+            self._verdicts[case].append(worst([_verdict_on(case, run) for run in runs]))
+        if not self._criteria.cases:
+            suites_pass = all(result.good for result in results)
+            self._verdicts[WHOLE].append(self._run_commands(attempt) if suites_pass else "bad")
+
+    def _run_commands(self, attempt: Attempt) -> Verdict:
+        for test in self.options.test:
+            attempt.write(f"$ {test}")
+            if self._criteria.threshold is None:
+                code = self.shell.run(test, attempt.log)
+            else:
+                code = self._measure(test, attempt)
+            if code:
+                return "skip" if code == SKIP_CODE else "bad"
+        return "good"
+
+    def _measure(self, test: str, attempt: Attempt) -> int:
+        """Warnings go to standard error, and have numbers of their own."""
+        with tempfile.TemporaryFile() as output:
+            code = self.shell.run(test, attempt.log, output=output)
+            output.seek(0)
+            printed = output.read().decode(errors="replace")
+        attempt.write(printed)
+        number = last_number(printed)
+        if number is not None and not code:
+            self._numbers.append(number)
+        return code
+
+
+def _verdict_on(case: str, run: SuiteRun) -> Verdict:
+    report = run.report
+    if case in report.failed:
+        return "bad"
+    if case in report.passed or case in report.skipped:
+        return "good"
+    # A test that is not written yet does not fail. One whose file does not even load may.
+    is_hidden = not run.has_report or bool(report.failed.keys() - set(run.only))
+    return "skip" if is_hidden else "good"
+
+
+def _over_the_tries(verdicts: list[Verdict]) -> Verdict:
+    if "good" in verdicts and "bad" in verdicts:
+        return "flaky"
+    return worst(verdicts)

@@ -1,0 +1,170 @@
+"""Builds and judges commits for `bisect`. Verdicts are stored and replayed, so a kill loses one at most."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from xpubuild.bisect.causes import OPS, PYTORCH, Verdict
+from xpubuild.bisect.culprits import WHOLE, Point, Range, worst
+from xpubuild.bisect.trial import Criteria, Trial
+from xpubuild.config.user_options import UserOptions
+from xpubuild.engine.events import Listener
+from xpubuild.engine.executor import execute
+from xpubuild.engine.planner import Decision
+from xpubuild.environment.runner import Runner
+from xpubuild.errors import XpubuildError
+from xpubuild.files import write_atomically
+from xpubuild.pipeline.preflight import Ask
+from xpubuild.pipeline.prepare import workdir_of
+from xpubuild.pipeline.run import Failure, Result, run_build
+from xpubuild.pipeline.stages.sequence import STAGES_A_COMMIT_BREAKS
+from xpubuild.store import Stored, read_stored, write_stored
+from xpubuild.system import cancel
+from xpubuild.workdir import ownership
+
+# A failure of these kinds is this machine's, and says nothing of the commit.
+_MACHINES_FAULT = ("out-of-memory", "disk-full", "network", "proxy")
+
+
+class Search(Stored, kw_only=True):
+    """Its tables go by the name of a point: a commit, or two with a + between them."""
+
+    KIND = "bisect search"
+    question: str
+    verdicts: dict[str, Verdict] = {}
+    cases: dict[str, dict[str, Verdict]] = {}
+    numbers: dict[str, float] = {}
+
+
+def name_of(point: Point) -> str:
+    return "+".join(point[repo] for repo in (PYTORCH, OPS) if repo in point)
+
+
+class Judge:
+    def __init__(
+        self, given: UserOptions, criteria: Criteria, ranges: dict[str, Range], listener: Listener, ask: Ask
+    ) -> None:
+        self.given, self.criteria, self.ranges, self.listener, self.ask = given, criteria, ranges, listener, ask
+        self.workdir = workdir_of(given)
+        self.directory = self.workdir / "bisect"
+        self.search = Search(question="")
+        # The points that an earlier run judged, whose test may have read a file that has changed since.
+        self._inherited: set[str] = set()
+        self._announced: set[str] = set()
+
+    def resume(self, question: str) -> None:
+        self.search = Search(question=question)
+        earlier = read_stored(self.directory / "search.json", Search)
+        if earlier and earlier.question == question:
+            self.search = earlier
+            self._inherited = set(earlier.verdicts)
+
+    def verdicts(self, point: Point) -> dict[str, Verdict]:
+        name = name_of(point)
+        if name not in self.search.verdicts:
+            self._try(point)
+        if name not in self._announced:
+            self._announce(point)
+        return self.search.cases.get(name) or {WHOLE: self.search.verdicts[name]}
+
+    def confirms(self, points: Iterable[Point]) -> bool:
+        """Tries again those of the points that an earlier run judged."""
+        for point in points:
+            if name_of(point) not in self._inherited:
+                continue
+            earlier = self.verdicts(point)
+            self._forget(name_of(point))
+            if self.verdicts(point) != earlier:
+                return False
+        return True
+
+    def forget_inherited(self) -> None:
+        self.listener.noted("bisect", "that was another verdict last time, so the search starts afresh")
+        for name in list(self._inherited):
+            self._forget(name)
+
+    def forget(self, points: Iterable[Point]) -> None:
+        for point in points:
+            self._forget(name_of(point))
+
+    def lock_of(self, point: Point) -> Path:
+        return self.directory / f"{name_of(point)}.lock.json"
+
+    def _forget(self, name: str) -> None:
+        for table in (self.search.verdicts, self.search.cases, self.search.numbers):
+            table.pop(name, None)
+        self._inherited.discard(name)
+        self._announced.discard(name)
+        self._store()
+
+    def _announce(self, point: Point) -> None:
+        name, search = name_of(point), self.search
+        said = f"{_short(point)} is {search.verdicts[name].replace('skip', 'skipped')}"
+        if name in search.numbers:
+            said += f", at {search.numbers[name]:g}"
+        if name in self._inherited:
+            said += ", by an earlier run"
+        self.listener.noted("bisect", said)
+        self._announced.add(name)
+
+    def _try(self, point: Point) -> None:
+        subjects = (self.ranges[repo].commits.describe(commit).subject for repo, commit in point.items())
+        self.listener.noted("bisect", f"trying {_short(point)} {' + '.join(subjects)}")
+        result = run_build(self._options_at(point), self.listener, self.ask)
+        verdicts = self._judge(result, point)
+        self.search.verdicts[name_of(point)] = worst(list(verdicts.values()))
+        if self.criteria.cases:
+            self.search.cases[name_of(point)] = verdicts
+        write_atomically(self.lock_of(point), result.build.layout.lock_file.read_bytes())
+        self._store()
+
+    def _options_at(self, point: Point) -> UserOptions:
+        given = self.given.changed(until="wheel")
+        if PYTORCH in point:
+            given = given.changed(ref=point[PYTORCH])
+        if OPS in point:
+            given = given.changed(xpu_ops=f"{self.ranges[OPS].commits.url}@{point[OPS]}")
+        return given
+
+    def _judge(self, result: Result, point: Point) -> dict[str, Verdict]:
+        if result.interruption:
+            raise result.interruption
+        if result.failure:
+            return dict.fromkeys(self.criteria.subjects, self._judge_failed_build(result, result.failure))
+        if not (self.given.options.test or self.given.options.suite):
+            return {WHOLE: "good"}
+        trial = Trial(Runner(result.build), self.criteria)
+        decision = Decision(trial, "run", "bisect's test")
+        with cancel.deferred_signals(), ownership.lock_workdir(self.workdir):
+            error = execute([decision], result.build.results.checkpoints, self.listener)[trial.name].error
+            cancel.check()
+        if error:
+            raise error
+        if self.criteria.threshold is None:
+            return trial.verdicts()
+        return {WHOLE: self._judge_number(trial.number(), self.criteria.threshold, point)}
+
+    def _judge_number(self, number: float | None, threshold: float, point: Point) -> Verdict:
+        """The bad end is tried first, and so shows which side of the threshold is the bad one."""
+        if number is None:
+            self.listener.noted("bisect", "the test failed, or printed no number")
+            return "skip"
+        numbers = self.search.numbers
+        numbers[name_of(point)] = number
+        at_bad_end = numbers[name_of({repo: span.bad for repo, span in self.ranges.items()})]
+        return "bad" if (number > threshold) == (at_bad_end > threshold) else "good"
+
+    def _judge_failed_build(self, result: Result, failure: Failure) -> Verdict:
+        machine_failed = any(finding.kind in _MACHINES_FAULT for finding in result.findings)
+        if machine_failed or failure.stage not in STAGES_A_COMMIT_BREAKS:
+            raise XpubuildError(
+                f"The {failure.stage} stage failed: {failure.error.message}",
+                "Fix that; the same command then goes on.",
+            )
+        return "bad" if self.criteria.broken_build else "skip"
+
+    def _store(self) -> None:
+        write_stored(self.directory / "search.json", self.search)
+
+
+def _short(point: Point) -> str:
+    return "+".join(commit[:12] for commit in name_of(point).split("+"))

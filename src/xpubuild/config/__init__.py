@@ -1,0 +1,1 @@
+"""Reads what people configure: options, settings and recipes."""

@@ -1,0 +1,63 @@
+"""The recipes that hold for every release: runtime libraries, companions, and what a lock file may bring."""
+
+import functools
+from typing import TypeVar
+
+from xpubuild.config.recipes import RECIPES
+from xpubuild.config.schema import Data
+from xpubuild.config.tables import read_table, typed
+
+T = TypeVar("T")
+
+
+class CondaRecipe(Data, frozen=True):
+    packages: tuple[str, ...]
+    build_libraries: tuple[str, ...]
+    pti_packages: dict[str, tuple[str, ...]]
+
+
+class PortableRecipe(Data, frozen=True):
+    plugins: tuple[str, ...]
+    device_libraries: str
+    never: tuple[str, ...]
+
+
+class Libraries(Data, frozen=True):
+    conda: CondaRecipe
+    portable: PortableRecipe
+    need_a_driver: tuple[str, ...]
+
+
+class SmokeTest(Data, frozen=True):
+    requirements: tuple[str, ...]
+    code: str
+
+
+class Companions(Data, frozen=True):
+    variables: dict[str, str]
+    inherited_variables: tuple[str, ...]
+    job_variables: tuple[str, ...]
+    smoke_tests: dict[str, SmokeTest]
+
+
+class Trust(Data, frozen=True):
+    python_packages: tuple[str, ...]
+    conda_packages: tuple[str, ...]
+
+
+@functools.cache
+def libraries() -> Libraries:
+    return _read("libraries.toml", Libraries)
+
+
+@functools.cache
+def companions() -> Companions:
+    return _read("companions.toml", Companions)
+
+
+def trust() -> Trust:
+    return _read("trust.toml", Trust)
+
+
+def _read(name: str, kind: type[T]) -> T:
+    return typed(read_table(RECIPES / name, "recipe"), kind, name)

@@ -1,1 +1,0 @@
-"""Runs a wheel's GPU kernels on the CPU."""

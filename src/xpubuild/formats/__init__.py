@@ -1,1 +1,0 @@
-"""Files that leave the machine: lock file, bundle manifest, SBOM."""

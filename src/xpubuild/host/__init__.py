@@ -1,1 +1,0 @@
-"""Processes, downloads, git, packages, the sandbox and facts about this machine."""

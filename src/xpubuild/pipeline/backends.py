@@ -1,0 +1,82 @@
+"""The commands of PyTorch's two build systems: setup.py, and scikit-build-core from 2.14 on."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from xpubuild.engine.stage import Step
+from xpubuild.environment.runner import Runner
+
+_CONFIGURING, _PACKING, _INSTALLING = "running CMake", "packing the wheel", "installing the checkout as editable"
+
+
+class Route(ABC):
+    default_target: str
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.layout = runner.build.layout
+
+    @abstractmethod
+    def configure(self) -> Step: ...
+
+    @abstractmethod
+    def pack(self, folder: Path) -> Step: ...
+
+    @abstractmethod
+    def install_editable(self) -> Step: ...
+
+
+class Setuptools(Route):
+    default_target = "install"
+
+    def configure(self) -> Step:
+        # Without --cmake, setup.py ignores changed variables.
+        return self._setup(_CONFIGURING, "build", "--cmake", "--cmake-only")
+
+    def pack(self, folder: Path) -> Step:
+        return self._setup(_PACKING, "bdist_wheel", "--dist-dir", folder)
+
+    def install_editable(self) -> Step:
+        return self._setup(_INSTALLING, "develop", "--no-deps")
+
+    def _setup(self, doing: str, *arguments: object) -> Step:
+        return self.runner.command("python", "setup.py", *arguments, cwd=self.layout.source, doing=doing)
+
+
+class ScikitBuildCore(Route):
+    default_target = "all"
+
+    def configure(self) -> Step:
+        # It has no configure-only mode: build a target that compiles nothing, and install nothing.
+        nothing = (
+            "--config-settings=build.targets=list_install_components",
+            "--config-settings=install.components=xpubuild-none",
+        )
+        return self._pip(_CONFIGURING, "wheel", "--wheel-dir", self.layout.scratch / "configure", *nothing, ".")
+
+    def pack(self, folder: Path) -> Step:
+        return self._pip(_PACKING, "wheel", "--wheel-dir", folder, ".")
+
+    def install_editable(self) -> Step:
+        return self._pip(_INSTALLING, "install", "--editable", ".")
+
+    def _pip(self, doing: str, action: str, *arguments: object) -> Step:
+        build_types = {"debug": "Debug", "profile": "RelWithDebInfo"}
+        build_type = build_types.get(self.runner.build.options.profile, "Release")
+        options = (
+            "--verbose",
+            "--no-build-isolation",
+            "--no-deps",
+            "--config-settings=build-dir=build",
+            f"--config-settings=cmake.build-type={build_type}",
+            # The tree forwards CMAKE_* variables itself, but only after project(), which is too late for this one.
+            f"--config-settings=cmake.define.CMAKE_PROJECT_INCLUDE={self.layout.cmake_include.as_posix()}",
+        )
+        pip = ("python", "-m", "pip", action)
+        return self.runner.command(*pip, *options, *arguments, cwd=self.layout.source, doing=doing)
+
+
+def route_of(runner: Runner) -> Route:
+    if runner.build.spec.route == "setuptools":
+        return Setuptools(runner)
+    return ScikitBuildCore(runner)

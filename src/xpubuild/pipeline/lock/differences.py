@@ -1,0 +1,107 @@
+"""Lists where this machine cannot match a lock file."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from xpubuild.cache.identity import host_compiler
+from xpubuild.config.flags import flag_name
+from xpubuild.config.kinds import TOOLCHAIN_METHODS
+from xpubuild.config.user_options import UserOptions
+from xpubuild.environment.build import Build
+from xpubuild.environment.host_programs import host_compilers
+from xpubuild.pipeline.lock.replay import Replay
+from xpubuild.provision.packages import Provisioner
+from xpubuild.provision.toolchains.base import kind_named
+from xpubuild.redact import HIDDEN
+from xpubuild.system.facts import host_facts
+from xpubuild.system.pythons import version_of
+from xpubuild.workdir.lock import Lock, Package
+
+
+def differences_before(replay: Replay, build: Build) -> Iterator[str]:
+    """What can be seen to differ before anything is installed."""
+    lock, spec = replay.lock, build.spec
+    for attribute, value in replay.overridden.values.items():
+        yield f"{_as_typed(attribute, value)} overrides it"
+    yield from replay.unmatched_settings(spec)
+    for name in replay.missing_secrets():
+        yield f"{name} held a secret, which no lock file keeps; give it with --set"
+    if any(HIDDEN in test for test in spec.options.test):
+        yield "a test held a secret, which no lock file keeps; give the tests again with --test"
+    found_source = build.resolved.source.identity
+    if lock.source.pin.identity != found_source and "source" not in replay.overridden:
+        yield f"the source was {lock.source.pin.identity}, and is {found_source or 'unknown'}"
+    if lock.host != host_facts().identity and not spec.sandboxed:
+        yield f"the host was {lock.host}, and is {host_facts().identity}"
+    if lock.toolchain and spec.toolchain:
+        was, now = (f"{item.name} {item.version} ({item.method})" for item in (lock.toolchain, spec.toolchain))
+        if was != now:
+            yield f"the toolchain was {was}, and is {now}"
+    if build.can_inspect_system and spec.distro.manager:
+        yield from _system_packages(lock, build)
+    if build.can_inspect_system and not spec.windows:
+        yield from _gcc_and_python(lock, build)
+
+
+def _as_typed(attribute: str, value: object) -> str:
+    words = UserOptions(**{attribute: value}).without_secrets().as_flags()
+    if not words:
+        return f"turning off --{flag_name(attribute)}"
+    return " ".join(words)
+
+
+def _system_packages(lock: Lock, build: Build) -> Iterator[str]:
+    wanted, toolchain = dict(lock.system_packages), lock.toolchain
+    if toolchain and toolchain.method in TOOLCHAIN_METHODS and kind_named(toolchain.method).installs_system_packages:
+        wanted |= toolchain.packages
+    installed = Provisioner(build).described(list(wanted))
+    for name, package in wanted.items():
+        if name not in installed:
+            yield f"{name} was {package.version}, and will be whatever the repositories have now"
+        elif not _is_same(package, installed[name]):
+            yield f"{name} was {_brief(package)}, and is {_brief(installed[name])}"
+
+
+def _is_same(locked: Package, installed: Package) -> bool:
+    # A package without files has no checksum.
+    return locked.version == installed.version and installed.sha256 in ("", locked.sha256)
+
+
+def _gcc_and_python(lock: Lock, build: Build) -> Iterator[str]:
+    machine = build.machine
+    locked, found = (
+        lock.compilers.get("host"),
+        host_compiler(machine, host_compilers(build)["g++"], machine.environment()),
+    )
+    if locked and found.version and locked.identity != found.identity:
+        yield f"gcc was another build, of {locked.version}; this is {found.version}"
+    python = version_of(machine, build.python.path)
+    if lock.python and python and python != lock.python:
+        yield f"Python was {lock.python}, and is {python}"
+
+
+def differences_after(old: Lock, new: Lock) -> Iterator[str]:
+    """What only showed once it was installed, by comparing with this build's own lock file."""
+    yield from _changed("the compiler", old.compilers, new.compilers)
+    yield from _changed("the Python package", old.python_packages, new.python_packages)
+    yield from _changed("the source package", old.source_packages, new.source_packages)
+    for url in sorted(old.clones.keys() & new.clones.keys()):
+        if old.clones[url] != new.clones[url]:
+            yield f"{url} was at {old.clones[url][:12]}, and its tag now names {new.clones[url][:12]}"
+    if old.toolchain and new.toolchain:
+        yield from _changed("the toolchain package", old.toolchain.packages, new.toolchain.packages)
+        yield from _changed("PTI's package", old.toolchain.pti_packages, new.toolchain.pti_packages)
+
+
+def _changed(label: str, was: Mapping[str, msgspec.Struct], now: Mapping[str, msgspec.Struct]) -> Iterator[str]:
+    for name in sorted(was.keys() & now.keys()):
+        if was[name] != now[name]:
+            yield f"{label} {name} was {_brief(was[name])}, and is {_brief(now[name])}"
+
+
+def _brief(item: msgspec.Struct) -> str:
+    """Its fields, with checksums cut to 12 digits."""
+    values = [value for value in msgspec.structs.astuple(item) if value]
+    return " ".join(re.sub(r"^([0-9a-f]{12})[0-9a-f]+$", r"\1", value) for value in values)

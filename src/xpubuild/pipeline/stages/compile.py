@@ -1,0 +1,134 @@
+"""Runs ninja, and goes on with fewer jobs when a compiler is killed for memory."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from xpubuild.cache.wrappers import read_statistics, reset_statistics
+from xpubuild.diagnose.explain.root_cause import explain_stream
+from xpubuild.engine.events import Progress
+from xpubuild.engine.stage import Attempt, Step, action, run_step
+from xpubuild.errors import XpubuildError
+from xpubuild.files import remove
+from xpubuild.pipeline.backends import route_of
+from xpubuild.pipeline.ninja import SlowSteps, Watcher, step_times
+from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
+from xpubuild.source.build_tree import installed_files, was_built_by_hand
+from xpubuild.source.cache_bypass import CacheBypass
+from xpubuild.source.compile_commands import write_compile_commands
+from xpubuild.source.listing import load_listing
+from xpubuild.workdir.results import CompileResult, Hits
+
+_SLOWEST_SHOWN = 3
+_LIBRARIES = (".so", ".dll")
+
+
+class Compile(StageInEnvironment):
+    name = "compile"
+    result_type = CompileResult
+    reads = ("patch.compiled", "configure")
+
+    def inputs(self) -> dict[str, str]:
+        # ninja writes the commit into the package.
+        return {
+            "arch": self.spec.arch_list,
+            "target": self.options.target,
+            "commit": self.build.resolved.source.identity,
+        }
+
+    def why_dirty(self) -> str:
+        return if_so(was_built_by_hand(self.layout), "ninja has run in the build tree since")
+
+    def steps(self) -> list[Step]:
+        prepare = partial(self._prepare, dirty=self._dirty_outputs())
+        return [
+            action("drop the objects that a change reaches unseen by ninja", prepare),
+            self.workspace.building(self.build, self._ninja([self._target]).instead(self._run)),
+        ]
+
+    def _dirty_outputs(self) -> list[str]:
+        checkpoints = self.build.results.checkpoints
+        previous = checkpoints.read(self.name)
+        if previous is None:
+            return []
+        return list(checkpoints.dirty_outputs(previous))
+
+    def _prepare(self, attempt: Attempt, dirty: list[str]) -> None:
+        # ninja goes by file times, and would take a damaged library for a new one.
+        for name in dirty:
+            remove(self.layout.workdir / name)
+        if not (self.layout.build / "build.ninja").exists():
+            run_step(self.workspace.building(self.build, self.runner.command("cmake", self.layout.build)), attempt)
+
+    @property
+    def _target(self) -> str:
+        return self.options.target or route_of(self.runner).default_target
+
+    def _ninja(self, targets: Sequence[str], afresh: bool = False, watch: Callable[[int], None] | None = None) -> Step:
+        env = {"CCACHE_RECACHE": "1"} if afresh else {}
+        argv = ("cmake", "--build", self.layout.build, "--target", *targets, "--parallel", self.runner.jobs.total)
+        return self.runner.command(*argv, env=env, watch=watch, doing="compiling")
+
+    def _run(self, attempt: Attempt) -> None:
+        folder, bypass = self.layout.build, CacheBypass(self.runner)
+        bypass.notice_new_headers(load_listing(self.layout, "patch"), attempt)
+        times_before = step_times(folder)
+        reset_statistics(self.layout)
+        try:
+            if uncached := bypass.targets_within(self._target):
+                self._compile_within_memory(attempt, uncached, afresh=True)
+                bypass.mark_compiled(uncached)
+            watcher = self._compile_within_memory(attempt, [self._target])
+        finally:
+            # After a compile error the editor is needed most.
+            write_compile_commands(self.build)
+        if watcher.total:
+            attempt.progress(Progress(watcher.total, watcher.total))
+        cache = msgspec.convert(read_statistics(self.layout), dict[str, Hits])
+        slowest = _slowest(times_before, step_times(folder))
+        attempt.record(CompileResult(self.runner.jobs.total, cache, watcher.peak_memory, slowest))
+        installed = [self.layout.source / name for name in installed_files(self.layout) if name.endswith(_LIBRARIES)]
+        for library in (*folder.glob("lib/*.so"), *folder.glob("bin/*.dll"), *filter(Path.exists, installed)):
+            attempt.produced(library, "size")
+
+    def _all_outputs(self) -> list[str]:
+        # One target may need none of the slow steps.
+        if self.options.target:
+            return []
+        argv = ["ninja", "-t", "targets", "all"]
+        listing = self.build.machine.capture(argv, self.runner.environment("build"), self.layout.build).text
+        return [line.rpartition(": ")[0] for line in listing.splitlines()]
+
+    def _compile_within_memory(self, attempt: Attempt, targets: Sequence[str], afresh: bool = False) -> Watcher:
+        watcher = Watcher(attempt, SlowSteps(self.spec, self._all_outputs()))
+        is_last_try = False
+        while True:
+            start = attempt.log_position()
+            try:
+                self._ninja(targets, afresh, watcher).run(attempt)
+                return watcher
+            except XpubuildError:
+                if is_last_try or not _ran_out_of_memory(attempt.log_path, start):
+                    raise
+            finally:
+                watcher.show_progress()
+            fewer = max(1, self.runner.jobs.local // 2)
+            is_last_try = fewer == 1
+            attempt.note(f"A compiler was killed for memory. Going on with --jobs {fewer}, and remembering that.")
+            self.runner.lower_jobs(fewer)
+            attempt.write(f"$ {self._ninja(targets, afresh).shown[0]}")
+
+
+def _slowest(before: dict[str, tuple[int, int]], after: dict[str, tuple[int, int]]) -> list[tuple[str, float]]:
+    # By their times, since a step with several outputs has a line for each.
+    steps = {times: Path(output).name for output, times in after.items() if before.get(output) != times}
+    seconds = [(name, (end - start) / 1000) for (start, end), name in steps.items()]
+    return sorted(seconds, key=lambda item: item[1], reverse=True)[:_SLOWEST_SHOWN]
+
+
+def _ran_out_of_memory(log: Path, start: int) -> bool:
+    with log.open("rb") as stream:
+        stream.seek(start)
+        return any(finding.kind == "out-of-memory" for finding in explain_stream(stream))

@@ -1,0 +1,1 @@
+"""From a bug report to the same build: report, repro and bundle."""

@@ -1,1 +1,0 @@
-"""From a bug report to the same build: report, repro, bundle, bisect."""

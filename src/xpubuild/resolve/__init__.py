@@ -1,0 +1,1 @@
+"""From options, recipes and facts to one frozen BuildSpec."""

@@ -1,0 +1,378 @@
+"""Options, recipes and facts, decided into one frozen description of a build."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from xpubuild.config import recipes
+from xpubuild.config.options import Options
+from xpubuild.config.places import Layout, absolute
+from xpubuild.config.recipes import numbers
+from xpubuild.config.schema import Distro, Release, Route, SourcePackage, Stream
+from xpubuild.errors import HostNotReady, UsageError
+from xpubuild.resolve.arch import Target, choose_targets
+from xpubuild.resolve.combinations import refuse_clashing_mkl, refuse_unfit_pip_runtime, refuse_wrong_combinations
+from xpubuild.resolve.extra_libraries import SuppliedLibrary, available_libraries
+from xpubuild.resolve.facts import CheckoutFacts, HostFacts
+from xpubuild.resolve.features import Circumstances, Feature, choose_features, gcc_for_features
+from xpubuild.resolve.release import choose_release
+from xpubuild.resolve.source import Origin, onednn_origin, ops_origin, source_of_release
+from xpubuild.resolve.toolchain import Toolchain, ToolchainChooser
+from xpubuild.resolve.variables import Variables, choose_variables
+
+# In a recipe's `pip_runtime`: the packages that every build needs, whatever its features.
+SYCL_RUNTIME = "sycl"
+STAND_IN_NOTICE = (
+    "This build has a stand-in's operators in place of torch-xpu-ops: only a few operators run on the GPU."
+)
+
+
+@dataclass(frozen=True)
+class BuildSpec:
+    options: Options
+    distro: Distro
+    release: Release
+    layout: Layout
+    source: Origin
+    route: Route
+    base_version: str
+    host_fits: bool
+    warnings: tuple[str, ...] = ()
+    variables: Variables = Variables({}, {}, ())  # noqa: RUF009  (it is frozen)
+    # A CPU build has none of these.
+    toolchain: Toolchain | None = None
+    ops: Origin | None = None  # None also means the pin in the source
+    onednn: Origin | None = None  # and here the source's own
+    stream: Stream | None = None
+    pti: bool = False
+    targets: tuple[Target, ...] = ()
+    features: tuple[Feature, ...] = ()
+
+    @property
+    def windows(self) -> bool:
+        return self.distro.platform == "windows"
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.options.sandbox or bool(self.options.sandbox_root)
+
+    @property
+    def on_host(self) -> bool:
+        """Whether the build's system is this host's own, so that it can be asked what is installed."""
+        return self.host_fits and not self.sandboxed
+
+    @property
+    def can_run_here(self) -> bool:
+        return self.host_fits or self.sandboxed
+
+    @property
+    def own_recipe(self) -> str:
+        return recipes.own_part(self.options.torch)
+
+    @property
+    def arch(self) -> list[str]:
+        return [target.name for target in self.targets]
+
+    @property
+    def arch_list(self) -> str:
+        return ",".join(self.arch) or "none"
+
+    @property
+    def built_features(self) -> list[Feature]:
+        return [feature for feature in self.features if feature.built]
+
+    @property
+    def supplies(self) -> list[SuppliedLibrary]:
+        """The libraries that xpubuild adds to the toolchain for this build's features."""
+        available = available_libraries(self.release, self.toolchain, self.options.variables)
+        built = {feature.name for feature in self.built_features}
+        return [library for library in available if library.feature in built]
+
+    @property
+    def ocloc_targets(self) -> list[Target]:
+        """All that ocloc must compile for: a feature may have targets of its own."""
+        targets = {target.name: target for target in self.targets}
+        for feature in self.built_features:
+            for name in feature.recipe.targets:
+                targets.setdefault(name, Target(name))
+        return list(targets.values())
+
+    @property
+    def without_aot(self) -> str:
+        """The flags with which this build would need no ocloc."""
+        ways_out = [feature.recipe.way_out for feature in self.built_features if feature.recipe.targets]
+        return " ".join(["--arch none", *ways_out])
+
+    @property
+    def pip_runtime(self) -> list[str]:
+        """The packages of Intel's that the wheel is to require."""
+        if not self.options.pip_runtime:
+            return []
+        parts = {SYCL_RUNTIME, *(feature.name for feature in self.built_features)}
+        groups = [packages for part, packages in self.release.pip_runtime.items() if part in parts]
+        return sorted({package for packages in groups for package in packages})
+
+    @property
+    def strips_aot(self) -> bool:
+        """Whether our wrapper must take the AOT flags out, because the release cannot be told to."""
+        return not self.targets and not self.release.knows_arch_none
+
+    @property
+    def is_stripped(self) -> bool:
+        return self.options.profile in ("release", "quick")
+
+    @property
+    def is_lean(self) -> bool:
+        """Whether our wrapper leaves out of each kernel what a first try does not need."""
+        return self.options.profile == "quick" and self.toolchain is not None and not self.windows
+
+    @property
+    def emulates(self) -> bool:
+        """Whether tests and shells get the emulated device. A CPU build has no use for one."""
+        return bool(self.options.emulate) and self.toolchain is not None
+
+    @property
+    def toolchain_name(self) -> str:
+        if self.toolchain is None:
+            return ""
+        return self.toolchain.title
+
+    @property
+    def newest_msvc(self) -> str:
+        """The newest toolset that the SYCL compiler accepts. Empty if there is no limit."""
+        if self.toolchain is None:
+            return ""
+        return self.toolchain.recipe.newest_msvc
+
+    @property
+    def toolchain_scripts(self) -> list[Path]:
+        if self.toolchain is None:
+            return []
+        if self.pti and self.toolchain.pti_script:
+            return [*self.toolchain.scripts, self.toolchain.pti_script]
+        return list(self.toolchain.scripts)
+
+    @property
+    def pti_prefix(self) -> Path | None:
+        """Where PTI is, if this build uses one that no script of Intel's sets up."""
+        if self.pti and self.toolchain:
+            return self.toolchain.pti_prefix
+        return None
+
+    @property
+    def source_package(self) -> SourcePackage | None:
+        """The distro's package of PyTorch, if that is what is built."""
+        if self.source.kind == "distro":
+            return self.distro.source_package
+        return None
+
+    @property
+    def notices(self) -> list[str]:
+        """What whoever gets the wheel must know about it."""
+        if self.has_stand_in_ops:
+            return [STAND_IN_NOTICE]
+        return []
+
+    @property
+    def has_stand_in_ops(self) -> bool:
+        return self.ops is not None and self.ops.kind == "builtin" and not self.release.overlay
+
+    @property
+    def conditions(self) -> set[str]:
+        """Those under which the recipe's `when` tables apply."""
+        holding = {
+            "pti": self.pti,
+            "no-pti": not self.pti,
+            "mkl": bool(self.release.mkl),
+            "stripped": self.is_stripped,
+            "develop": self.options.develop,
+            "portable": self.options.portable,
+            "distro-source": self.source_package is not None,
+            "stand-in-ops": self.has_stand_in_ops,
+        }
+        names = {name for name, holds in holding.items() if holds}
+        return names | {"always", self.distro.platform, self.options.device, self.options.profile}
+
+
+def make_spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provisional: bool = False) -> BuildSpec:
+    """A `provisional` spec only locates the source: nothing is refused that depends on its release."""
+    if provisional:
+        options = options.changed(device="cpu", pti=None, portable=False, pip_runtime=False, with_=(), set_=())
+        options = options.changed(onednn="")
+    warnings: list[str] = []
+    distro = _choose_distro(options, host)
+    if recipes.fits(distro, host.identity, host.wsl) and not (options.sandbox or options.sandbox_root):
+        distro = recipes.with_variant(distro, host.identity.partition(" ")[2])
+    release = choose_release(options, distro, checkout, warnings)
+    source = source_of_release(options, release)
+    refuse_wrong_combinations(options, distro, release, source)
+    spec = BuildSpec(
+        options=options,
+        distro=distro,
+        release=release,
+        layout=_layout(options, distro, host, source),
+        source=source,
+        route=_route(release, source, checkout),
+        base_version=_base_version(release, checkout),
+        host_fits=recipes.fits(distro, host.identity, host.wsl),
+    )
+    if options.device == "xpu":
+        spec = _with_xpu(spec, host, warnings)
+    variables = choose_variables(release, spec.conditions, options.variables, spec.layout)
+    return _with_features(replace(spec, variables=variables, warnings=tuple(warnings)), host)
+
+
+def _with_features(spec: BuildSpec, host: HostFacts) -> BuildSpec:
+    circumstances = Circumstances(
+        platform=spec.distro.platform,
+        conditions=spec.conditions,
+        variables=spec.variables.environment,
+        users_variables=spec.options.variables,
+        gcc=_gcc_version(spec, host),
+        has_component=partial(_has_component, spec, host),
+    )
+    features = choose_features(spec.release, circumstances)
+    environment = dict(spec.variables.environment)
+    for feature in features:
+        environment |= feature.variables
+    return replace(spec, features=features, variables=replace(spec.variables, environment=environment))
+
+
+def _gcc_version(spec: BuildSpec, host: HostFacts) -> str:
+    """As far as names tell it, since the compiler may not be installed yet."""
+    named = spec.options.variables.get("CXX", "g++")
+    if named not in ("g++", "/usr/bin/g++"):
+        return "".join(re.findall(r"g\+\+-(\d+)$", named))
+    for suffix in spec.distro.gcc_suffixes:
+        if suffix and spec.on_host and host.exists(Path(f"/usr/bin/g++{suffix}")):
+            return suffix.removeprefix("-")
+    return spec.distro.gcc
+
+
+def _has_component(spec: BuildSpec, host: HostFacts, name: str) -> bool:
+    toolchain = spec.toolchain
+    if toolchain is None or not toolchain.scripts:
+        available = available_libraries(spec.release, toolchain, spec.options.variables)
+        return any(library.component == name for library in available)
+    # What we install is whole. What the user installed may be the compiler alone.
+    if not (spec.on_host and host.exists(toolchain.proof)):
+        return True
+    return any(map(host.exists, toolchain.choices(toolchain.root / name / "latest")))
+
+
+def _choose_distro(options: Options, host: HostFacts) -> Distro:
+    if options.distro:
+        return recipes.distro(options.distro)
+    detected = recipes.distro_for(host.identity, host.wsl)
+    if detected is None:
+        raise HostNotReady(
+            f"There is no recipe for this host ({host.identity}).",
+            "Use --distro debian13 --sandbox, or pass a recipe file of your own to --distro.",
+        )
+    return detected
+
+
+def _layout(options: Options, distro: Distro, host: HostFacts, source: Origin) -> Layout:
+    workdir = Path(options.workdir or absolute(distro.workdir, Path.cwd()))
+    layout = Layout(workdir, Path(options.cache_dir or host.cache), distro.platform == "windows")
+    if options.develop:
+        return replace(layout, checkout=Path(source.location))
+    return layout
+
+
+def _route(release: Release, source: Origin, checkout: CheckoutFacts) -> Route:
+    if not checkout.backend or source.kind == "builtin":
+        return release.route
+    if checkout.backend.startswith("scikit_build_core"):
+        return "scikit-build-core"
+    return "setuptools"
+
+
+def _base_version(release: Release, checkout: CheckoutFacts) -> str:
+    if release.overlay or not checkout.version:
+        return release.version
+    if numbers(checkout.version)[:2] == numbers(release.version)[:2]:
+        return release.version
+    return checkout.version
+
+
+def _with_xpu(spec: BuildSpec, host: HostFacts, warnings: list[str]) -> BuildSpec:
+    options, distro, release = spec.options, spec.distro, spec.release
+    if options.emulate and spec.windows:
+        raise UsageError(f"--emulate is for Linux, and this is {distro.title}.", "Drop it, or build in WSL2.")
+    toolchain = ToolchainChooser(distro, release, host, spec.layout.cache).choose(options.toolchain, spec.on_host)
+    if "CXX" not in options.variables:
+        distro = _with_a_fitting_gcc(distro, release, toolchain)
+
+    installed_stream = None
+    if spec.on_host and distro.streams:
+        installed_stream = host.driver_stream()
+    stream_name = _choose_stream(options.driver, distro, installed_stream or "", warnings)
+    stream = None
+    if options.driver != "none":
+        stream = distro.streams.get(stream_name)
+    pti = _choose_pti(options, distro, toolchain, stream_name)
+
+    wanted_arch = options.arch or release.default_arch
+    gpu_ids: tuple[str, ...] = ()
+    if wanted_arch.lower() == "auto" and spec.can_run_here:
+        gpu_ids = host.gpu_ids()
+    targets, arch_warnings = choose_targets(wanted_arch, distro, release, gpu_ids)
+    warnings += arch_warnings
+
+    refuse_clashing_mkl(toolchain, [*release.mkl, *options.set_])
+    if options.pip_runtime:
+        refuse_unfit_pip_runtime(release, toolchain)
+    ops = ops_origin(options.xpu_ops, release.stand_in_ops)
+    if ops and options.develop:
+        spec = replace(spec, layout=replace(spec.layout, ops_checkout=Path(ops.location)))
+    spec = replace(spec, ops=ops, onednn=onednn_origin(options.onednn))
+    return replace(spec, distro=distro, toolchain=toolchain, stream=stream, pti=pti, targets=targets)
+
+
+def _with_a_fitting_gcc(distro: Distro, release: Release, toolchain: Toolchain) -> Distro:
+    other = recipes.with_variant(distro, f"without-gcc-{distro.gcc}")
+    crashes = toolchain.scripts and toolchain.recipe.crashing_gcc == distro.gcc and not release.overlay
+    gains_a_feature = numbers(distro.gcc) < numbers(gcc_for_features(release, distro.platform)) <= numbers(other.gcc)
+    if crashes or gains_a_feature:
+        return other
+    return distro
+
+
+def _choose_stream(driver: str, distro: Distro, installed: str, warnings: list[str]) -> str:
+    if driver in ("auto", "none"):
+        return installed or distro.stream
+    if distro.platform == "windows" and driver not in distro.streams:
+        warnings.append(f"Windows has no driver streams, so --driver {driver} has no effect.")
+        return ""
+    if driver not in distro.streams:
+        raise UsageError(
+            f"Intel has no {driver} driver stream for {distro.title}.",
+            "Drop --driver, or use --distro ubuntu24 --sandbox.",
+        )
+    if installed and installed != driver:
+        warnings.append(f"The working {installed} driver is kept; xpubuild never replaces one.")
+    if distro.streams[driver].warning:
+        warnings.append(distro.streams[driver].warning)
+    return installed or driver
+
+
+def _choose_pti(options: Options, distro: Distro, toolchain: Toolchain, stream: str) -> bool:
+    allowed = toolchain.recipe.pti_streams
+    stream_fits = not allowed or not stream or stream in allowed
+    if options.pti is None:
+        return distro.platform == "linux" and toolchain.pti_script is not None and stream_fits
+    if not options.pti:
+        return False
+    if not stream_fits and options.driver != "none":
+        raise UsageError(
+            f"PTI needs the {allowed[0]} driver stream, and this build has {stream}.",
+            f"Use --driver {allowed[0]}; or --no-pti. "
+            "A build server that has Level Zero's loader and headers can use --driver none --pti.",
+        )
+    if not (toolchain.pti_script or toolchain.pti_prefix):
+        raise UsageError(
+            "This toolchain or release has no PTI.", "Use --no-pti, or --toolchain installer with 2.5 or later."
+        )
+    return True

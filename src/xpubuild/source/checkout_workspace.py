@@ -1,0 +1,158 @@
+"""With --develop, the user's checkout is built in place. Nothing of theirs is written, and they may go on editing."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from xpubuild.config.places import OPS_FOLDER
+from xpubuild.engine.stage import Attempt, Step
+from xpubuild.environment.build import Build
+from xpubuild.environment.runner import Runner
+from xpubuild.errors import WorkdirBusy
+from xpubuild.files import remove
+from xpubuild.source.build_tree import BuildTree, is_foreign
+from xpubuild.source.fetching import GitRepository
+from xpubuild.source.kinds.base import UNKNOWN, Listed
+from xpubuild.source.listing import with_edits
+from xpubuild.source.ops import pinned_ref, usual_address
+from xpubuild.source.ops_clone import OpsClone
+from xpubuild.source.ops_link import is_linked_as_asked, link_as_asked
+from xpubuild.source.workspace import Run, Workspace
+from xpubuild.vcs import tree
+from xpubuild.vcs.checkout import origin_of, read_checkout
+from xpubuild.vcs.git import git, try_git
+from xpubuild.wording import some_of
+from xpubuild.workdir.pins import Pin
+
+
+class CheckoutWorkspace(Workspace):
+    # Later releases write their commit into a header. After each commit, that is not worth compiling everything.
+    commits_that_cmake_ignores = ("", OPS_FOLDER)
+
+    def describe_source(self, runner: Runner) -> str:
+        return f"fetch the submodules that {self.layout.text(self.layout.source)} lacks"
+
+    def list_source(self, runner: Runner, attempt: Attempt) -> Listed:
+        return _list_in_place(runner.build, self.layout.source, runner.build.resolved.source)
+
+    def list_ops(self, runner: Runner, attempt: Attempt, source: tree.Listing) -> Listed:
+        build, clone = runner.build, OpsClone(self.layout.source)
+        link_as_asked(self.layout, attempt)
+        if build.resolved.ops is None:
+            clone.move_to(pinned_ref(source), usual_address(build.spec), build.fetcher.git(attempt.note))
+        return _list_in_place(build, self.layout.ops_checkout or clone.folder, build.resolved.ops or UNKNOWN)
+
+    def write_source(self, build: Build, attempt: Attempt, source: Listed, clones: tree.Listing) -> None:
+        """It is there already."""
+
+    def write_patched(self, build: Build, attempt: Attempt, files: tree.Listing) -> None:
+        """It takes no patches."""
+
+    def why_source_is_dirty(self, build: Build) -> str:
+        if not build.spec.toolchain:
+            return ""
+        if not is_linked_as_asked(self.layout):
+            return f"{OPS_FOLDER} is another checkout of the ops"
+        # Another workdir may have taken the clone to the pin of another branch.
+        if build.resolved.ops is None and OpsClone(self.layout.source).head() != _commit_of_ops(build):
+            return "torch-xpu-ops has left the pin"
+        return ""
+
+    def _run_watched(self, build: Build, run: Run, attempt: Attempt) -> None:
+        """After an edit meanwhile, the result is still the user's to use. It just does not count as up to date."""
+        build_tree = BuildTree(self.layout)
+        build_tree.begin_command(build)
+        run(attempt)
+        changed = build_tree.written_since() or self._changed_since_pinned(build)
+        if not changed:
+            build_tree.mark_clean()
+            return
+        attempt.mark_dirty(f"{some_of(changed)} changed while it ran")
+        attempt.note(f"{some_of(changed)} changed during the build. Build again to be sure of what you have.")
+
+    def _changed_since_pinned(self, build: Build) -> list[str]:
+        changed = _differences(self.layout.source, build.resolved.source)
+        if commit := _commit_of_ops(build):
+            pin = build.resolved.ops or Pin(identity=commit, commits={"": commit})
+            changed += _differences(self.layout.source / OPS_FOLDER, pin)
+        return changed
+
+    def configuring(self, build: Build, step: Step) -> Step:
+        def run(attempt: Attempt) -> None:
+            with OpsClone(self.layout.source).staying_where_it_is():
+                step.run(attempt)
+
+        return self.building(build, step.instead(run) if build.spec.toolchain else step)
+
+    def other_owner(self) -> Path | None:
+        cache = self.layout.build / "CMakeCache.txt"
+        if not cache.is_file():
+            return None
+        settings = cache.read_text("utf-8", "replace")
+        include = re.search(r"(?m)^CMAKE_PROJECT_INCLUDE:\w+=(.+)/env/include\.cmake$", settings)
+        if include is None or Path(include[1]).resolve() == self.layout.workdir.resolve():
+            return None
+        return Path(include[1])
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Several workdirs may build in one checkout, which has only one build tree."""
+        from filelock import FileLock, Timeout
+
+        git_folder = try_git("-C", self.layout.source, "rev-parse", "--absolute-git-dir").text
+        if not git_folder:
+            yield
+            return
+        # In git's own directory, where it is no edit and outlives the build tree.
+        lock = FileLock(Path(git_folder, "xpubuild-builds-here"))
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise WorkdirBusy(
+                f"Another xpubuild is building in {self.layout.source}, which has only one build tree.",
+                "Wait for it, or make a second checkout with `git worktree add`.",
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def wipe(self) -> None:
+        if not is_foreign(self.layout):
+            BuildTree(self.layout).remove_installed()
+            remove(self.layout.build)
+
+
+def _commit_of_ops(build: Build) -> str:
+    return next((commit for path, _, commit in build.results.source().repositories if path == OPS_FOLDER), "")
+
+
+def _list_in_place(build: Build, checkout: Path, pin: Pin) -> Listed:
+    _fetch_absent_submodules(build, checkout)
+    listed = Listed({})
+    for path, commit in read_checkout(checkout, everything=True).commits.items():
+        folder = checkout / path
+        listed.files |= tree.moved_to(path, tree.list_commit(folder / ".git", commit))
+        listed.repositories.append(GitRepository(path, origin_of(folder), commit))
+    listed.files = with_edits(build.layout, listed.files, pin)
+    return listed
+
+
+def _fetch_absent_submodules(build: Build, checkout: Path) -> None:
+    """Only those that are absent: one at another commit is the user's doing."""
+    states = git("-C", checkout, "submodule", "status").output.decode(errors="replace").splitlines()
+    absent = [line.split(" ", 1)[1] for line in states if line.startswith("-")]
+    if not absent:
+        return
+    settings = ["-c", "protocol.file.allow=always"]
+    for prefix, replacement in build.options.mirrors.items():
+        settings += ["-c", f"url.{replacement}.insteadOf={prefix}"]
+    git(*settings, "-C", checkout, "submodule", "update", "--init", "--recursive", "--jobs=8", "--", *absent)
+
+
+def _differences(folder: Path, pin: Pin) -> list[str]:
+    now = read_checkout(folder)
+    edited = [name for name in now.edits | pin.edits if now.edits.get(name) != pin.edits.get(name)]
+    moved = [path for path in now.commits | pin.commits if now.commits.get(path) != pin.commits.get(path)]
+    return edited + [f"the commit of {path or folder.name}" for path in moved]

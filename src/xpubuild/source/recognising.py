@@ -1,0 +1,41 @@
+"""Reads which release a source is, and how it is built, from a few files at its top."""
+
+import re
+from pathlib import Path
+
+from xpubuild.config import recipes
+from xpubuild.resolve.facts import CheckoutFacts
+from xpubuild.system.archive import read_members
+from xpubuild.vcs.git import try_git
+
+
+def facts_of_folder(folder: Path) -> CheckoutFacts:
+    return _facts({name: (folder / name).read_bytes() for name in _file_names() if (folder / name).is_file()})
+
+
+def facts_of_commit(repository: Path, commit: str) -> CheckoutFacts:
+    shown = {name: try_git("-C", repository, "cat-file", "blob", f"{commit}:{name}") for name in _file_names()}
+    return _facts({name: result.output for name, result in shown.items() if not result.code})
+
+
+def facts_of_archive(archive: Path) -> CheckoutFacts:
+    return _facts(read_members(archive, _file_names()))
+
+
+def _file_names() -> list[str]:
+    markers = [overlay["marker"] for overlay in recipes.overlays().values()]
+    return ["version.txt", "pyproject.toml", *markers]
+
+
+def _facts(files: dict[str, bytes]) -> CheckoutFacts:
+    version = _first(rb"\A\s*(\d+\.\d+\.\d+[a-z0-9]*)", files.get("version.txt", b""))
+    backend = _first(rb"(?m)^build-backend\s*=\s*[\"']([\w.:]+)", files.get("pyproject.toml", b""))
+    overlay = next((name for name, table in recipes.overlays().items() if table["marker"] in files), "")
+    return CheckoutFacts(version=version, overlay=overlay, backend=backend or "setuptools")
+
+
+def _first(pattern: bytes, content: bytes) -> str:
+    found = re.search(pattern, content)
+    if found is None:
+        return ""
+    return found[1].decode()

@@ -1,0 +1,33 @@
+"""Turns paths in the tree that is compiled into those of the files that the user edits."""
+
+import re
+from pathlib import Path
+
+from xpubuild.config.places import OPS_FOLDER
+from xpubuild.environment.build import Build
+from xpubuild.source.kinds.base import source_kind
+
+
+class UserPaths:
+    def __init__(self, build: Build) -> None:
+        spec, layout = build.spec, build.layout
+        checkout = source_kind(spec.source).work_tree or layout.source
+        ops = layout.source / OPS_FOLDER
+        if spec.ops:
+            users_ops = source_kind(spec.ops).work_tree or ops
+        else:
+            users_ops = checkout / OPS_FOLDER if (checkout / OPS_FOLDER).is_dir() else ops
+        # The inner folders come first.
+        folders: dict[Path, Path] = {layout.build: layout.build, ops: users_ops, layout.source: checkout}
+        self.has_own_files = checkout != layout.source or users_ops != ops or layout.checkout is not None
+        pins = (build.resolved.source, build.resolved.ops)
+        self._edited = [name for pin in pins if pin for name in pin.edits]
+        self._folders = {built.as_posix(): users.as_posix() for built, users in folders.items()}
+        self._pattern = re.compile(f"({'|'.join(map(re.escape, self._folders))})(?![\\w.-])")
+
+    def within(self, text: str) -> str:
+        return self._pattern.sub(lambda found: self._folders[found[1]], text)
+
+    def is_about_an_edit(self, error: str) -> bool:
+        """Whether a compiler's error lies in a file that the user has changed and not committed."""
+        return any(f"/{name}:" in error for name in self._edited)

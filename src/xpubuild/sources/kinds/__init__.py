@@ -1,1 +1,0 @@
-"""One module for each kind of source. `spec/kinds.py` names them."""

@@ -1,1 +1,0 @@
-"""From recipes and options to one frozen BuildSpec."""

@@ -1,0 +1,1 @@
+"""Processes, downloads, locks, archives, and facts about this machine."""

@@ -1,0 +1,139 @@
+"""Unpacks tarballs that may come from strangers."""
+
+import gzip
+import os
+import posixpath
+import shutil
+import stat
+import tarfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from xpubuild.errors import UsageError
+from xpubuild.files import MEGABYTE, remove
+from xpubuild.system import cancel
+
+
+def stays_inside(name: str) -> bool:
+    parts = name.replace("\\", "/").split("/")
+    is_absolute = parts[0] == ""
+    names_a_drive = os.name == "nt" and ":" in name
+    return not (is_absolute or names_a_drive or ".." in parts)
+
+
+@contextmanager
+def _opened(archive: Path) -> Iterator[tarfile.TarFile]:
+    import lzma  # A Python that was built without it must still be able to start.
+
+    try:
+        with tarfile.open(archive) as tar:
+            yield tar
+            # The compressor's checksum comes after tar's own end, and is checked only if it is read.
+            while tar.fileobj and tar.fileobj.read(MEGABYTE):
+                pass
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        problem = str(error).splitlines()[0].rstrip(":")
+        raise UsageError(f"{archive} is damaged, or no tarball: {problem}.", "Fetch it again.") from error
+
+
+def _members(tar: tarfile.TarFile, archive: Path) -> Iterator[tuple[str, tarfile.TarInfo]]:
+    """Each member with its normalised name. Raises at the first that would lead out of the folder."""
+    symlinks: set[str] = set()
+    for member in tar:
+        cancel.check()
+        name = posixpath.normpath(member.name)
+        if not _member_stays_inside(member, name) or _goes_through_link(name, symlinks):
+            raise UsageError(
+                f"{archive} holds a path that leads outside its folder: {member.name!r}.", "Do not trust that file."
+            )
+        if member.issym():
+            symlinks.add(name)
+        yield name, member
+
+
+def _member_stays_inside(member: tarfile.TarInfo, name: str) -> bool:
+    if not stays_inside(member.name):
+        return False
+    # The target of a hard link starts at the top of the tarball, and that of a symbolic link at its own folder.
+    target = member.linkname
+    if member.issym():
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
+    return not target or stays_inside(target)
+
+
+def _goes_through_link(name: str, symlinks: set[str]) -> bool:
+    """Such a path could lead anywhere, however harmless it looks."""
+    return name in symlinks or any(parent.as_posix() in symlinks for parent in Path(name).parents)
+
+
+def read_members(archive: Path, names: Collection[str]) -> dict[str, bytes]:
+    """Small files at the top of a tarball or of its one folder. Checks every path on the way."""
+    at_top: dict[str, bytes] = {}
+    in_folder: dict[str, bytes] = {}
+    by_depth = {0: at_top, 1: in_folder}
+    with _opened(archive) as tar:
+        for path, member in _members(tar, archive):
+            name = posixpath.basename(path)
+            found = by_depth.get(path.count("/"))
+            if found is None or name in found or name not in names or not member.isfile():
+                continue
+            file = tar.extractfile(member)
+            if file:
+                found[name] = file.read(64 * MEGABYTE)
+    return in_folder | at_top
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    symlinks = {}
+    folder.mkdir(parents=True, exist_ok=True)
+    with _opened(archive) as tar:
+        for name, member in _members(tar, archive):
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if member.isdir():
+                path.mkdir(exist_ok=True)
+            elif member.issym():
+                symlinks[path] = member.linkname
+            elif member.isfile() or member.islnk():
+                _extract_file(tar, member, path)
+    # Links are made last, so that nothing is written through one.
+    for path, target in symlinks.items():
+        make_link(path, target)
+    # Links that each stay inside can still lead outside together.
+    for path in symlinks:
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+            raise UsageError(
+                f"{archive} holds a link that leads outside its folder: {path.name!r}.", "Do not trust that file."
+            )
+
+
+def _extract_file(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:
+    content = tar.extractfile(member)
+    if content is None:
+        return
+    with path.open("wb") as file:
+        shutil.copyfileobj(content, file)
+    if member.mode & stat.S_IXUSR:
+        path.chmod(0o755)
+    else:
+        path.chmod(0o644)
+
+
+def unpack_tree(archive: Path, folder: Path) -> Path:
+    """Empties `folder` and unpacks into it. Gives the top of the tree, which is mostly one folder further in."""
+    remove(folder)
+    unpack(archive, folder)
+    inside = list(folder.iterdir())
+    if len(inside) == 1 and inside[0].is_dir():
+        return inside[0]
+    return folder
+
+
+def make_link(path: Path, target: str) -> None:
+    if os.name == "nt":
+        # On Windows, git too writes a link as a file that holds its target.
+        path.write_text(target, encoding="utf-8")
+    else:
+        path.symlink_to(target)

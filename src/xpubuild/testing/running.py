@@ -1,0 +1,125 @@
+"""Runs one suite: installs what it requires, starts its command, and reads its report."""
+
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from xpubuild.config.places import Layout
+from xpubuild.config.suites import Suite
+from xpubuild.engine.stage import Attempt, run_step
+from xpubuild.errors import XpubuildError
+from xpubuild.files import PRIVATE, remove, replacing, slug, write_atomically
+from xpubuild.redact import redactor
+from xpubuild.system.process import TimedOut
+from xpubuild.templates import TEMPLATES, render_to
+from xpubuild.testing.judging import SuiteResult, ending, judge, unfinished
+from xpubuild.testing.junit import Report, read_report
+from xpubuild.testing.shell import Shell
+from xpubuild.wording import duration, some_of
+
+_PLUGIN = "xpubuild_selection"
+
+
+@dataclass
+class SuiteRun:
+    suite: Suite
+    shell: Shell
+    host: str
+    only: Sequence[str] = ()  # the ids of the tests to run, if not all
+
+    def __post_init__(self) -> None:
+        self.build = self.shell.runner.build
+        self.folder = self.build.layout.verify / "suites" / slug(self.suite.name)
+        self.report = Report()
+        self.has_report = False
+
+    def run(self, attempt: Attempt) -> SuiteResult:
+        """Whatever goes wrong with the suite is in the result, so that the next one still runs."""
+        remove(self.folder)
+        self.folder.mkdir(parents=True)
+        started = time.monotonic()
+        try:
+            self._install_requirements(attempt)
+            exit_code = self._run_command(attempt)
+            result = judge(self.suite, self.host, self.report, exit_code)
+            result.report = str(self._write_clean_report(result))
+        except XpubuildError as error:
+            result = unfinished(self.suite, self.host, error.message)
+        result.seconds = round(time.monotonic() - started, 1)
+        _tell(result, attempt)
+        return result
+
+    def _install_requirements(self, attempt: Attempt) -> None:
+        if not self.suite.requirements:
+            return
+        requirements, constraints = self.folder / "requirements.txt", self.folder / "constraints.txt"
+        write_atomically(requirements, "\n".join(requirement_lines(self.suite, self.build.layout)), PRIVATE)
+        # Without it, a package that wants another torch would have pip replace the one under test.
+        write_atomically(constraints, f"{self.build.release.package}=={self.build.version}\n")
+        pip = self.shell.runner.pip(self.shell.venv, "install", "--no-compile", "-r", requirements, "-c", constraints)
+        try:
+            run_step(pip, attempt)
+        except XpubuildError as error:
+            raise XpubuildError("did not start, because pip could not install its requirements") from error
+
+    def _run_command(self, attempt: Attempt) -> int:
+        written = self.folder / "written.xml"
+        variables = {"XPUBUILD_JUNIT": str(written), **self._selection()}
+        attempt.write(f"$ {self.suite.command}")
+        started = time.monotonic()
+        try:
+            code = self.shell.run(self.suite.command, attempt.log, variables=variables, seconds=self.suite.timeout)
+        except TimedOut:
+            raise XpubuildError(
+                f"was stopped at its time limit, after {duration(time.monotonic() - started)}"
+            ) from None
+        try:
+            self.report = read_report(written)
+        except XpubuildError as error:
+            raise XpubuildError(f"{ending(code)}, and {error.message}") from error
+        self.has_report = True
+        return code
+
+    def _selection(self) -> dict[str, str]:
+        """Any runner can read the list, and pytest is made to."""
+        if not self.only:
+            return {}
+        listing = self.folder / "tests.txt"
+        write_atomically(listing, "".join(f"{test}\n" for test in self.only))
+        variables = {"XPUBUILD_TESTS": str(listing)}
+        # Not by PYTHONPATH, which the command may set anew.
+        venv = self.shell.venv
+        for packages in filter(os.path.isdir, [*venv.glob("lib/python*/site-packages"), venv / "Lib/site-packages"]):
+            shutil.copyfile(TEMPLATES / "checks" / f"{_PLUGIN}.py", packages / f"{_PLUGIN}.py")
+            variables["PYTEST_PLUGINS"] = _PLUGIN
+        return variables
+
+    def _write_clean_report(self, result: SuiteResult) -> Path:
+        """One file with each test once, in which known failures are not red, and which is fit to be published."""
+        path = self.folder / "junit.xml"
+        # The messages lost their secrets when they were read, but a test's parameters may hold one too.
+        hidden = redactor.name
+        report = Report(
+            set(map(hidden, self.report.passed)),
+            set(map(hidden, self.report.skipped)),
+            {hidden(test): message for test, message in self.report.failed.items()},
+        )
+        with replacing(path) as partial:
+            render_to(partial, "suite.xml", result=result, report=report, new=set(map(hidden, result.new_failures)))
+        return path
+
+
+def requirement_lines(suite: Suite, layout: Layout) -> list[str]:
+    return [line.replace("$XPUBUILD_SOURCE_DIR", layout.source.as_posix()) for line in suite.requirements]
+
+
+def _tell(result: SuiteResult, attempt: Attempt) -> None:
+    for test, message in result.messages.items():
+        attempt.write(f"\nNew failure: {test}\n{message}\n")
+    if result.report:
+        attempt.note(f"Suite {result.name}: {result.counts}.")
+    if result.newly_passing:
+        attempt.note(f"These known failures pass again: {some_of(result.newly_passing)}.")

@@ -1,1 +1,0 @@
-"""One module for each way to get the SYCL toolchain. `spec/kinds.py` names them."""

@@ -1,0 +1,1 @@
+"""Versions of file trees: git mirrors, checkouts, histories, and listings by content."""

@@ -1,0 +1,53 @@
+"""Finds the workdir that a folder belongs to, for a command that is started somewhere inside a checkout."""
+
+import os
+from pathlib import Path
+
+from xpubuild.config.places import Layout
+from xpubuild.files import update_file
+from xpubuild.workdir.ownership import is_ours
+from xpubuild.workdir.saved import load_saved
+
+# In git's own folder, where it is no edit.
+_POINTER = "xpubuild-workdir"
+
+
+def leave_pointers(layout: Layout) -> None:
+    """Only --develop may write to a checkout."""
+    for checkout in filter(None, (layout.checkout, layout.ops_checkout)):
+        if pointer := _pointer_of(checkout):
+            update_file(pointer, str(layout.workdir))
+
+
+def workdir_around(start: Path) -> Path | None:
+    """The nearest one that holds `start`, or that builds a checkout which holds it. None if ./work will do."""
+    if is_ours(start / "work"):
+        return None
+    for folder in (start, *start.parents):
+        if is_ours(folder) and load_saved(folder).version:
+            return folder
+        for workdir in filter(None, (folder / "work", _pointed_at_by(folder))):
+            if is_ours(workdir) and _builds(workdir, start):
+                return workdir
+    return None
+
+
+def _builds(workdir: Path, folder: Path) -> bool:
+    choices = load_saved(workdir).choices
+    checkouts = [str(choices.get(name, "")) for name in ("source", "xpu_ops")]
+    return any(os.path.isabs(path) and folder.is_relative_to(os.path.realpath(path)) for path in checkouts)
+
+
+def _pointed_at_by(checkout: Path) -> Path | None:
+    pointer = _pointer_of(checkout)
+    if pointer is None or not os.path.isfile(pointer):
+        return None
+    return Path(os.fsdecode(pointer.read_bytes()))
+
+
+def _pointer_of(checkout: Path) -> Path | None:
+    """Without starting git, since every command comes here. In a linked work tree, .git is a file."""
+    git_folder = checkout / ".git"
+    if os.path.isfile(git_folder):
+        git_folder = checkout / os.fsdecode(git_folder.read_bytes()).removeprefix("gitdir:").strip()
+    return git_folder / _POINTER if os.path.isdir(git_folder) else None
