@@ -8,7 +8,7 @@ from benchmarks import download, loop, nightly, real_loop, real_tree, sample, st
 from benchmarks.figure import Figure
 
 
-def downloads(_folder):
+def downloads(_directory):
     measured = download.measure()
     yield Figure("2 GB download killed at 90%: share fetched again", measured["refetched_fraction"], at_most=0.11)
     yield Figure("2 GB download: peak memory, MB", measured["peak_memory_mb"], at_most=100)
@@ -31,13 +31,13 @@ def main(names):
         sys.exit(f"There is no case {unknown.pop()}. Choose from: {', '.join(CASES)}.")
     missed = False
     for name in names or CASES:
-        folder = Path(tempfile.mkdtemp(prefix="xpubuild-bench-", dir=os.environ.get("BENCH_FOLDER")))
+        directory = Path(tempfile.mkdtemp(prefix="xpubuild-bench-", dir=os.environ.get("BENCH_DIRECTORY")))
         try:
-            for figure in CASES[name](folder):
+            for figure in CASES[name](directory):
                 print(figure, flush=True)
                 missed |= not figure.holds
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(directory, ignore_errors=True)
     return int(missed)
 
 

@@ -34,8 +34,8 @@ def progress(download, done, total):
     if 0 <= int(stall) - done < CHUNK_BYTES:
         print_peak_memory()
 
-folder, url, stall = sys.argv[1:]
-Downloader(Path(folder), progress=progress).fetch(Download(url, url))
+directory, url, stall = sys.argv[1:]
+Downloader(Path(directory), progress=progress).fetch(Download(url, url))
 print_peak_memory()
 """
 
@@ -45,15 +45,15 @@ def measure() -> dict[str, float]:
     # An odd period, so that a resume at a wrong offset changes the checksum.
     period = MEGABYTE + 1
     file = File(random.Random(0).randbytes(period), repeats=SIZE // period + 1)
-    with tempfile.TemporaryDirectory() as folder, FaultyServer() as server:
+    with tempfile.TemporaryDirectory() as directory, FaultyServer() as server:
         server.faults = [Fault(stall_after=KILLED_AT)]
-        command = [sys.executable, "-c", CHILD, folder, server.add("installer.sh", file), str(KILLED_AT)]
+        command = [sys.executable, "-c", CHILD, directory, server.add("installer.sh", file), str(KILLED_AT)]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
             assert child.stdout is not None
             peaks = [child.stdout.readline()]
             child.kill()
         peaks += subprocess.check_output(command).split()
-        recorded = json.loads(next(Path(folder).glob("*/.checksum.json")).read_bytes())["sha256"]
+        recorded = json.loads(next(Path(directory).glob("*/.checksum.json")).read_bytes())["sha256"]
         refetched = sum(request.sent for request in server.requests[1:])
 
     served = hashlib.sha256()

@@ -26,8 +26,8 @@ static bool added = xpu::add_kernel<{name}>("{name}");
 NEW_NUMBERS = itertools.count(1000)
 
 
-def grow_sample(folder, cache):
-    sample = shutil.copytree(builtin_repository(cache, "main").parent, folder)
+def grow_sample(directory, cache):
+    sample = shutil.copytree(builtin_repository(cache, "main").parent, directory)
     git(sample / "main", "submodule", "update", "--init", "--recursive")
     kernels = sample / "ops/src/kernels"
     (sample / "ops" / SHARED_HEADER).write_text("constexpr int kShared = 1;\n")
@@ -49,15 +49,17 @@ def misses(result, kind):
     return result["cache"].get(kind, {}).get("misses", 0)
 
 
-def measure(folder):
-    cache = folder / "cache"
+def measure(directory):
+    cache = directory / "cache"
     claim_cache(cache)
-    sample = grow_sample(folder / "sample", cache)
+    sample = grow_sample(directory / "sample", cache)
     flags = ("--source", sample / "main", "--xpu-ops", sample / "ops", "--arch", "pvc", "--jobs", "2")
-    release, quick, second, develop = (Tool(folder / name, cache, flags) for name in ("one", "quick", "two", "develop"))
+    release, quick, second, develop = (
+        Tool(directory / name, cache, flags) for name in ("one", "quick", "two", "develop")
+    )
     release.build("--until", "configure")
-    upstream = Upstream(release, folder / "upstream")
-    by_hand = Upstream(release, folder / "by-hand", BUILD_SEPARATE_OPS="1")
+    upstream = Upstream(release, directory / "upstream")
+    by_hand = Upstream(release, directory / "by-hand", BUILD_SEPARATE_OPS="1")
 
     yield cold(quick, upstream)
     release.build("--until", "compile")
@@ -109,7 +111,7 @@ def warm(tool, upstream):
 
 
 def second_python(tool):
-    prefix = tool.folder / "python"
+    prefix = tool.directory / "python"
     sh("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", "python=3.12")
     tool.run("clean")
     result = tool.build("--python", prefix / "bin/python", "--until", "compile")
@@ -124,8 +126,8 @@ def kernel_edited(tool, ops, by_hand, upstream):
     script = "\n".join(f"(cd build && {step})" for step in steps)
     upstream.run("python", "setup.py", "develop")
 
-    def after_an_edit(folder, build):
-        edit_kernel(folder)
+    def after_an_edit(directory, build):
+        edit_kernel(directory)
         return timed(build)[0]
 
     sides = (

@@ -36,14 +36,14 @@ def all_nights():
     return [f"{first + datetime.timedelta(days):%Y%m%d}" for days in range(NIGHTS)]
 
 
-def write_inputs(folder):
+def write_inputs(directory):
     known = [f"{GROUP}::{name_of(number)}" for number in range(KNOWN_FAILURES)]
     patterns = [f"*TestOther{number}*" for number in range(20)]
-    (folder / "known.txt").write_text("\n".join(known + patterns))
+    (directory / "known.txt").write_text("\n".join(known + patterns))
     refs = [f"branch{number}" for number in range(CELLS)]
     suite = '[[suite]]\nname = "ops"\ncommand = "pytest"\nknown-failures = "known.txt"'
-    (folder / "matrix.toml").write_text(f"ref = {refs}\n{suite}")
-    with (folder / "written.xml").open("w") as report:
+    (directory / "matrix.toml").write_text(f"ref = {refs}\n{suite}")
+    with (directory / "written.xml").open("w") as report:
         report.write("<testsuites><testsuite>")
         for number in range(TESTS):
             failure = f"<failure>{TRACEBACK}</failure>" if number < KNOWN_FAILURES + NEW_FAILURES else ""
@@ -85,17 +85,17 @@ def fill_history(history, cells):
             store(history.cell_directory(night, cell) / "record.json", record)
     store(history.night_directory(tonight) / "night.json", Night())
     for cell in cells[:-1]:
-        folder = history.cell_directory(tonight, cell)
-        store(folder / "record.json", Record(night=tonight, cell=cell, result=failed_result(cell)))
+        directory = history.cell_directory(tonight, cell)
+        store(directory / "record.json", Record(night=tonight, cell=cell, result=failed_result(cell)))
 
 
-def publish_the_last_cell(folder):
+def publish_the_last_cell(directory):
     """All that happens between the end of its suite's command and the new pages."""
-    matrix = read_matrix(folder / "matrix.toml", UserOptions(workdir=str(folder / "work")))
+    matrix = read_matrix(directory / "matrix.toml", UserOptions(workdir=str(directory / "work")))
     history, cell, tonight = History(matrix.publish), matrix.cells[-1], all_nights()[-1]
-    report = read_report(folder / "written.xml")
+    report = read_report(directory / "written.xml")
     result = judge(cell.options.options.suite["ops"], BUILDER, report, 1)
-    result.report = str(folder / "junit.xml")
+    result.report = str(directory / "junit.xml")
     render_to(Path(result.report), "suite.xml", result=result, report=report, new=set(result.new_failures))
     recording = Recording(history, cell, tonight, BUILDER)
     recording.add_suite(result)
@@ -105,13 +105,13 @@ def publish_the_last_cell(folder):
     assert [suite.new_failure_count for outcome in outcomes for suite in outcome.suites] == [NEW_FAILURES] * CELLS
 
 
-def measure(folder):
-    history = History(folder / "public")
+def measure(directory):
+    history = History(directory / "public")
     history.claim()
-    fill_history(history, write_inputs(folder))
+    fill_history(history, write_inputs(directory))
     program = (sys.executable, "-m", "benchmarks.nightly")
-    publisher = Tool(folder, folder / "cache", env={"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}, program=program)
-    seconds, _, peak = watched(publisher, folder)
+    publisher = Tool(directory, directory / "cache", env={"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}, program=program)
+    seconds, _, peak = watched(publisher, directory)
     case = f"Publishing a cell of {TESTS} tests, among {CELLS} cells and {NIGHTS} nights"
     yield Figure(f"{case}: seconds", seconds, at_most=30)
     yield Figure(f"{case}: peak memory, MB", peak, at_most=500)

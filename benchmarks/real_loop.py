@@ -1,4 +1,4 @@
-"""The edits of loop.py in Debian 13's PyTorch 2.6, whose build ends at the stand-in's four kernels."""
+"""The edits of loop.py in Debian 13's PyTorch 2.6, whose build ends at the mock's four kernels."""
 
 import difflib
 import shutil
@@ -30,19 +30,19 @@ def rebuilt(tool, label, kernels, *flags, configures=False):
 def patch_that_appends(tool, name):
     """A distro's source is no checkout, so an edit to it is a patch."""
     lines = (tool.work / "pytorch" / name).read_text().splitlines(keepends=True)
-    patch = tool.folder / f"{name.replace('/', '-')}.patch"
+    patch = tool.directory / f"{name.replace('/', '-')}.patch"
     patch.write_text("".join(difflib.unified_diff(lines, [*lines, "# An edit\n"], f"a/{name}", f"b/{name}")))
     return "--patch", patch
 
 
-def measure(folder):
-    claim_cache(folder / "cache")
-    ops = shutil.copytree(builtin_repository(folder / "cache", TORCH_OPS), folder / "ops")
+def measure(directory):
+    claim_cache(directory / "cache")
+    ops = shutil.copytree(builtin_repository(directory / "cache", TORCH_OPS), directory / "ops")
     header = ops / "src/Shared.h"
     header.write_text("constexpr int kShared = 1;\n")
     for name in ("Fill", "Relu"):
         edit(ops / f"src/kernels/{name}.cpp", INCLUDE, f"{INCLUDE}#include <Shared.h>\n")
-    tool = Tool(folder / "user", folder / "cache", (*FLAGS.split(), "--xpu-ops", ops))
+    tool = Tool(directory / "user", directory / "cache", (*FLAGS.split(), "--xpu-ops", ops))
     tool.build()
 
     edit(ops / "src/kernels/Negate.cpp", "-input[index]", "-2 * input[index]")

@@ -15,8 +15,8 @@ python setup.py build --cmake-only && cmake --build build --target c10_xpu --par
 """
 
 
-def measure(folder):
-    tool = Tool(folder / "user", folder / "cache", tuple(FLAGS.split()))
+def measure(directory):
+    tool = Tool(directory / "user", directory / "cache", tuple(FLAGS.split()))
     tool.build("--until", "probe")
     ours = timed(lambda: tool.build("--target", "c10_xpu"))[1]
     tool.settings(target="c10_xpu")

@@ -25,12 +25,12 @@ def hit_share(label, result):
     )
 
 
-def measure(folder):
-    cache, port = folder / "cache", free_port()
+def measure(directory):
+    cache, port = directory / "cache", free_port()
     claim_cache(cache)
-    ops = shutil.copytree(builtin_repository(cache, "ops"), folder / "ops")
+    ops = shutil.copytree(builtin_repository(cache, "ops"), directory / "ops")
     flags = ("--source", "sample", "--xpu-ops", ops, "--arch", "pvc", "--jobs", "2")
-    first, second = (Tool(folder / name, cache, flags) for name in ("first", "second-workdir"))
+    first, second = (Tool(directory / name, cache, flags) for name in ("first", "second-workdir"))
     with subprocess.Popen(
         ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], stdout=subprocess.DEVNULL
     ) as redis:
@@ -38,7 +38,7 @@ def measure(folder):
             wait_for(lambda: listening(port))
             remote = ("--remote-cache", f"redis://127.0.0.1:{port}")
             yield from resume(first, remote)
-            yield from warm(first, folder)
+            yield from warm(first, directory)
             yield hit_share("A second workdir", second.build("--until", "compile"))
             shutil.rmtree(cache / "ccache")
             second.run("clean")
@@ -69,9 +69,9 @@ def resume(tool, remote):
     yield Figure("Resume after SIGKILL: finished objects compiled again", again, f"of {len(before)}", at_most=0)
 
 
-def warm(tool, folder):
+def warm(tool, directory):
     tool.run("clean")
-    upstream = Upstream(tool, folder / "baseline")
+    upstream = Upstream(tool, directory / "baseline")
     ours = seconds_of(tool.build("--until", "compile"), "compile")
     upstream.seconds_to_rebuild()  # This fills its ccache.
     seconds = upstream.seconds_to_rebuild()

@@ -25,15 +25,15 @@ def watched(tool, *words):
     return time.perf_counter() - started, cpu, peak
 
 
-def flood(folder):
+def flood(directory):
     lines = [
         f"add_custom_target(flood{size} COMMAND sh -c \"yes '[1/2] A line of a "
         f"compiler' | head -c {size}M\" VERBATIM USES_TERMINAL)"
         for size in (256, 1024)
     ]
-    (folder / "flood.cmake").write_text("\n".join(lines))
-    flags = ("--source", "sample", "--device", "cpu", "--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={folder}/flood.cmake")
-    tool = Tool(folder / "user", folder / "cache", flags)
+    (directory / "flood.cmake").write_text("\n".join(lines))
+    flags = ("--source", "sample", "--device", "cpu", "--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={directory}/flood.cmake")
+    tool = Tool(directory / "user", directory / "cache", flags)
     tool.build("--until", "configure")
     (_, small, _), (_, large, peak) = (
         watched(tool, "build", *flags, "--target", f"flood{size}") for size in (256, 1024)
@@ -48,7 +48,7 @@ def flood(folder):
     )
 
 
-def explain(folder):
+def explain(directory):
     block = "".join(
         f"[{number}/7561] Building CXX object "
         f"caffe2/CMakeFiles/torch_cpu.dir/__/aten/src/ATen/native/File{number}.cpp.o\n"
@@ -56,11 +56,11 @@ def explain(folder):
         f"/src/aten/src/ATen/native/File{number}.cpp:12:3: warning: unused variable 'error' [-Wunused-variable]\n"
         for number in range(3000)
     )
-    with (folder / "big.log").open("w") as log:
+    with (directory / "big.log").open("w") as log:
         while log.tell() < 200 * MEGABYTE:
             log.write(block)
         log.write("c++: fatal error: Killed signal terminated program cc1plus\n")
-    tool = Tool(folder, folder / "cache")
+    tool = Tool(directory, directory / "cache")
     seconds, _, peak = watched(tool, "explain", "--log", "big.log")
     yield Figure("Explaining a 200 MB log: seconds", seconds, at_most=10)
     yield Figure("Explaining a 200 MB log: peak memory, MB", peak, at_most=100)

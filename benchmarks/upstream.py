@@ -8,15 +8,17 @@ from benchmarks.figure import timed
 
 
 class Upstream:
-    def __init__(self, tool, folder, **variables):
-        self.tree = shutil.copytree(tool.work / "pytorch", folder / "pytorch", ignore=shutil.ignore_patterns("build"))
+    def __init__(self, tool, directory, **variables):
+        self.tree = shutil.copytree(
+            tool.work / "pytorch", directory / "pytorch", ignore=shutil.ignore_patterns("build")
+        )
         toolchain = tool.cache / "toolchains/dpcpp-2024.2.1"
         ocloc = (tool.work / "env/bin/ocloc").resolve()
         self.env = {
             "PATH": f"{tool.work}/venv/bin:{ocloc.parent}:/usr/bin:/bin:{toolchain}/bin",
             "CMPLR_ROOT": str(toolchain),
             "LD_LIBRARY_PATH": str(toolchain / "sycl-runtime"),
-            "CCACHE_DIR": str(folder / "ccache"),
+            "CCACHE_DIR": str(directory / "ccache"),
             "TORCH_XPU_ARCH_LIST": "pvc",
             "MAX_JOBS": "2",
             **variables,

@@ -67,13 +67,13 @@ def without_earlier_secrets():
 
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
-    """One folder for all workers. TESTS_KEEP names one that outlasts the run, which spares the cold builds."""
+    """One directory for all workers. TESTS_KEEP names one that outlasts the run, which spares the cold builds."""
     base = tmp_path_factory.getbasetemp()
-    folder = Path(
+    directory = Path(
         os.environ.get("TESTS_KEEP") or (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    directory.mkdir(parents=True, exist_ok=True)
+    return directory
 
 
 @pytest.fixture(scope="session")
@@ -109,7 +109,7 @@ def can_build():
 @pytest.fixture(scope="session")
 def toolchain(can_build, cache, once):
     require("ccache")
-    once("toolchain", lambda folder: Tool(folder, cache, ("--source", "sample")).build("--until", "toolchain"))
+    once("toolchain", lambda directory: Tool(directory, cache, ("--source", "sample")).build("--until", "toolchain"))
     return cache / "toolchains" / "dpcpp-2024.2.1"
 
 
@@ -117,8 +117,8 @@ def toolchain(can_build, cache, once):
 def ocloc(toolchain, cache, once):
     """The real one that xpubuild fetches for Debian."""
 
-    def fetch(folder):
-        tool = Tool(folder, cache, ("--source", "sample", "--arch", "pvc"))
+    def fetch(directory):
+        tool = Tool(directory, cache, ("--source", "sample", "--arch", "pvc"))
         tool.build("--until", "env")
 
     return (once("ocloc", fetch) / "work/env/bin/ocloc").resolve()
@@ -128,8 +128,8 @@ def ocloc(toolchain, cache, once):
 def cpu_runtime(toolchain, cache, once):
     """The emulated device's, in the shared cache."""
 
-    def fetch(folder):
-        tool = Tool(folder, cache, ("--source", "sample"))
+    def fetch(directory):
+        tool = Tool(directory, cache, ("--source", "sample"))
         tool.build("--until", "env")
         tool.run("shell", "--emulate", "--", "true")
 
@@ -146,11 +146,11 @@ def tool(tmp_path):
 def copy_sample(cache):
     require("git")
 
-    def copy_to(folder):
+    def copy_to(directory):
         """The sample's repositories side by side, with the submodules of `main` checked out."""
-        shutil.copytree(builtin_repository(cache, "main").parent, folder)
-        git(folder / "main", "submodule", "update", "--init", "--recursive")
-        return folder
+        shutil.copytree(builtin_repository(cache, "main").parent, directory)
+        git(directory / "main", "submodule", "update", "--init", "--recursive")
+        return directory
 
     return copy_to
 
@@ -159,23 +159,23 @@ def copy_sample(cache):
 def torch_251_wheel(once):
     # The smallest of that release's wheels; the Python sources are the same in all.
     flags = ["--no-deps", "--only-binary=:all:", "--platform=macosx_11_0_arm64", "--python-version=3.11"]
-    folder = once(
+    directory = once(
         "torch-2.5.1",
-        lambda folder: sh(sys.executable, "-m", "pip", "download", *flags, "--dest", folder, "torch==2.5.1"),
+        lambda directory: sh(sys.executable, "-m", "pip", "download", *flags, "--dest", directory, "torch==2.5.1"),
     )
-    return next(folder.glob("*.whl"))
+    return next(directory.glob("*.whl"))
 
 
 @pytest.fixture(scope="session")
 def own_wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    sh(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+    directory = tmp_path_factory.mktemp("wheel")
+    sh(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", directory, ROOT)
+    return next(directory.glob("*.whl"))
 
 
 @pytest.fixture(scope="session")
 def conda_programs(once):
-    return once("programs", lambda folder: conda_create(folder, "powershell", "actionlint"))
+    return once("programs", lambda directory: conda_create(directory, "powershell", "actionlint"))
 
 
 @pytest.fixture(scope="session")
@@ -191,7 +191,7 @@ def powershell(conda_programs):
 @pytest.fixture(scope="session")
 def tiny_with_venv(can_build, cache, copy_sample, tmp_path_factory):
     tool = Tool(tmp_path_factory.mktemp("tiny"), cache)
-    tool.sample = copy_sample(tool.folder / "sample")
+    tool.sample = copy_sample(tool.directory / "sample")
     tool.checkout = make_tiny(tool.sample)
     tool.build("--source", tool.checkout, "--device", "cpu", "--until", "python")
     return tool
@@ -202,5 +202,5 @@ def tiny(tiny_with_venv):
     """Builds a checkout of the tiny source for the CPU, up to the wheel."""
     tool = copy.copy(tiny_with_venv)
     tool.flags = ("--source", tool.checkout, "--device", "cpu", "--until", "wheel")
-    with on_a_copy(tool.folder):
+    with on_a_copy(tool.directory):
         yield tool

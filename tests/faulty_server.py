@@ -204,9 +204,9 @@ class _ProxyHandler(_QuietHandler):
     do_GET = do_CONNECT
 
 
-def make_certificate(folder: Path, subject: str = "IP:127.0.0.1") -> tuple[Path, Path]:
+def make_certificate(directory: Path, subject: str = "IP:127.0.0.1") -> tuple[Path, Path]:
     """A self-signed certificate and its key."""
-    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    certificate, key = directory / "certificate.pem", directory / "key.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
     names = ["-subj", f"/CN={subject}", "-addext", f"subjectAltName={subject}"]
     outputs = ["-out", str(certificate), "-keyout", str(key)]

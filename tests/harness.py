@@ -23,7 +23,7 @@ from xpubuild.workdir.cache_directory import claim_cache
 
 ROOT = Path(__file__).resolve().parent.parent
 STAGES = ["system", "source", "patch", "toolchain", "python", "env", "probe", "configure", "compile", "wheel", "verify"]
-# No test may reach these: each is mapped to a folder that does not exist, unless the test maps it itself.
+# No test may reach these: each is mapped to a directory that does not exist, unless the test maps it itself.
 FAR_SERVERS = [
     "https://github.com/",
     "https://gitlab.com/",
@@ -62,15 +62,15 @@ def sh(*argv, check=True, **options):
     return done
 
 
-def git(folder, *arguments):
-    command = ["git", "-c", "protocol.file.allow=always", "-C", folder, *arguments]
+def git(directory, *arguments):
+    command = ["git", "-c", "protocol.file.allow=always", "-C", directory, *arguments]
     return sh(*command, env={**os.environ, **GIT_IDENTITY}).stdout.strip()
 
 
-def commit(folder, subject="A change"):
-    git(folder, "add", "--all")
-    git(folder, "commit", "--quiet", "--allow-empty", "--message", subject)
-    return git(folder, "rev-parse", "HEAD")
+def commit(directory, subject="A change"):
+    git(directory, "add", "--all")
+    git(directory, "commit", "--quiet", "--allow-empty", "--message", subject)
+    return git(directory, "rev-parse", "HEAD")
 
 
 def edit(path, old, new):
@@ -94,9 +94,9 @@ def one_kernel(sample):
     return sample / "ops"
 
 
-def copy_of_project(folder):
+def copy_of_project(directory):
     ignored = (".venv", ".git", ".*_cache", ".hypothesis", "work", "__pycache__")
-    return shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(*ignored))
+    return shutil.copytree(ROOT, directory, ignore=shutil.ignore_patterns(*ignored))
 
 
 def conda_create(prefix, *packages, platform="linux-64"):
@@ -124,69 +124,69 @@ def listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-def processes_in(folder):
-    """Live processes that name `folder` or work inside it."""
+def processes_in(directory):
+    """Live processes that name `directory` or work inside it."""
     return [
         process
         for process in psutil.process_iter(["cmdline", "cwd", "status"])
         if process.info["status"] != psutil.STATUS_ZOMBIE
-        and str(folder) in " ".join([*(process.info["cmdline"] or ()), process.info["cwd"] or ""])
+        and str(directory) in " ".join([*(process.info["cmdline"] or ()), process.info["cwd"] or ""])
     ]
 
 
-def snapshot(folder):
-    return {path: (path.lstat().st_size, path.lstat().st_mtime_ns) for path in folder.rglob("*")}
+def snapshot(directory):
+    return {path: (path.lstat().st_size, path.lstat().st_mtime_ns) for path in directory.rglob("*")}
 
 
 @contextlib.contextmanager
-def on_a_copy(folder):
-    """Sets the folder aside, and puts a copy in its place: a workdir that moves would be built again."""
-    original = folder.rename(folder.with_name(f"{folder.name}.original"))
+def on_a_copy(directory):
+    """Sets the directory aside, and puts a copy in its place: a workdir that moves would be built again."""
+    original = directory.rename(directory.with_name(f"{directory.name}.original"))
     try:
-        sh("cp", "--archive", original, folder)
+        sh("cp", "--archive", original, directory)
         yield
     finally:
-        shutil.rmtree(folder)
-        original.rename(folder)
+        shutil.rmtree(directory)
+        original.rename(directory)
 
 
-def cache_that_borrows(folder, lender, *patterns):
+def cache_that_borrows(directory, lender, *patterns):
     """A new cache, with links to those parts of the `lender` that the patterns match."""
-    claim_cache(folder)
+    claim_cache(directory)
     for pattern in patterns:
         for part in lender.glob(pattern):
             if part.suffix == ".lock":
                 continue  # A lock file must not be a link.
-            link = folder / part.relative_to(lender)
+            link = directory / part.relative_to(lender)
             link.parent.mkdir(exist_ok=True)
             link.symlink_to(part)
-    return folder
+    return directory
 
 
 @dataclass
 class Tool:
-    """xpubuild in one folder, with flags that every build and plan gets."""
+    """xpubuild in one directory, with flags that every build and plan gets."""
 
-    folder: Path
+    directory: Path
     cache: Path
     flags: tuple = ()
     env: dict = field(default_factory=dict)
     program: tuple = (sys.executable, "-m", "xpubuild")
 
     def __post_init__(self):
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.work = self.folder / "work"
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self.work = self.directory / "work"
         self.settings()
 
     def settings(self, mirrors=None, **values):
-        dead_ends = {server: str(self.folder / "unreachable") for server in FAR_SERVERS}
+        dead_ends = {server: str(self.directory / "unreachable") for server in FAR_SERVERS}
         table = {**values, "mirrors": {**dead_ends, **{key: str(to) for key, to in (mirrors or {}).items()}}}
-        (self.folder / "xpubuild.toml").write_text(tomli_w.dumps(table))
+        (self.directory / "xpubuild.toml").write_text(tomli_w.dumps(table))
 
     def options(self):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("XPUBUILD_")}
         env = {**inherited, "XPUBUILD_CACHE_DIR": str(self.cache), **self.env}
-        return {"cwd": self.folder, "env": env}
+        return {"cwd": self.directory, "env": env}
 
     def run(self, *words, code=0, input=""):
         done = sh(*self.program, *words, check=False, input=input, **self.options())
@@ -238,10 +238,10 @@ def ran(result):
     return [stage["name"] for stage in result["stages"] if stage["action"] == "run"]
 
 
-def stand_in_ocloc(folder, known="pvc ats-m150 xe-lpg", version="1"):
+def stand_in_ocloc(directory, known="pvc ats-m150 xe-lpg", version="1"):
     """For provoking faults: it knows only the `known` targets. Gives the file in which it lists its compiles."""
     script(
-        folder / "ocloc",
+        directory / "ocloc",
         f"""#!{sys.executable} -IS
 import hashlib, sys  # version {version}
 words = sys.argv[1:]
@@ -253,8 +253,8 @@ for target in filter(None, value("-device").split(",")):
         sys.exit(f"Error: Cannot get HW Info for device {{target}}.")
 digest = hashlib.sha256(open(value("-file"), "rb").read() + value("-device").encode()).hexdigest()
 open(value("-output"), "w").write(digest * 8)
-open("{folder}/calls", "a").write(digest + "\\n")
+open("{directory}/calls", "a").write(digest + "\\n")
 """,
     )
-    (folder / "calls").touch()
-    return folder / "calls"
+    (directory / "calls").touch()
+    return directory / "calls"

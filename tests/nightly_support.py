@@ -83,10 +83,10 @@ def webhook():
 class MadeUpServer:
     """Records results as the real machines do, without building or testing anything."""
 
-    def __init__(self, folder, matrix):
-        self.folder = folder
-        (folder / "matrix.toml").write_text(matrix)
-        self.matrix = read_matrix(folder / "matrix.toml", UserOptions(workdir=str(folder / "work")))
+    def __init__(self, directory, matrix):
+        self.directory = directory
+        (directory / "matrix.toml").write_text(matrix)
+        self.matrix = read_matrix(directory / "matrix.toml", UserOptions(workdir=str(directory / "work")))
         self.history = History(self.matrix.publish)
         self.history.claim()
         self.said = []
@@ -100,12 +100,12 @@ class MadeUpServer:
             recording.result.stage, recording.result.error = stage, "It failed."
         for suite in recording.suites().values() if not stage else ():
             recording.add_suite(self._result(suite, passed, failed, crashes))
-        (self.folder / "log").write_text(f"The log of {night}\n")
+        (self.directory / "log").write_text(f"The log of {night}\n")
         if host == "build":
-            recording.keep_log([self.folder / "log"], history.cell_directory(night, cell.name) / "build.log")
+            recording.keep_log([self.directory / "log"], history.cell_directory(night, cell.name) / "build.log")
             recording.finish(self._record(night, cell, recording.result, version or night), bisects=False)
         else:
-            recording.keep_log([self.folder / "log"], recording.tests_directory / "test.log")
+            recording.keep_log([self.directory / "log"], recording.tests_directory / "test.log")
             recording.finish(history.record(night, cell.name), bisects=False)
         outcome = Outcomes(history).of(history.record(night, cell.name))
         [own] = [one for one in outcome.hosts if one.host == host]
@@ -119,13 +119,13 @@ class MadeUpServer:
             return unfinished(suite, "", "was killed")
         report = Report(set(passed), set(), dict.fromkeys(failed, "assert <1> == 2"))
         result = judge(suite, "", report, int(bool(failed)))
-        result.report = str(self.folder / "junit.xml")
-        render_to(self.folder / "junit.xml", "suite.xml", result=result, report=report, new=set(result.new_failures))
+        result.report = str(self.directory / "junit.xml")
+        render_to(self.directory / "junit.xml", "suite.xml", result=result, report=report, new=set(result.new_failures))
         return result
 
     def _record(self, night, cell, result, version):
         record = Record(night=night, cell=cell.name, axes=cell.axes, commit=night * 5)
-        wheel = self.folder / f"torch-{version}-py3-none-any.whl"
+        wheel = self.directory / f"torch-{version}-py3-none-any.whl"
         wheel.write_bytes(b"0" * 100)
         if result.good:
             record.wheels = [add_wheel(self.history, "main", wheel)]

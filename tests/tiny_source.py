@@ -47,7 +47,7 @@ def append_mark(path, mark):
 
 
 def marks_in(*paths):
-    """Of files, wheels and folders."""
+    """Of files, wheels and directories."""
     contents = []
     for path in paths:
         if path.suffix == ".whl":

@@ -1,4 +1,4 @@
-# For self-hosted runners that have xpubuild installed, and share the folder that `publish` names.
+# For self-hosted runners that have xpubuild installed, and share the directory that `publish` names.
 name: Nightly
 on:
   schedule:

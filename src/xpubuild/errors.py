@@ -58,7 +58,7 @@ def from_os_error(error: OSError) -> XpubuildError:
         return XpubuildError(problem, "Free some space in the workdir, the cache or TMPDIR, and run this again.")
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         return XpubuildError(problem, "Make it writable, or choose another --workdir or --cache-dir.")
-    return XpubuildError(problem, "Mend that, and run this again.")
+    return XpubuildError(problem, "Fix that, and run this again.")
 
 
 def as_failure(error: Exception) -> XpubuildError:

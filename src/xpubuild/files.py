@@ -19,7 +19,7 @@ GIGABYTE = 1 << 30
 PUBLIC, PRIVATE = 0o644, 0o600
 
 _PACKAGE = Path(__file__).parent
-# The folder that holds recipes/, patches/, templates/ and sample/: inside a wheel, or the top of a clone.
+# The directory that holds recipes/, patches/, templates/ and sample/: inside a wheel, or the top of a clone.
 DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent.parent
 
 Signature = tuple[int, int, int]
@@ -78,9 +78,9 @@ def replacing(target: Path) -> Iterator[Path]:
         remove(partial)
 
 
-def remove_partials(folder: Path, name: str = "*", older_than: float = 0) -> None:
-    """What a kill in the middle of `replacing` left. Hold the folder's lock, or give an age in seconds."""
-    for partial in folder.glob(f".{name}.*-*.partial"):
+def remove_partials(directory: Path, name: str = "*", older_than: float = 0) -> None:
+    """What a kill in the middle of `replacing` left. Hold the directory's lock, or give an age in seconds."""
+    for partial in directory.glob(f".{name}.*-*.partial"):
         with suppress(FileNotFoundError):
             if not older_than or time.time() - partial.lstat().st_mtime > older_than:
                 remove(partial)
@@ -108,11 +108,11 @@ def update_file(target: Path, content: str, mode: int = PUBLIC) -> None:
 
 
 def remove(path: Path) -> None:
-    """Delete a file, link or folder if it is there. Never follows a link."""
+    """Delete a file, link or directory if it is there. Never follows a link."""
     try:
         _delete(path)
     except PermissionError:
-        # git's objects and packs on Windows, and folders of a root file system, are read-only.
+        # git's objects and packs on Windows, and directories of a root file system, are read-only.
         if path.is_symlink():
             raise
         _make_writable(path)
@@ -128,8 +128,8 @@ def _delete(path: Path) -> None:
 
 def _make_writable(top: Path) -> None:
     top.chmod(top.stat().st_mode | stat.S_IWUSR)
-    for folder, folders, names in os.walk(top):
-        for entry in (Path(folder, name) for name in folders + names):
+    for directory, directories, names in os.walk(top):
+        for entry in (Path(directory, name) for name in directories + names):
             if not entry.is_symlink():
                 entry.chmod(stat.S_IRWXU)
 
@@ -163,7 +163,7 @@ def tail_of(log: Path, limit: int) -> str:
 
 
 def slug(text: str) -> str:
-    """A name for a folder and a URL. Where something is lost, a digest keeps names apart."""
+    """A name for a directory and a URL. Where something is lost, a digest keeps names apart."""
     lossless = text.replace(",", "+")
     plain = re.sub(r"[^a-z0-9._+-]+", "_", lossless.lower()).strip("._-")[:40]
     if plain == lossless:

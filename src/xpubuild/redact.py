@@ -263,7 +263,7 @@ class Anonymizer(Redactor):
 
     def _without_names(self, text: str) -> str:
         home = str(Path.home())
-        # A home folder of "/" would match the start of every path.
+        # A home directory of "/" would match the start of every path.
         if len(home) > 1:
             text = re.sub(rf"{_PATH_START}{re.escape(home)}(?![\w.-])", "~", text)
         for name in sorted(self._placeholders, key=len, reverse=True):

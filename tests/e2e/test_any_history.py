@@ -64,15 +64,15 @@ def test_every_option_is_tried_or_left_out_for_a_reason():
 class World:
     """What all the histories share: the tiny source, two warm workdirs, and what was learnt of clean builds."""
 
-    def __init__(self, folder, cache, copy_sample):
-        self.folder = folder / "user"
-        self.sample = copy_sample(self.folder / "sample")
+    def __init__(self, directory, cache, copy_sample):
+        self.directory = directory / "user"
+        self.sample = copy_sample(self.directory / "sample")
         self.checkout = make_tiny(self.sample)
-        self.tools = [Tool(self.folder / name, cache) for name in ("first", "second")]
-        self.judge = Tool(self.folder / "judge", cache)
-        script(self.folder / "own.toml", 'format = 1\nextends = "2.5.1"\nwhen.always.flags.CXXFLAGS = "-DTINY=9"\n')
+        self.tools = [Tool(self.directory / name, cache) for name in ("first", "second")]
+        self.judge = Tool(self.directory / "judge", cache)
+        script(self.directory / "own.toml", 'format = 1\nextends = "2.5.1"\nwhen.always.flags.CXXFLAGS = "-DTINY=9"\n')
         hunk = f"@@ -0,0 +1 @@\n+{marked('patched.cpp', 'patched')}"
-        script(self.folder / "add.patch", f"--- /dev/null\n+++ b/c10/parts/patched.cpp\n{hunk}")
+        script(self.directory / "add.patch", f"--- /dev/null\n+++ b/c10/parts/patched.cpp\n{hunk}")
         for tool in (*self.tools, self.judge):
             tool.build("--source", self.checkout, "--device", "cpu", "--until", "python")
         self.clean_results = {}
@@ -127,7 +127,7 @@ class History(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.copy = on_a_copy(self.world.folder)
+        self.copy = on_a_copy(self.world.directory)
         self.copy.__enter__()
         self.checkout, self.ops = self.world.checkout, self.world.checkout / OPS
         self.tool = self.world.tools[0]
@@ -166,10 +166,10 @@ class History(RuleBasedStateMachine):
             if file.exists():
                 self.restore(file, text)
 
-    @action(folder=st.sampled_from(["c10/parts/{}.cpp", "minitorch/{}.py"]))
-    def add(self, folder):
+    @action(directory=st.sampled_from(["c10/parts/{}.cpp", "minitorch/{}.py"]))
+    def add(self, directory):
         mark = self.new_mark()
-        append_mark(self.checkout / folder.format(mark), mark)
+        append_mark(self.checkout / directory.format(mark), mark)
 
     @action(which=ANY, renames=st.booleans())
     def delete_or_rename(self, which, renames):
@@ -276,7 +276,7 @@ class History(RuleBasedStateMachine):
             wait(build)
             time.sleep(tenths / 10)
             build.send_signal(signal.SIGKILL)
-        wait_for(lambda: not processes_in(self.world.folder))
+        wait_for(lambda: not processes_in(self.world.directory))
         self.check_nothing_is_lost(before)
 
     @rule(which=ANY, undone=st.sampled_from(["afterwards", "during", "never"]))
@@ -359,7 +359,7 @@ class History(RuleBasedStateMachine):
 
     def users_state(self):
         repositories = [self.checkout, self.checkout / SUBMODULE, *([self.ops] if self.owns_the_ops else [])]
-        heads = [git(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD") for folder in repositories]
+        heads = [git(directory, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD") for directory in repositories]
         files = [*self.editable_files(), self.checkout / "third_party/xpu.txt"]
         return heads, [(str(file), file.read_text()) for file in files]
 
@@ -393,7 +393,7 @@ class History(RuleBasedStateMachine):
         return f"m{next(self.numbers)}"
 
     def write_test(self):
-        script(self.tool.folder.parent / "check.py", f"raise SystemExit({int(not self.test_passes)})\n")
+        script(self.tool.directory.parent / "check.py", f"raise SystemExit({int(not self.test_passes)})\n")
 
     def runs_tests(self):
         # The sample's own checks run kernels, which the tiny source does not have.

@@ -118,9 +118,9 @@ def test_an_error_in_a_kernel_names_its_file_by_the_whole_path(project):
     script(project.sample / KERNELS / "Broken.cpp", '#include "Broken.h"\n')
     script(project.sample / KERNELS / "Broken.h", "#error unfinished\n")
     project.build(code=1)
-    folder = project.work / "pytorch/third_party/torch-xpu-ops/src/kernels"
+    directory = project.work / "pytorch/third_party/torch-xpu-ops/src/kernels"
     log = project.run("logs").stdout
-    assert f"from {folder}/Broken.cpp:1" in log and f"{folder}/Broken.h:1:2: error" in log
+    assert f"from {directory}/Broken.cpp:1" in log and f"{directory}/Broken.h:1:2: error" in log
 
 
 def test_a_further_gpu_is_compiled_for_alone_and_joined_as_ocloc_would(project, toolchain, ocloc):
@@ -213,16 +213,16 @@ def test_a_new_compiler_misses_and_a_damaged_entry_is_not_served(project):
 
 def test_debians_own_ocloc_is_blamed_by_the_probe_and_cached_on_spirv_that_it_accepts(project):
     require(DEBIANS_OCLOC)
-    # Where it is, xpubuild passes it over. In a folder of the user's, it is the user's choice.
+    # Where it is, xpubuild passes it over. In a directory of the user's, it is the user's choice.
     (project.top / "bin").mkdir()
     (project.top / "bin/ocloc").symlink_to(DEBIANS_OCLOC)
     result = project.build(code=1)
     # It is too old for this compiler's SPIR-V, which the probe must find and blame on it.
     assert result["failed_stage"] == "probe" and "ocloc" in result["error"] and "--arch none" in result["fix"]
     assert result["findings"][0]["kind"] == "aot-compiler-crash"
-    folder = project.work / "probe"
-    (folder / "k.cl").write_text("kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }\n")
-    sh(DEBIANS_OCLOC, "-file", "k.cl", "-device", "pvc", "-output", "k", "-output_no_suffix", cwd=folder)
+    directory = project.work / "probe"
+    (directory / "k.cl").write_text("kernel void twice(global float* x) { x[get_global_id(0)] *= 2; }\n")
+    sh(DEBIANS_OCLOC, "-file", "k.cl", "-device", "pvc", "-output", "k", "-output_no_suffix", cwd=directory)
     statistics = project.work / "env/statistics/aot.log"
     statistics.unlink()
     line = (
@@ -240,10 +240,10 @@ def test_debians_own_ocloc_is_blamed_by_the_probe_and_cached_on_spirv_that_it_ac
         "-spirv_input",
         "-device",
         "pvc,",
-        cwd=folder,
+        cwd=directory,
     )
     assert statistics.read_text().count("direct_cache_hit") == 1
-    assert (folder / "a").read_bytes() == (folder / "b").read_bytes() == (folder / "c").read_bytes()
+    assert (directory / "a").read_bytes() == (directory / "b").read_bytes() == (directory / "c").read_bytes()
 
 
 @pytest.fixture
@@ -255,12 +255,12 @@ def on_cpu(can_build, cache, tmp_path):
 def test_a_compiler_killed_for_memory_still_ends_in_a_wheel(on_cpu):
     # g++ runs the first cc1plus that -B offers; this one dies once, as under the OOM killer.
     real = sh("g++", "-print-prog-name=cc1plus").stdout.strip()
-    mark = on_cpu.folder / "killed"
+    mark = on_cpu.directory / "killed"
     script(
-        on_cpu.folder / "oom/cc1plus",
+        on_cpu.directory / "oom/cc1plus",
         f'#!/bin/sh\ncase "$*" in *sum.cpp*) mkdir {mark} 2>/dev/null && kill -9 $$;; esac\nexec {real} "$@"\n',
     )
-    result = on_cpu.build("--jobs", "2", "--set", f"CXXFLAGS=-B{on_cpu.folder}/oom", "--until", "wheel")
+    result = on_cpu.build("--jobs", "2", "--set", f"CXXFLAGS=-B{on_cpu.directory}/oom", "--until", "wheel")
     assert mark.exists() and Path(result["wheel"]).exists() and result["jobs"] == 1
     assert "killed for memory" in on_cpu.run("logs", "--stage", "compile").stdout
     assert "MAX_JOBS='1'" in on_cpu.run("env").stdout

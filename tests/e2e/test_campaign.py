@@ -58,9 +58,9 @@ def strike(tool, stage, wait_on, number, whole_group):
     return [name for name, run in runs_of(tool, "running", "interrupted").items() if before.get(name) != run]
 
 
-def debris_in(*folders):
+def debris_in(*directories):
     patterns = ("**/*.partial", "**/.git/**/*.lock", "git/*.git/**/*.lock", "git/*.git/objects/pack/tmp_*")
-    return [path for folder in folders for pattern in patterns for path in folder.glob(pattern)]
+    return [path for directory in directories for pattern in patterns for path in directory.glob(pattern)]
 
 
 class Campaign:
@@ -112,8 +112,8 @@ def test_the_campaign(toolchain, cache, tmp_path, long, capsys):
     while campaign.ways.total() < signals:
         builds += 1
         tool.run("clean", "--all")
-        for folder in fetched:
-            shutil.rmtree(tool.cache / folder)
+        for directory in fetched:
+            shutil.rmtree(tool.cache / directory)
         if long and builds <= 2:
             shutil.rmtree(tool.cache / "downloads")
         for stage in STAGES:
@@ -160,7 +160,7 @@ def test_eight_builds_share_one_new_cache(eight):
 
 @pytest.mark.long
 def test_a_deleted_toolchain_is_installed_again_even_if_that_is_killed(eight):
-    tool = Tool(eight[-1].folder, eight[-1].cache, (*eight[-1].flags, "--until", "toolchain"))
+    tool = Tool(eight[-1].directory, eight[-1].cache, (*eight[-1].flags, "--until", "toolchain"))
     prefix = tool.cache / TOOLCHAIN
     whole = files_of(prefix)
     shutil.rmtree(prefix / "bin")

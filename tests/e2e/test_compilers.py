@@ -20,9 +20,9 @@ def built_features(result):
 
 
 def in_the_wheels_venv(tool, code):
-    (tool.folder / "use.py").write_text(code)
+    (tool.directory / "use.py").write_text(code)
     python = tool.work / "verify/venv/bin/python"
-    return tool.run("shell", "--emulate", "--", python, "-I", tool.folder / "use.py").stdout
+    return tool.run("shell", "--emulate", "--", python, "-I", tool.directory / "use.py").stdout
 
 
 def builds_again_from_the_cache(tool, first):

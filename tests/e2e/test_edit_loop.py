@@ -11,9 +11,9 @@ KERNELS, HEADERS = "src/kernels", "src/ATen/xpu"
 @pytest.fixture(scope="module")
 def built(toolchain, cache, copy_sample, tmp_path_factory):
     tool = Tool(tmp_path_factory.mktemp("loop"), cache, ("--until", "wheel"))
-    sample = copy_sample(tool.folder / "sample")
-    tool.checkout, tool.ops = sample / "main", tool.folder / "my ops"
-    git(tool.folder, "clone", "--quiet", sample / "ops", tool.ops)
+    sample = copy_sample(tool.directory / "sample")
+    tool.checkout, tool.ops = sample / "main", tool.directory / "my ops"
+    git(tool.directory, "clone", "--quiet", sample / "ops", tool.ops)
     git(tool.ops, "switch", "--create", "topic")
     for kernel in (tool.ops / KERNELS).iterdir():
         if kernel.stem not in ("Negate", "Scale"):
@@ -25,7 +25,7 @@ def built(toolchain, cache, copy_sample, tmp_path_factory):
 
 @pytest.fixture
 def desk(built):
-    with on_a_copy(built.folder):
+    with on_a_copy(built.directory):
         yield built
 
 
@@ -92,11 +92,11 @@ def test_real_clangd_checks_a_kernel_and_a_host_file(desk):
 
 def test_commands_find_the_workdir_from_inside_either_checkout(desk):
     script(desk.ops / "test/where.py", "import os; print(os.getcwd())")
-    for folder in (desk.checkout / "c10/xpu", desk.ops / "test"):
+    for directory in (desk.checkout / "c10/xpu", desk.ops / "test"):
         here = replace(desk)
-        here.folder = folder
+        here.directory = directory
         assert {stage["state"] for stage in here.json("status")["stages"][:-1]} == {"done"}
-    assert here.run("shell", "--", "python", "where.py", "--help").stdout == f"{folder}\n"
+    assert here.run("shell", "--", "python", "where.py", "--help").stdout == f"{directory}\n"
 
 
 def test_without_the_flag_the_pin_is_back_with_its_history(desk):

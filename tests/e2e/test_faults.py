@@ -24,7 +24,7 @@ def built(can_build, cache, tmp_path_factory):
 
 @pytest.fixture
 def cpu(built):
-    with on_a_copy(built.folder):
+    with on_a_copy(built.directory):
         yield built
 
 
@@ -36,7 +36,7 @@ def ends_well(tool):
 
 def test_a_second_build_is_told_who_holds_the_workdir_and_leftovers_are_ended(cpu):
     hang = script(
-        cpu.folder / "hang.cmake",
+        cpu.directory / "hang.cmake",
         "execute_process(COMMAND sh -c \"trap '' TERM; setsid sleep 600 & touch hanging; wait\")\n",
     )
     with cpu.start("build", *cpu.flags, "--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={hang}") as build:
@@ -69,7 +69,7 @@ def test_a_checkpoint_whose_result_has_another_shape_counts_as_damaged(cpu):
 
 
 def test_what_a_kill_left_half_written_is_removed(cpu):
-    debris = [script(cpu.work / folder / ".some.file.77-78.partial", "half") for folder in (".", "state", "dist")]
+    debris = [script(cpu.work / directory / ".some.file.77-78.partial", "half") for directory in (".", "state", "dist")]
     cpu.build("--redo", "system")
     assert not any(path.exists() for path in debris)
 
@@ -107,7 +107,7 @@ def test_a_damaged_checksum_in_dist_is_written_again(cpu):
 
 def test_an_error_that_nobody_foresaw_fails_its_stage_like_any_other(cpu):
     code = "import zipfile; zipfile.ZipFile = None; from xpubuild.__main__ import main; main()"
-    broken = Tool(cpu.folder, cpu.cache, cpu.flags, program=(sys.executable, "-c", code))
+    broken = Tool(cpu.directory, cpu.cache, cpu.flags, program=(sys.executable, "-c", code))
     result = broken.build("--redo", "wheel", code=1)
     assert result["failed_stage"] == "wheel" and cpu.states()["wheel"] == "failed"
     assert "TypeError" in Path(result["stages"][-1]["log"]).read_text()
@@ -118,14 +118,14 @@ def test_a_clock_that_jumped_back(cpu):
         os.utime(path, (path.stat().st_mtime + 86400,) * 2)
     old = 'extern "C" float minitorch_host_sum(const float* values, int count) { return ideep::sum(values, count); }'
     hunk = f"@@ -2,3 +2,3 @@\n \n-{old}\n+{old.replace('return', 'return 1 +')}\n \n"
-    patch = script(cpu.folder / "one.patch", f"--- a/c10/sum.cpp\n+++ b/c10/sum.cpp\n{hunk}")
+    patch = script(cpu.directory / "one.patch", f"--- a/c10/sum.cpp\n+++ b/c10/sum.cpp\n{hunk}")
     cpu.build("--patch", patch)
     assert cpu.evaluate("minitorch.host_sum([1])") == 2
     ends_well(cpu)
 
 
 def test_a_moved_workdir(cpu):
-    moved = Tool(cpu.folder / "moved", cpu.cache, cpu.flags)
+    moved = Tool(cpu.directory / "moved", cpu.cache, cpu.flags)
     cpu.work.rename(moved.work)
     moved.wheel = cpu.wheel
     assert ends_well(moved) == ["python", "env", "probe", "configure", "compile", "wheel"]
@@ -150,11 +150,11 @@ def test_a_closed_pipe_does_not_stop_it_and_a_closed_terminal_stops_it_cleanly(c
 @pytest.fixture
 def small_disk(tmp_path):
     require_root()
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    sh("mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", folder)
-    yield folder
-    sh("umount", "--lazy", folder)
+    directory = tmp_path / "disk"
+    directory.mkdir()
+    sh("mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", directory)
+    yield directory
+    sh("umount", "--lazy", directory)
 
 
 def fill(disk):
@@ -162,8 +162,8 @@ def fill(disk):
 
 
 @pytest.mark.parametrize("variable", ["XPUBUILD_CACHE_DIR", "TMPDIR"])
-def test_a_full_cache_or_temporary_folder_alone(cpu, small_disk, variable):
-    tool = Tool(cpu.folder, cpu.cache, cpu.flags, {variable: str(small_disk / "folder")})
+def test_a_full_cache_or_temporary_directory_alone(cpu, small_disk, variable):
+    tool = Tool(cpu.directory, cpu.cache, cpu.flags, {variable: str(small_disk / "folder")})
     tool.wheel = cpu.wheel
     (small_disk / "folder").mkdir()
     tool.run("clean", "--stage", "source")
@@ -177,7 +177,7 @@ def test_full_and_read_only_disks(cpu, small_disk):
     tool = Tool(small_disk / "user", small_disk / "cache", cpu.flags, {"TMPDIR": str(small_disk)})
     tool.wheel = cpu.wheel
 
-    # Workdir, cache and temporary folder are all on it. First it fills while each stage runs.
+    # Workdir, cache and temporary directory are all on it. First it fills while each stage runs.
     for stage in ("source", "configure", "compile", "wheel"):
         wait = until_it_starts(tool, stage)
         with tool.start("build", *tool.flags, "--redo", stage, stderr=subprocess.PIPE, text=True) as build:

@@ -59,7 +59,7 @@ def test_moody():
 def test_elsewhere(total):
     assert minitorch.run("add_one", [2]) == [total]
 """
-# pytest names a test from the folder that has setup.py.
+# pytest names a test from the directory that has setup.py.
 MODULE = "third_party.torch-xpu-ops.test.test_ops"
 RELU, ANSWER = f"{MODULE}::test_relu[7]", f"{MODULE}::test_answer"
 COMPILERS = "/usr/bin/gcc /usr/bin/g++ /usr/bin/ld /usr/bin/cmake /usr/bin/make"
@@ -80,7 +80,7 @@ class Server(Tool):
         told = len(self.messages)
         done = self.run("nightly", "--matrix", "matrix.toml", "--date", f"2026-01-0{day}", "--json", code=code)
         [cell] = json.loads(done.stdout)["cells"]
-        public = self.folder / "public"
+        public = self.directory / "public"
         assert json.loads((public / "nightly.json").read_text())["cells"] == [cell]
         cases = ElementTree.parse(public / "junit.xml").iterfind("*/testcase[failure]")
         junit = {case.get("name"): case.find("failure").text for case in cases}
@@ -96,15 +96,15 @@ def innocent(repository):
 @pytest.fixture(scope="module")
 def server(toolchain, cache, copy_sample, tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("five"), cache)
-    sample = copy_sample(server.folder / "sample")
+    sample = copy_sample(server.directory / "sample")
     server.main, server.ops = sample / "main", sample / "ops"
     shutil.rmtree(server.ops / "test")
-    script(server.ops / "test/test_ops.py", TESTS.format(runs=str(server.folder / "runs")))
+    script(server.ops / "test/test_ops.py", TESTS.format(runs=str(server.directory / "runs")))
     commit(server.ops)
-    script(server.folder / "known.txt", "# Not written yet\ntest/test_ops.py::test_answer\n")
+    script(server.directory / "known.txt", "# Not written yet\ntest/test_ops.py::test_answer\n")
     with webhook() as (address, server.messages):
         matrix = MATRIX.format(main=server.main.as_uri(), ops=server.ops.as_uri(), address=address)
-        script(server.folder / "matrix.toml", matrix)
+        script(server.directory / "matrix.toml", matrix)
         yield server
 
 
@@ -148,7 +148,7 @@ def fourth(third, server):
 def fifth(fourth, third, server):
     """The broken test is fixed, and another begins to fail every second time."""
     git(server.ops, "revert", "--no-edit", third.culprit)
-    (server.folder / "runs").touch()
+    (server.directory / "runs").touch()
     return server.night(5, code=1)
 
 
@@ -191,7 +191,7 @@ def test_a_broken_test_is_blamed_on_its_commit_of_the_ops(third, server):
 
 
 def test_the_wheel_that_failed_its_tests_is_in_no_index(third, server):
-    public = server.folder / "public"
+    public = server.directory / "public"
     assert third.cell["wheels"] == [] and third.cell["download"] in follow_links(public)
     assert list(public.glob("index/*/*/*dev20260103*")) == []
 
@@ -217,11 +217,11 @@ def test_no_commit_is_blamed_for_a_flaky_test(fifth):
 
 
 def test_every_night_opens_and_no_address_is_published(fifth, server):
-    reached = follow_links(server.folder / "public")
+    reached = follow_links(server.directory / "public")
     for day in range(1, 6):
         for name in ("index.html", "xpubuild.lock.json", "build.log"):
             assert f"nights/2026010{day}/main-none/{name}" in reached
-    files = [path for path in (server.folder / "public").rglob("*") if path.is_file()]
+    files = [path for path in (server.directory / "public").rglob("*") if path.is_file()]
     assert [path for path in files if b"is-secret" in path.read_bytes()] == []
 
 
@@ -230,13 +230,13 @@ def test_the_printed_command_finds_the_same_commit(fifth, third, server, request
     if not request.config.getoption("--long"):
         assert server.run(*words, "--dry").stdout.count("Would bisect") == 2
         return
-    assert Tool(server.folder / "desk", server.cache).json(*words)["commit"] == third.culprit
+    assert Tool(server.directory / "desk", server.cache).json(*words)["commit"] == third.culprit
 
 
 def test_a_host_with_an_empty_cache_and_no_compiler_tests_the_wheel(fifth, server, tmp_path):
     require_root()
-    (server.folder / "runs").unlink()
-    matrix = server.folder / "matrix.toml"
+    (server.directory / "runs").unlink()
+    matrix = server.directory / "matrix.toml"
     matrix.write_text(f"portable = true\n{matrix.read_text()}{ON_THE_TEST_HOST}")
     sixth = server.night(6, code=0)
     assert sixth.messages == [], "it waits for the host"
@@ -245,7 +245,7 @@ def test_a_host_with_an_empty_cache_and_no_compiler_tests_the_wheel(fifth, serve
     program = ("unshare", "--mount", "sh", "-ec", hide, "sh", sys.executable, "-m", "xpubuild")
     host = Tool(tmp_path / "lab", tmp_path / "cache", program=program)
     words = ("nightly", "--matrix", matrix, "--only", "test", "--host", "Lab-1")
-    # Its sources must come from the published folder.
+    # Its sources must come from the published directory.
     shutil.move(server.ops / ".git", tmp_path / "hidden")
     try:
         [cell] = host.json(*words, code=1)["cells"]
@@ -255,7 +255,7 @@ def test_a_host_with_an_empty_cache_and_no_compiler_tests_the_wheel(fifth, serve
     wrong = f"{MODULE}::test_elsewhere[4]"
     suite = cell["suites"][1]
     assert (cell["state"], suite["host"], suite["passed"], suite["new_failures"]) == ("failed", "lab-1", 1, [wrong])
-    public = server.folder / "public"
+    public = server.directory / "public"
     page = Page(public / "index.html").sections
     assert "lab-1" in page["Test hosts"] and wrong in page["New in this night"]
     assert "fails on lab-1" in server.messages[-1]

@@ -24,7 +24,7 @@ endforeach()
 
 def own_recipe(tool, **keys):
     """The tiny source's venv serves any recipe that has the same packages."""
-    return script(tool.folder / "own.toml", tomli_w.dumps({"extends": "2.5.1", **keys}))
+    return script(tool.directory / "own.toml", tomli_w.dumps({"extends": "2.5.1", **keys}))
 
 
 def as_pytorch(tool, **keys):
@@ -35,12 +35,12 @@ def as_pytorch(tool, **keys):
     return own_recipe(tool, commit=commit(tool.checkout), **like_the_sample, **lean, **keys)
 
 
-def tagged_repository(folder, tag, files):
+def tagged_repository(directory, tag, files):
     for name, text in files.items():
-        script(folder / name, text)
-    git(folder, "init", "--quiet")
-    tagged = commit(folder)
-    git(folder, "tag", tag)
+        script(directory / name, text)
+    git(directory, "init", "--quiet")
+    tagged = commit(directory)
+    git(directory, "tag", tag)
     return tagged
 
 
@@ -79,7 +79,7 @@ def test_clones_are_mirrored_locked_and_listed(tiny, tmp_path):
     tla = tagged_repository(tmp_path / "tla", "v0.6", {"include/tla.h": ""})
     tiny.settings({EIGEN: tmp_path / "eigen", TLA: tmp_path / "tla"})
     script(tiny.checkout / "third_party/eigen_pin.txt", "3.4.0\n")
-    # As torch-xpu-ops and PyTorch's cmake/Dependencies.cmake do. setup.py would clone NCCL if that folder is missing.
+    # As torch-xpu-ops and PyTorch's cmake/Dependencies.cmake do. Without that directory, setup.py would clone NCCL.
     script(
         tiny.checkout / "cmake/TLA.cmake",
         f"include(FetchContent)\nFetchContent_Declare(tla GIT_REPOSITORY {TLA} GIT_TAG v0.6 GIT_SHALLOW OFF)\n"
@@ -144,7 +144,7 @@ def test_the_zip_of_a_real_wheel_has_all_for_cpp_and_nothing_for_python(torch_25
 
 @pytest.mark.parametrize("switch", ["0", "1"])
 def test_a_switch_that_the_source_hard_codes_can_be_turned_off(tiny, switch):
-    # As torch-xpu-ops does, in a folder of its own.
+    # As torch-xpu-ops does, in a directory of its own.
     script(
         tiny.checkout / "ops/CMakeLists.txt",
         "set(USE_SYCLTLA ON)\nif(USE_SYCLTLA)\n  add_custom_target(tla)\nendif()\n",

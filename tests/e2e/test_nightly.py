@@ -66,7 +66,7 @@ def run_night(server, day, *flags, code=0):
 
 
 def copy_of_public(server, day):
-    return shutil.copytree(server.folder / "public", server.folder / f"public-{day}")
+    return shutil.copytree(server.directory / "public", server.directory / f"public-{day}")
 
 
 def states(cells):
@@ -77,7 +77,7 @@ def states(cells):
 def first_night(server, main):
     """In two shards. The first is killed after one cell, and `moving` moves before it goes on."""
     words = nightly_on(1, "--shard", "1/2")
-    first_record = server.folder / "public/nights/20260101/steady-quick/record.json"
+    first_record = server.directory / "public/nights/20260101/steady-quick/record.json"
     with server.start(*words) as killed:
         wait_for(lambda: first_record.exists() or killed.poll() is not None)
         refusal = server.run(*words, code=4).stderr
@@ -108,7 +108,7 @@ def third_night(second_night, server, main):
     commit(main, "Harmless")
     edit(main / "c10/sum.cpp", "<ideep.h>", "<ideep.h>\n#error <b>&\x07")
     commit(main, SUBJECT)
-    with (server.folder / "matrix.toml").open("a") as matrix:
+    with (server.directory / "matrix.toml").open("a") as matrix:
         matrix.write('[[override]]\nwhere = { ref = "hanging" }\ntimeout = "10s"\n')
     return Night(run_night(server, 3, code=1), copy_of_public(server, 3))
 
@@ -169,7 +169,7 @@ def test_the_reports_keep_text_as_text(third_night, server):
     assert "&lt;script&gt;alert(1)" in page
     assert [text for text in ("<script", "\x1b", "\x07", "http://", "https://") if text in page] == []
     assert page.count("<polyline") >= 8
-    assert "````\n" in (server.folder / "summary.md").read_text()
+    assert "````\n" in (server.directory / "summary.md").read_text()
 
 
 def test_retention_kept_each_last_good_wheel(third_night):

@@ -21,26 +21,26 @@ yes = true
 
 [[suite]]
 name = "on-the-server"
-command = "python {folder}/suite.py build"
+command = "python {directory}/suite.py build"
 hosts = ["build"]
 
 [[suite]]
 name = "on-the-host"
-command = "python {folder}/suite.py gpu"
+command = "python {directory}/suite.py gpu"
 hosts = ["gpu"]
 """
 
 
 class Server(Tool):
     def write_matrix(self, *refs):
-        matrix = MATRIX.format(source=self.source.as_uri(), refs=list(refs), folder=self.folder)
-        script(self.folder / "matrix.toml", matrix)
+        matrix = MATRIX.format(source=self.source.as_uri(), refs=list(refs), directory=self.directory)
+        script(self.directory / "matrix.toml", matrix)
 
     def _nightly(self, host, fails, *flags):
         if fails:
-            (self.folder / f"break-{host}").touch()
+            (self.directory / f"break-{host}").touch()
         result = self.json("nightly", "--matrix", "matrix.toml", *flags, code=int(fails))
-        (self.folder / f"break-{host}").unlink(missing_ok=True)
+        (self.directory / f"break-{host}").unlink(missing_ok=True)
         return result["cells"]
 
     def night(self, date, fails=False):
@@ -54,8 +54,8 @@ class Server(Tool):
         commit(self.source)
 
     def pip_gets(self, index=None, requirement="minitorch"):
-        [shared] = self.folder.glob("public/index/*")
-        address = (self.folder / "public" / index if index else shared).as_uri()
+        [shared] = self.directory.glob("public/index/*")
+        address = (self.directory / "public" / index if index else shared).as_uri()
         only_ours = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
         install = (sys.executable, "-m", "pip", "install", "--dry-run", "--pre", "--index-url", address, requirement)
         said = sh(*install, env={**only_ours, "PIP_CONFIG_FILE": os.devnull}, check=False).stdout
@@ -70,7 +70,7 @@ def version(cell):
 def server(can_build, cache, copy_sample, tmp_path):
     server = Server(tmp_path / "server", cache)
     server.source = make_tiny(copy_sample(tmp_path / "sample"))
-    script(server.folder / "suite.py", SUITE)
+    script(server.directory / "suite.py", SUITE)
     server.write_matrix("main")
     return server
 
@@ -95,7 +95,7 @@ def test_a_night_with_a_wrong_date_does_not_outrank_the_later_ones(server):
     assert server.pip_gets(requirement=f"minitorch=={version(misdated)}") == version(misdated)
     [tested] = server.test_on_the_host(fails=True)
     assert tested["night"] == "20260102" and server.pip_gets() == version(misdated)
-    assert "20260102: 1 of 1 cells broken" in (server.folder / "public/summary.md").read_text()
+    assert "20260102: 1 of 1 cells broken" in (server.directory / "public/summary.md").read_text()
 
 
 def test_each_branch_has_an_index_of_its_own(server):

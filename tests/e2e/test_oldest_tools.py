@@ -24,10 +24,10 @@ CCACHE = "4.3"
 
 @pytest.fixture(scope="module")
 def oldest(can_build, once):
-    def install(folder):
-        folder.mkdir()
+    def install(directory):
+        directory.mkdir()
         for name, version in (("python", PYTHON), ("git", GIT), ("ccache", CCACHE)):
-            conda_create(folder / name, f"{name}={version}")
+            conda_create(directory / name, f"{name}={version}")
 
     return once("oldest", install)
 

@@ -59,13 +59,15 @@ def test_the_editor_is_given_the_users_paths_and_an_error_names_them(tiny):
     edit(tiny.checkout / "c10/sum.cpp", "return ideep", "return idep")
     assert f"\n{tiny.checkout}/c10/sum.cpp:" in tiny.run("build", *tiny.flags, code=1).stderr
     entries = {entry["file"]: entry for entry in json.loads((tiny.work / "compile_commands.json").read_text())}
-    folders = [word for word in entries[f"{tiny.checkout}/c10/sum.cpp"]["arguments"] if word.endswith("ideep/include")]
-    assert folders == [f"-I{tree}/third_party/ideep/include" for tree in (tiny.checkout, tiny.work / "pytorch")]
+    directories = [
+        word for word in entries[f"{tiny.checkout}/c10/sum.cpp"]["arguments"] if word.endswith("ideep/include")
+    ]
+    assert directories == [f"-I{tree}/third_party/ideep/include" for tree in (tiny.checkout, tiny.work / "pytorch")]
 
 
 def test_a_changed_requirement_installs_or_removes_that_package_alone(tiny):
     tools = ["cmake>=3.19,<4", "ninja", "setuptools==72.1.0", "wheel", "six"]
-    recipe = script(tiny.folder / "own.toml", f'format = 1\nextends = "2.5.1"\nbuild_tools = {tools}\n')
+    recipe = script(tiny.directory / "own.toml", f'format = 1\nextends = "2.5.1"\nbuild_tools = {tools}\n')
     [packages] = tiny.work.glob("venv/lib/*/site-packages")
     untouched = (packages / "cmake/__init__.py").stat().st_ino
     for flags, has_it in ((("--torch", recipe), True), ((), False)):
@@ -109,7 +111,7 @@ def test_debugging_variables_reach_shells_and_tests_and_never_the_build(tiny):
 def test_a_failed_assertion_is_shown_as_the_test_wrote_it(tiny):
     tiny.flags = tiny.flags[:4]
     message = " ".join(["a long message"] * 20)
-    check = script(tiny.folder / "check.py", f"assert 1 == 2, {message!r}\n")
+    check = script(tiny.directory / "check.py", f"assert 1 == 2, {message!r}\n")
     done = tiny.start("build", *tiny.flags, "--test", f"python {check}", stderr=-1, text=True)
     said = done.communicate()[1]
     assert done.returncode == 1 and f"\nAssertionError: {message}\n" in said and "no rule knows" not in said.lower()

@@ -29,7 +29,7 @@ from harness import (
     sh,
     snapshot,
 )
-from intel_stand_in import LIBRARIES, TRACING_HEADER, Repositories, write_installers
+from intel_mock import LIBRARIES, TRACING_HEADER, Repositories, write_installers
 
 from xpubuild.config import recipes
 from xpubuild.system.facts import identity
@@ -60,19 +60,20 @@ def intel(toolchain, tmp_path_factory):
 class Root:
     """Entered with chroot, since under bubblewrap sudo cannot work."""
 
-    def __init__(self, folder, binds=()):
-        self.folder, self.binds, self.home = folder, list(binds), folder / "home/dev"
+    def __init__(self, directory, binds=()):
+        self.directory, self.binds, self.home = directory, list(binds), directory / "home/dev"
 
     def run(self, line, user="dev", code=0):
         mounts = [(path, path) for path in ("/dev", "/proc", "/sys")] + list(self.binds)
         lines = [
-            f"mkdir -p {self.folder}{inside}; mount --rbind {outside} {self.folder}{inside}"
+            f"mkdir -p {self.directory}{inside}; mount --rbind {outside} {self.directory}{inside}"
             for outside, inside in mounts
         ]
         path = "/home/dev/own/bin:/opt/xpubuild/bin:/usr/sbin:/usr/bin"
         environment = f"env -i HOME=/home/{user} PATH={path} LANG=C.UTF-8 PIP_CERT=/etc/host.pem"
         lines.append(
-            f"exec chroot --userspec={user} {self.folder} {environment} bash -c {shlex.quote('cd /home/dev; ' + line)}"
+            f"exec chroot --userspec={user} {self.directory} {environment} "
+            f"bash -c {shlex.quote('cd /home/dev; ' + line)}"
         )
         done = sh("unshare", "--mount", "sh", "-ec", "\n".join(lines), check=False, input="")
         assert done.returncode == code, done.stdout[-2000:] + done.stderr[-6000:]
@@ -101,45 +102,48 @@ class Root:
         assert self.run("command -v xpubuild").stdout == "/home/dev/own/bin/xpubuild\n"
 
     def repository_files(self):
-        return sorted(path.name for path in self.folder.glob("etc/**/*intel*") if path.suffix in (".list", ".repo"))
+        return sorted(path.name for path in self.directory.glob("etc/**/*intel*") if path.suffix in (".list", ".repo"))
 
 
 @pytest.fixture(scope="module")
 def base(once, own_wheel, tmp_path_factory):
     require_root()
     require("mmdebstrap", "unshare")
-    folder = tmp_path_factory.mktemp("base") / "root"
+    directory = tmp_path_factory.mktemp("base") / "root"
     sh(
         "cp",
         "-a",
         once(
-            "debian-root", lambda folder: sh("mmdebstrap", "--variant=apt", f"--include={PACKAGES}", "bookworm", folder)
+            "debian-root",
+            lambda directory: sh("mmdebstrap", "--variant=apt", f"--include={PACKAGES}", "bookworm", directory),
         ),
-        folder,
+        directory,
     )
-    shutil.copy(ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt", folder / "etc/host.pem")
-    shutil.copy("/etc/hosts", folder / "etc/hosts")
-    shutil.copy(own_wheel, folder / "opt")
-    # Debian's own GPU packages would stand in for the stand-ins.
-    (folder / "etc/apt/sources.list").write_text("")
-    (folder / "etc/sudoers.d/dev").write_text("dev ALL=(ALL) NOPASSWD: ALL\n")
-    script(folder / "etc/rpm/macros", "%_dbpath /var/lib/rpm\n")
-    script(folder / "etc/dnf/vars/releasever", "9\n")
-    sh("chroot", folder, "useradd", "--create-home", "--uid", "1000", "dev")
-    Root(folder).run("python3 -m venv /opt/xpubuild && pip install --quiet /opt/*.whl", "root")
-    yield folder
-    shutil.rmtree(folder)
+    shutil.copy(
+        ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt", directory / "etc/host.pem"
+    )
+    shutil.copy("/etc/hosts", directory / "etc/hosts")
+    shutil.copy(own_wheel, directory / "opt")
+    # Debian's own GPU packages would stand in for the mocks.
+    (directory / "etc/apt/sources.list").write_text("")
+    (directory / "etc/sudoers.d/dev").write_text("dev ALL=(ALL) NOPASSWD: ALL\n")
+    script(directory / "etc/rpm/macros", "%_dbpath /var/lib/rpm\n")
+    script(directory / "etc/dnf/vars/releasever", "9\n")
+    sh("chroot", directory, "useradd", "--create-home", "--uid", "1000", "dev")
+    Root(directory).run("python3 -m venv /opt/xpubuild && pip install --quiet /opt/*.whl", "root")
+    yield directory
+    shutil.rmtree(directory)
 
 
 @pytest.fixture(scope="module")
 def users_cache(cache, tmp_path_factory):
     """Shared by the roots, and warm if the sample was built before."""
-    folder = tmp_path_factory.mktemp("cache")
-    (folder / ".xpubuild").touch()
+    directory = tmp_path_factory.mktemp("cache")
+    (directory / ".xpubuild").touch()
     if (cache / "ccache").exists():
-        sh("cp", "-a", cache / "ccache", folder, check=False)
-    sh("chown", "-R", "1000:1000", folder)
-    return folder
+        sh("cp", "-a", cache / "ccache", directory, check=False)
+    sh("chown", "-R", "1000:1000", directory)
+    return directory
 
 
 @pytest.fixture
@@ -149,17 +153,17 @@ def make_root(base, intel, toolchain, users_cache, tmp_path):
         sh("cp", "-al", base, tmp_path / "root")
         sh("cp", "-a", "--remove-destination", base / "var", base / "etc", tmp_path / "root")
         root = Root(tmp_path / "root", [(toolchain, toolchain), (users_cache, "/cache")])
-        (root.folder / "etc/os-release").unlink()
-        (root.folder / "etc/os-release").write_text('ID={}\nVERSION_ID="{}"\n'.format(*IDENTITIES[distro]))
+        (root.directory / "etc/os-release").unlink()
+        (root.directory / "etc/os-release").write_text('ID={}\nVERSION_ID="{}"\n'.format(*IDENTITIES[distro]))
         for place in ("etc/yum.repos.d", "etc/zypp/repos.d"):
             script(
-                root.folder / place / "base.repo",
+                root.directory / place / "base.repo",
                 f"[base]\nname=Base\nbaseurl={intel.url}base\nenabled=1\ngpgcheck=0\n",
             )
         if distro == "sles15":
             for name in ("g++", "gcc", "c++", "cc"):
-                (root.folder / "usr/bin" / name).unlink()
-                script(root.folder / "usr/bin" / name, "#!/bin/sh\necho 'This is gcc 7.' >&2; exit 1\n")
+                (root.directory / "usr/bin" / name).unlink()
+                script(root.directory / "usr/bin" / name, "#!/bin/sh\necho 'This is gcc 7.' >&2; exit 1\n")
         root.settings(intel)
         return root
 
@@ -175,7 +179,7 @@ def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, distro, 
     root = make_root(distro)
     if python:
         wanted = "python>=3.13" if python == "newest" else f"python={python}"
-        root.install(once(f"python-{python}", lambda folder: conda_create(folder, wanted)), origin)
+        root.install(once(f"python-{python}", lambda directory: conda_create(directory, wanted)), origin)
     assert "--yes" in root.run("xpubuild build --source sample", code=3).stderr
     assert not (root.home / "work").exists()
 
@@ -199,14 +203,14 @@ def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, distro, 
     assert lock["options"]["distro"] == distro and lock["system_packages"]["intel-ocloc"]["version"].startswith("2")
     assert ("intel-pti-dev-0.9" in lock["toolchain"]["packages"]) == lock["options"]["pti"] == (distro != "rhel9")
 
-    before = snapshot(root.folder / "etc") | snapshot(root.folder / "opt/intel")
+    before = snapshot(root.directory / "etc") | snapshot(root.directory / "opt/intel")
     assert ran(root.build()) == []
     # Another workdir finds it all installed, and so needs neither consent nor sudo.
     root.run(
         "xpubuild build --source sample --workdir other --until system && xpubuild "
         "plan --source sample --workdir other | (! grep sudo)"
     )
-    assert snapshot(root.folder / "etc") | snapshot(root.folder / "opt/intel") == before
+    assert snapshot(root.directory / "etc") | snapshot(root.directory / "opt/intel") == before
 
 
 @pytest.fixture
@@ -232,15 +236,15 @@ def test_a_working_driver_is_not_replaced_for_ocloc(root_with_driver):
 def test_pti_gets_the_headers_that_a_working_driver_came_without(root_with_driver):
     root = root_with_driver
     root.build("--no-pti --until toolchain")
-    assert not (root.folder / "usr/include" / TRACING_HEADER).exists()
+    assert not (root.directory / "usr/include" / TRACING_HEADER).exists()
     root.build("--until toolchain")
-    assert (root.folder / "usr/include" / TRACING_HEADER).exists()
+    assert (root.directory / "usr/include" / TRACING_HEADER).exists()
     assert root.run("dpkg-query -W libze-intel-gpu1").stdout.split() == ["libze-intel-gpu1", "1"]
 
 
 def test_an_ordinary_user_provisions_a_sandbox_from_a_root_tarball(base, intel, tmp_path):
     require("bwrap", "setpriv")
-    # A folder that this user can reach, which pytest's own is not.
+    # A directory that this user can reach, which pytest's own is not.
     top = Path(sh("mktemp", "-d").stdout.strip())
     sh("tar", "-cf", top / "root.tar", "--exclude=./opt", "--exclude=./usr/share/doc", "-C", base, ".")
     root = Root(base, [(top, "/home/dev/top")])

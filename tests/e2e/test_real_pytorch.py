@@ -19,12 +19,12 @@ ONEDNN_OBJECTS = [
 ]
 
 
-def compile_alone(tool, folder, objects):
+def compile_alone(tool, directory, objects):
     """With ninja's own command for each, but without the hours of work that ninja would do first."""
     for name in objects:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        tool.run("shell", "--command", f"cd '{folder}' && ninja -t commands -s {name} | sh -e")
-    return sh("nm", "--demangle", "--defined-only", *objects, cwd=folder).stdout
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        tool.run("shell", "--command", f"cd '{directory}' && ninja -t commands -s {name} | sh -e")
+    return sh("nm", "--demangle", "--defined-only", *objects, cwd=directory).stdout
 
 
 def test_the_real_tree_is_configured_with_onednn_and_pti_and_their_files_compile(toolchain, cache, tmp_path):
@@ -39,7 +39,7 @@ def test_the_real_tree_is_configured_with_onednn_and_pti_and_their_files_compile
     assert re.search(r"(?m)^OpenMP_libomp_LIBRARY:FILEPATH=/usr/.*/libgomp.so$", settings)
     assert tool.run("shell", "--command", "g++ -print-file-name=libstdc++.so").stdout.startswith("/usr/")
     lock = json.loads((tool.work / "xpubuild.lock.json").read_text())
-    assert "stand-in's operators" in lock["notices"][0]
+    assert "mock's operators" in lock["notices"][0]
     assert lock["ocloc_packages"] and lock["toolchain"]["pti_packages"] and "onednn" in lock["source_packages"]
     assert tool.run("shell", "--command", ". /etc/os-release; echo $VERSION_ID").stdout == "13\n"
     pti = cache / "toolchains/pti-0.10.1/lib/libpti_view.so"

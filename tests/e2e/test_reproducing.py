@@ -48,7 +48,7 @@ def test_a_lock_with_code_of_its_own_needs_trust(locked, tool):
 
 
 def test_a_lock_gives_the_same_bytes_elsewhere_later_and_uncached(locked, cache, tmp_path):
-    other = Tool(tmp_path / "another longer folder", cache)
+    other = Tool(tmp_path / "another longer directory", cache)
     result = other.build("--lock", locked.lock, "--trust-lock", "--no-compiler-cache", "--until", "wheel")
     wheel = Path(result["wheel"])
     assert wheel.name == locked.wheel.name
@@ -60,7 +60,7 @@ def test_a_lock_gives_the_same_bytes_elsewhere_later_and_uncached(locked, cache,
 
 def test_what_a_lock_cannot_match_is_listed_and_a_wrong_one_is_refused(locked, tool):
     lock = json.loads(locked.lock.read_text())
-    file = tool.folder / "lock.json"
+    file = tool.directory / "lock.json"
     file.write_text(json.dumps(lock | {"python": "3.11.99", "system_packages": {"git": {"version": "0.1"}}}), "utf-16")
     said = tool.run("build", "--lock", file, "--trust-lock", "--until", "system").stdout
     assert said.index("Python was 3.11.99") < said.index("starts") and "git was 0.1" in said
@@ -165,7 +165,7 @@ def test_a_bundle_builds_for_a_gpu_with_an_empty_cache_and_no_network(toolchain,
         carried = json.load(tar.extractfile("ocloc/packages.json"))
     assert "intel-ocloc" in carried
 
-    # Nor may the clients' own caches or folders of wheels help.
+    # Nor may the clients' own caches or directories of wheels help.
     nothing = {"HOME": str(tmp_path), "PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": str(tmp_path)}
     cut_off = Tool(tmp_path / "cut-off", tmp_path / "cache", ("--offline", "--bundle", bundle, *flags), nothing)
     cut_off.program = ("unshare", "--net", *cut_off.program)

@@ -25,7 +25,7 @@ def built(toolchain, cache, tmp_path_factory):
 @pytest.fixture
 def copy(built):
     """For a test that changes the workdir."""
-    with on_a_copy(built.folder):
+    with on_a_copy(built.directory):
         yield built
 
 
@@ -120,11 +120,11 @@ def test_one_change_reruns_exactly(built, flags, stages, stage, reason):
     ],
 )
 def test_a_deleted_output_reruns_its_stage(built, output, stages):
-    (built.work / output).rename(built.folder / "aside")
+    (built.work / output).rename(built.directory / "aside")
     try:
         reruns = built.reruns()
     finally:
-        (built.folder / "aside").rename(built.work / output)
+        (built.directory / "aside").rename(built.work / output)
     assert list(reruns) == stages
     assert re.match(rf"{output}\S* is missing", reruns[stages[0]])
 
@@ -176,8 +176,8 @@ def test_the_plans_commands_build_it_by_hand(copy):
         line for stage in stages if stage["name"] in ("configure", "compile", "wheel") for line in stage["commands"]
     ]
     shutil.rmtree(copy.work / "wheel")
-    (copy.folder / "env.sh").write_text(copy.run("env").stdout)
-    lines = ["set -eu", f". {shlex.quote(str(copy.folder / 'env.sh'))}", *commands]
+    (copy.directory / "env.sh").write_text(copy.run("env").stdout)
+    lines = ["set -eu", f". {shlex.quote(str(copy.directory / 'env.sh'))}", *commands]
     sh("bash", "-c", "\n".join(lines), env={"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"]})
     assert next((copy.work / "wheel").glob("*.whl")).read_bytes() == Path(copy.first["wheel"]).read_bytes()
 
@@ -186,7 +186,7 @@ def test_configure_fails_when_cmake_turns_a_feature_off(copy):
     result = copy.build("--set", "USE_NUMPY=1", code=1)
     assert (result["failed_stage"], result["wheel"]) == ("configure", None)
     assert "turned off --set USE_NUMPY=1" in result["error"]
-    hide_sycl = copy.folder / "hide.cmake"
+    hide_sycl = copy.directory / "hide.cmake"
     hide_sycl.write_text("unset(ENV{CMPLR_ROOT})\n")
     result = copy.build("--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={hide_sycl}", code=1)
     assert result["findings"][0]["kind"] == "built-without-xpu"

@@ -8,8 +8,8 @@ SECRET = "hunter2222"
 SET = ("--set", f"MY_TOKEN={SECRET}")
 
 
-def files_with_it(folder):
-    files = [path for path in folder.rglob("*") if path.is_file() and "venv" not in path.parts]
+def files_with_it(directory):
+    files = [path for path in directory.rglob("*") if path.is_file() and "venv" not in path.parts]
     return [path for path in files if SECRET.encode() in path.read_bytes()]
 
 
@@ -30,11 +30,11 @@ def test_a_build_keeps_it_to_its_private_files(tiny):
 
 def test_a_night_does_not_publish_it(tiny):
     matrix = f'source = "{tiny.checkout}"\ndevice = "cpu"\nref = "main"\nset = ["HF_TOKEN={SECRET}"]\n'
-    script(tiny.folder / "m.toml", matrix)
+    script(tiny.directory / "m.toml", matrix)
     night = ("nightly", "--matrix", "m.toml", "--workdir", "nights", *SET)
     tiny.run(*night, "--date", "20250101")
     (tiny.checkout / "CMakeLists.txt").write_text('message(FATAL_ERROR "$ENV{HF_TOKEN} is wrong")')
     commit(tiny.checkout)
     done = tiny.run(*night, "--date", "20250102", code=1)
-    assert SECRET not in done.stdout + done.stderr and files_with_it(tiny.folder / "public") == []
-    assert "xpubuild bisect" in (tiny.folder / "public/index.html").read_text()
+    assert SECRET not in done.stdout + done.stderr and files_with_it(tiny.directory / "public") == []
+    assert "xpubuild bisect" in (tiny.directory / "public/index.html").read_text()

@@ -32,7 +32,7 @@ def writes(*names):
 @pytest.fixture
 def tester(tiny):
     tiny.flags = tiny.flags[:4]
-    script(tiny.checkout / "test_it.py", TESTS.format(ran=str(tiny.folder / "ran")))
+    script(tiny.checkout / "test_it.py", TESTS.format(ran=str(tiny.directory / "ran")))
     commit(tiny.checkout)
     return tiny
 
@@ -65,11 +65,11 @@ def test_every_suite_runs_and_is_judged_whatever_the_others_do(tester):
 
 
 def test_a_drop_in_the_number_of_tests_fails_until_it_is_accepted(tester):
-    suite = {"name": "count", "command": f"sh {tester.folder}/count.sh"}
+    suite = {"name": "count", "command": f"sh {tester.directory}/count.sh"}
     tester.settings(suite=[suite])
-    script(tester.folder / "count.sh", writes("a", "b"))
+    script(tester.directory / "count.sh", writes("a", "b"))
     assert tester.build()["suites"][0]["passed"] == 2
-    script(tester.folder / "count.sh", writes("a"))
+    script(tester.directory / "count.sh", writes("a"))
     for _ in range(2):
         assert "where 2 were expected" in tester.build(code=1)["error"]
     tester.settings(suite=[{**suite, "expected-tests": 1}])
@@ -78,13 +78,13 @@ def test_a_drop_in_the_number_of_tests_fails_until_it_is_accepted(tester):
 
 def test_a_lock_carries_the_suites_and_verify_runs_them(tester):
     failing = """echo '<a><testcase name="old"><failure/></testcase><testcase name="b"/></a>' > $XPUBUILD_JUNIT"""
-    script(tester.folder / "known.txt", "old\nb\n")
+    script(tester.directory / "known.txt", "old\nb\n")
     tester.settings(suite=[{"name": "s", "command": failing, "known-failures": "known.txt"}])
     built = tester.build()
     assert tester.json("verify", "--wheel", built["wheel"])["suites"][0]["newly_passing"] == ["b"]
-    lock = tester.folder / "kept.json"
+    lock = tester.directory / "kept.json"
     lock.write_text((tester.work / "xpubuild.lock.json").read_text())
-    (tester.folder / "known.txt").unlink()
+    (tester.directory / "known.txt").unlink()
     tester.settings()
     assert "suite s: echo" in tester.run("build", "--lock", lock, code=3).stderr
     [suite] = tester.json("build", "--lock", lock, "--trust-lock")["suites"]
@@ -103,7 +103,7 @@ def test_bisect_finds_where_a_number_crosses_the_threshold(tester):
 
 def matrix_of(tool, suites):
     text = f'source = "{tool.checkout}"\ndevice = "cpu"\nref = "main"\n{suites}'
-    return ("nightly", "--matrix", script(tool.folder / "m.toml", text), "--workdir", tool.folder / "nights")
+    return ("nightly", "--matrix", script(tool.directory / "m.toml", text), "--workdir", tool.directory / "nights")
 
 
 @pytest.mark.long
@@ -116,11 +116,11 @@ def test_a_night_out_of_time_prints_a_command_that_runs_only_the_broken_test(tes
     assert cell["culprit"] is None and "ran out" in cell["hosts"][0]["troubles"][0]["bisect_error"]
     answer = tester.json(*shlex.split(cell["bisect"])[1:])
     assert (answer["commit"], answer["causes"][0]["tests"]) == (culprit, ["test_it.TestSum::test_it[x::y]"])
-    assert (tester.folder / "ran").read_text() == ".."
+    assert (tester.directory / "ran").read_text() == ".."
 
 
 def test_a_test_host_that_dies_loses_nothing_and_blocks_no_one(tester):
-    ran, hang = tester.folder / "ran", script(tester.folder / "hang", "")
+    ran, hang = tester.directory / "ran", script(tester.directory / "hang", "")
     commands = {"one": f"echo one >> {ran}", "two": f"echo two >> {ran}; test ! -e {hang} || sleep 600"}
     suites = ""
     for name, command in commands.items():
@@ -129,7 +129,7 @@ def test_a_test_host_that_dies_loses_nothing_and_blocks_no_one(tester):
     nightly = matrix_of(tester, suites)[:3]
     tester.run(*nightly, "--workdir", "nights")
     git(tester.checkout, "rm", "test_it.py")
-    a, b = (Tool(tester.folder / name, tester.folder / f"cache-{name}") for name in "ab")
+    a, b = (Tool(tester.directory / name, tester.directory / f"cache-{name}") for name in "ab")
     with a.start(*nightly, "--only", "test", "--host", "a") as dying:
         wait_for(lambda: (ran.exists() and "two" in ran.read_text()) or dying.poll() is not None)
         os.killpg(dying.pid, signal.SIGKILL)

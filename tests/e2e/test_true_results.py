@@ -40,7 +40,7 @@ def test_another_release_gives_a_wheel_of_that_version(tiny):
 
 
 def test_a_cmake_file_that_a_variable_names_is_an_input(tiny):
-    file = script(tiny.folder / "mine.cmake", "add_compile_definitions(TINY=1)\n")
+    file = script(tiny.directory / "mine.cmake", "add_compile_definitions(TINY=1)\n")
     first = tiny.build("--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={file}")
     file.write_text("add_compile_definitions(TINY=2)\n")
     second = tiny.build("--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={file}")
@@ -48,7 +48,7 @@ def test_a_cmake_file_that_a_variable_names_is_an_input(tiny):
 
 
 def test_a_header_that_the_flags_name_is_an_input(tiny):
-    header = script(tiny.folder / "mine.h", "#define TINY 1\n")
+    header = script(tiny.directory / "mine.h", "#define TINY 1\n")
     tiny.build("--set", f"CXXFLAGS=-include {header}")
     header.write_text("#define TINY 2\n")
     assert "flag2" in marks_in(Path(tiny.build("--set", f"CXXFLAGS=-include {header}")["wheel"]))
@@ -73,7 +73,7 @@ def test_the_bill_of_materials_names_edits_and_a_source_without_commits(tiny):
 def test_two_tests_are_not_one_and_a_changed_script_is_run(tester):
     tester.build("--test", "false; true")
     assert tester.build("--test", "false", "--test", "true", code=1)["failed_stage"] == "verify"
-    check = script(tester.folder / "check.sh", "true")
+    check = script(tester.directory / "check.sh", "true")
     tester.build("--test", check)
     check.write_text("false")
     assert tester.build("--test", check, code=1)["failed_stage"] == "verify"
@@ -81,7 +81,7 @@ def test_two_tests_are_not_one_and_a_changed_script_is_run(tester):
 
 def test_a_restored_backup_is_compiled_despite_its_old_time(developer):
     file = developer.checkout / "c10/common.h"
-    backup = shutil.copy2(file, developer.folder / "backup")
+    backup = shutil.copy2(file, developer.directory / "backup")
     append_mark(file, "undone")
     developer.build()
     assert "undone" in built_marks(developer)
@@ -93,7 +93,7 @@ def test_a_restored_backup_is_compiled_despite_its_old_time(developer):
 @pytest.mark.parametrize("undone_during_the_build", [False, True])
 def test_an_edit_during_a_build_that_is_undone_is_not_up_to_date(developer, undone_during_the_build):
     file = developer.checkout / "c10/sum.cpp"
-    backup = shutil.copy2(file, developer.folder / "backup")
+    backup = shutil.copy2(file, developer.directory / "backup")
     during_compile(developer.sample, "before", f"echo '{marked(file, 'undone')}' >> {file}")
     if undone_during_the_build:
         during_compile(developer.sample, "after", f"cp -p {backup} {file}")
@@ -106,7 +106,7 @@ def test_an_edit_during_a_build_that_is_undone_is_not_up_to_date(developer, undo
 
 def test_what_was_compiled_by_hand_and_undone_is_compiled_again(developer):
     file = developer.checkout / "c10/sum.cpp"
-    backup = shutil.copy2(file, developer.folder / "backup")
+    backup = shutil.copy2(file, developer.directory / "backup")
     append_mark(file, "undone")
     developer.run("shell", "--command", "ninja -C build install")
     assert "undone" in built_marks(developer)
@@ -122,9 +122,9 @@ def test_deleted_libraries_are_installed_again(developer):
 
 def test_a_branch_is_followed_although_a_later_stage_was_once_interrupted(tiny):
     tiny.flags = ("--source", tiny.checkout.as_uri(), "--ref", "main", "--device", "cpu")
-    test = f"touch {tiny.folder}/waiting; sleep 600"
+    test = f"touch {tiny.directory}/waiting; sleep 600"
     with tiny.start("build", *tiny.flags, "--test", test) as build:
-        wait_for((tiny.folder / "waiting").exists)
+        wait_for((tiny.directory / "waiting").exists)
         build.terminate()
     append_mark(tiny.checkout / "c10/sum.cpp", "newer")
     commit(tiny.checkout)
@@ -133,18 +133,18 @@ def test_a_branch_is_followed_although_a_later_stage_was_once_interrupted(tiny):
 
 def test_two_workdirs_take_turns_in_one_checkout(tiny):
     tiny.flags += ("--develop",)
-    other = Tool(tiny.folder / "other", tiny.cache, (*tiny.flags, "--set", "CXXFLAGS=-DTINY=1"))
+    other = Tool(tiny.directory / "other", tiny.cache, (*tiny.flags, "--set", "CXXFLAGS=-DTINY=1"))
     tiny.build("--set", "CXXFLAGS=-DTINY=2")
     other.build()
     told = tiny.run("shell", "--command", "true")
-    during_compile(tiny.sample, "before", f"cd {tiny.folder}; touch waiting; until [ -f go ]; do sleep 0.1; done")
+    during_compile(tiny.sample, "before", f"cd {tiny.directory}; touch waiting; until [ -f go ]; do sleep 0.1; done")
     with tiny.start("build", "--until", "wheel") as build:
         try:
-            wait_for(lambda: (tiny.folder / "waiting").exists() or build.poll() is not None)
+            wait_for(lambda: (tiny.directory / "waiting").exists() or build.poll() is not None)
             assert "only one build tree" in other.build(code=4)["error"]
             other.run("clean", code=4)
         finally:
-            (tiny.folder / "go").touch()
+            (tiny.directory / "go").touch()
     assert build.returncode == 0 and "flag2" in built_marks(tiny)
     assert f"holds the build of {other.work}" in told.stdout + told.stderr
 
@@ -174,7 +174,7 @@ def commits_that_count_up(checkout):
 @pytest.mark.long
 def test_bisect_notices_a_corrected_test_script(tester):
     first, second, third = commits_that_count_up(tester.checkout)
-    check = tester.folder / "check.py"
+    check = tester.directory / "check.py"
     for threshold, culprit in ((3, third), (2, second)):
         check.write_text(f"import minitorch, sys; sys.exit(minitorch.V >= {threshold})")
         search = ("--good", first, "--bad", third, "--test", f"python {check}")
@@ -191,18 +191,18 @@ def test_bisect_builds_the_source_that_the_workdir_remembers(tester):
 
 @pytest.mark.long
 def test_a_night_without_changes_still_runs_the_tests(tiny):
-    check = script(tiny.folder / "check.sh", "true")
-    script(tiny.folder / "m.toml", f'source = "{tiny.checkout}"\ndevice = "cpu"\ntest = ["{check}"]\n')
+    check = script(tiny.directory / "check.sh", "true")
+    script(tiny.directory / "m.toml", f'source = "{tiny.checkout}"\ndevice = "cpu"\ntest = ["{check}"]\n')
 
     def night(day, code=0):
         tiny.run("nightly", "--matrix", "m.toml", "--workdir", "nights", "--date", f"2025010{day}", code=code)
-        return json.loads((tiny.folder / f"public/nights/2025010{day}/default/record.json").read_text())
+        return json.loads((tiny.directory / f"public/nights/2025010{day}/default/record.json").read_text())
 
     passed, unchanged = night(1), night(2)
     assert (passed["state"], unchanged["state"], unchanged["wheels"]) == ("passed", "unchanged", passed["wheels"])
     check.write_text("false")
     assert night(3, code=1)["stage"] == "verify"
-    assert len(list(tiny.folder.glob("nights/cells/default/logs/wheel-*.log"))) == 1
+    assert len(list(tiny.directory.glob("nights/cells/default/logs/wheel-*.log"))) == 1
 
 
 def test_the_report_of_a_failed_test_replays_as_a_failure(tester):
@@ -217,7 +217,7 @@ def test_a_report_names_the_commit_of_the_ops(tiny):
     assert git(tiny.sample / "ops", "rev-parse", "HEAD") in tiny.run("report").stdout
 
 
-def test_a_test_is_told_of_a_source_folder_only_if_there_is_one(tester):
+def test_a_test_is_told_of_a_source_directory_only_if_there_is_one(tester):
     wheel = tester.build("--test", 'test -f "$XPUBUILD_SOURCE_DIR/setup.py"')["wheel"]
     tester.run("verify", "--wheel", wheel, "--test", 'test -z "${XPUBUILD_SOURCE_DIR+set}"')
 

@@ -9,7 +9,7 @@ from xpubuild.workdir.cache_directory import claim_cache
 
 
 def waiting(tool):
-    return f"cd {tool.folder}; touch waiting; until [ -f go ]; do sleep 0.1; done"
+    return f"cd {tool.directory}; touch waiting; until [ -f go ]; do sleep 0.1; done"
 
 
 @contextlib.contextmanager
@@ -17,10 +17,10 @@ def in_the_middle_of(tool, *words):
     during_compile(tool.sample, "before", waiting(tool))
     with tool.start(*words) as process:
         try:
-            wait_for(lambda: (tool.folder / "waiting").exists() or process.poll() is not None)
+            wait_for(lambda: (tool.directory / "waiting").exists() or process.poll() is not None)
             yield
         finally:
-            (tool.folder / "go").touch()
+            (tool.directory / "go").touch()
     assert process.returncode == 0
 
 
@@ -32,9 +32,9 @@ def test_a_shell_leaves_a_running_builds_files_alone(tiny):
 
 
 def test_the_cache_is_not_cleaned_under_a_build_of_another_workdir(tiny):
-    tiny.cache = tiny.folder / "cache"
+    tiny.cache = tiny.directory / "cache"
     claim_cache(tiny.cache)
-    elsewhere = Tool(tiny.folder / "elsewhere", tiny.cache)
+    elsewhere = Tool(tiny.directory / "elsewhere", tiny.cache)
     with in_the_middle_of(tiny, "build", *tiny.flags, "--redo", "source"):
         assert "is using" in elsewhere.run("clean", "--caches", code=4).stderr
         assert (tiny.cache / "git").exists()
@@ -43,10 +43,10 @@ def test_the_cache_is_not_cleaned_under_a_build_of_another_workdir(tiny):
 
 
 def test_a_workdir_is_not_emptied_under_a_night(tiny):
-    script(tiny.folder / "m.toml", f'source = "{tiny.checkout}"\ndevice = "cpu"\n')
+    script(tiny.directory / "m.toml", f'source = "{tiny.checkout}"\ndevice = "cpu"\n')
     with in_the_middle_of(tiny, "nightly", "--matrix", "m.toml"):
         tiny.run("clean", "--all", code=4)
-    assert list(tiny.folder.glob("public/nights/*/default/record.json"))
+    assert list(tiny.directory.glob("public/nights/*/default/record.json"))
 
 
 def test_a_workdir_is_not_emptied_under_a_shell(tiny):

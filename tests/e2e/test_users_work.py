@@ -140,16 +140,16 @@ def test_a_file_that_is_added_after_a_kill_has_the_same_fate(tiny):
 
 def test_an_edit_has_the_same_fate_when_another_patch_is_given(tiny):
     good_wheel = Path(tiny.build()["wheel"]).read_bytes()
-    other = script(tiny.folder / "other.patch", "--- /dev/null\n+++ b/note.md\n@@ -0,0 +1 @@\n+A note.\n")
+    other = script(tiny.directory / "other.patch", "--- /dev/null\n+++ b/note.md\n@@ -0,0 +1 @@\n+A note.\n")
     append_mark(tiny.work / "pytorch/c10/sum.cpp", "edited")
     assert "`build` will stop, because c10/sum.cpp changed" in tiny.run("plan", *tiny.flags, "--patch", other).stderr
     refused_until_redo_patch(tiny, good_wheel, tiny.work / "pytorch/c10/sum.cpp", "edited", "--patch", other)
 
 
 def kill_during_compile(tool):
-    during_compile(tool.sample, "before", f"touch {tool.folder}/waiting; sleep 600")
+    during_compile(tool.sample, "before", f"touch {tool.directory}/waiting; sleep 600")
     with tool.start("build", *tool.flags, "--redo", "compile") as build:
-        wait_for((tool.folder / "waiting").exists)
+        wait_for((tool.directory / "waiting").exists)
         build.kill()
 
 

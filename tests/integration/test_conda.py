@@ -25,11 +25,11 @@ PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 
 class Channel:
-    """A channel in a folder. Each package holds share/NAME.txt, which names its version and its prefix."""
+    """A channel in a directory. Each package holds share/NAME.txt, which names its version and its prefix."""
 
-    def __init__(self, folder):
-        self.folder = folder
-        self.url = folder.as_uri()
+    def __init__(self, directory):
+        self.directory = directory
+        self.url = directory.as_uri()
         self.records = {"linux-64": {}, "win-64": {}, "noarch": {}}
 
     def add(self, name, version, number=0, depends=(), subdir="linux-64", extra_files=None):
@@ -49,7 +49,7 @@ class Channel:
             "info/paths.json": json.dumps({"paths_version": 1, "paths": paths}).encode(),
         }
 
-        archive = self.folder / subdir / f"{name}-{version}-{build}.tar.bz2"
+        archive = self.directory / subdir / f"{name}-{version}-{build}.tar.bz2"
         write_archive(archive, info | files)
         self.records[subdir][archive.name] = {**record, "sha256": hashlib.sha256(archive.read_bytes()).hexdigest()}
         self.write_index()
@@ -57,12 +57,12 @@ class Channel:
 
     def write_index(self):
         for subdir, records in self.records.items():
-            (self.folder / subdir).mkdir(exist_ok=True)
+            (self.directory / subdir).mkdir(exist_ok=True)
             index = {"info": {"subdir": subdir}, "packages": records}
-            (self.folder / subdir / "repodata.json").write_text(json.dumps(index))
+            (self.directory / subdir / "repodata.json").write_text(json.dumps(index))
 
     def serve(self, server):
-        for file in self.folder.glob("*/*"):
+        for file in self.directory.glob("*/*"):
             server.add(f"channel/{file.parent.name}/{file.name}", File(file.read_bytes()))
         return f"{server.address}/channel"
 
@@ -99,8 +99,8 @@ def chosen(*arguments, **options):
     return [f"{each.name}={each.version}={each.build}" for each in conda_client.solve(*arguments, **options)]
 
 
-def download(packages, folder):
-    return Downloader(folder).fetch_all([Download(each.url, each.url, each.sha256) for each in packages])
+def download(packages, directory):
+    return Downloader(directory).fetch_all([Download(each.url, each.url, each.sha256) for each in packages])
 
 
 def install(files, prefix):
@@ -142,7 +142,7 @@ def test_a_missing_version_is_named(channel, with_dependencies):
 def test_installing_needs_only_the_files(channel, tmp_path, monkeypatch):
     packages = conda_client.solve(["tool"], channel.url, "linux-64")
     files = download(packages, tmp_path / "downloads")
-    channel.folder.rename(tmp_path / "gone")
+    channel.directory.rename(tmp_path / "gone")
     monkeypatch.setenv("HOME", os.devnull)
     monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "gone"))
@@ -218,10 +218,10 @@ def test_no_failure_shows_the_password(no_network_settings, password, status):
     assert "[mirrors]" in raised.value.fix
 
 
-def server_certificate(folder):
+def server_certificate(directory):
     """An authority, and a certificate and key under it: rattler refuses a server that shows an authority's own."""
-    authority, authority_key = make_certificate(folder, "DNS:authority.invalid")
-    certificate, key = folder / "server.pem", folder / "server-key.pem"
+    authority, authority_key = make_certificate(directory, "DNS:authority.invalid")
+    certificate, key = directory / "server.pem", directory / "server-key.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=server"
     extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
     sh(*command.split(), *extensions, "-CA", authority, "-CAkey", authority_key, "-out", certificate, "-keyout", key)

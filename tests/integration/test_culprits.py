@@ -16,10 +16,10 @@ def histories(tmp_path_factory):
     require("git")
     made = {}
     for repo in (PYTORCH, OPS):
-        folder = tmp_path_factory.mktemp(repo)
-        git(folder, "init")
-        commits = [commit(folder, f"{repo} {number}") for number in range(LAST + 1)]
-        made[repo] = Range(Commits(repo, str(folder), folder), commits[0], commits[-1]), commits
+        directory = tmp_path_factory.mktemp(repo)
+        git(directory, "init")
+        commits = [commit(directory, f"{repo} {number}") for number in range(LAST + 1)]
+        made[repo] = Range(Commits(repo, str(directory), directory), commits[0], commits[-1]), commits
     return made
 
 

@@ -19,24 +19,24 @@ LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
 class System(Machine):
-    """This host, but with apt's settings, sources and state in a folder of the test's."""
+    """This host, but with apt's settings, sources and state in a directory of the test's."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, directory):
+        self.directory = directory
         self.commands = []
         for name in ("etc/apt/apt.conf.d", "etc/apt/sources.list.d", "var/lib/apt/lists", "var/cache/apt"):
-            (folder / name).mkdir(parents=True)
-        (folder / "status").touch()
-        (folder / "apt.conf").write_text(f'Dir "{folder}/";\nDir::State::status "{folder}/status";\n')
+            (directory / name).mkdir(parents=True)
+        (directory / "status").touch()
+        (directory / "apt.conf").write_text(f'Dir "{directory}/";\nDir::State::status "{directory}/status";\n')
 
     def set(self, settings):
-        (self.folder / "etc/apt/apt.conf.d/50local").write_text(settings)
+        (self.directory / "etc/apt/apt.conf.d/50local").write_text(settings)
 
     def use_sources(self, *sources):
-        (self.folder / "etc/apt/sources.list").write_text("".join(f"deb {source}\n" for source in sources))
+        (self.directory / "etc/apt/sources.list").write_text("".join(f"deb {source}\n" for source in sources))
 
     def environment(self):
-        return {"PATH": os.environ["PATH"], "APT_CONFIG": str(self.folder / "apt.conf")}
+        return {"PATH": os.environ["PATH"], "APT_CONFIG": str(self.directory / "apt.conf")}
 
     def enter(self, argv, cwd=None):
         self.commands.append(" ".join(argv))
@@ -51,7 +51,7 @@ def system(tmp_path):
 
 def package(tree, name, architecture="amd64"):
     fields = f"Package: {name}\nVersion: 1:2.0-1\nArchitecture: {architecture}\nSection: devel\nPriority: optional\n"
-    script(tree / "DEBIAN/control", fields + "Maintainer: xpubuild\nDescription: A stand-in\n Package: none\n")
+    script(tree / "DEBIAN/control", fields + "Maintainer: xpubuild\nDescription: A mock\n Package: none\n")
     sh("dpkg-deb", "--root-owner-group", "-Znone", "--build", tree, f"{tree}.deb")
     return Path(f"{tree}.deb")
 
@@ -112,7 +112,7 @@ def test_a_signed_index_gives_its_amd64_entries_in_the_order_asked(offered, repo
     assert (library.name, library.sha256) == ("libstdc++6", sha256_of(repository / library.filename))
 
 
-def test_a_local_folder_serves_as_the_archive(offered, repository):
+def test_a_local_directory_serves_as_the_archive(offered, repository):
     assert offered("tool", archive=f"{repository.as_uri()}/") == offered("tool")
 
 
@@ -146,16 +146,16 @@ def test_a_name_that_the_suite_lacks_is_an_error(offered, names):
 
 def test_the_systems_proxy_applies_but_not_its_hooks_sources_or_pins(offered, system, tmp_path):
     system.use_sources(f"file:{tmp_path}/nowhere bookworm main")
-    (system.folder / "etc/apt/preferences").write_text("Package: *\nPin: release n=forky\nPin-Priority: -1\n")
+    (system.directory / "etc/apt/preferences").write_text("Package: *\nPin: release n=forky\nPin-Priority: -1\n")
     with Proxy() as proxy:
         settings = f'Acquire::http::Proxy "{proxy.address}";\nAPT::Default-Release "bookworm";\n'
         for hook in ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success"):
-            settings += f'APT::Update::{hook} {{ "touch {system.folder}/{hook}"; }};\n'
+            settings += f'APT::Update::{hook} {{ "touch {system.directory}/{hook}"; }};\n'
         system.set(settings)
-        before = set(system.folder.rglob("*"))
+        before = set(system.directory.rglob("*"))
         assert offered("tool")[0].name == "tool"
     assert proxy.requests
-    assert set(system.folder.rglob("*")) == before
+    assert set(system.directory.rglob("*")) == before
 
 
 def test_a_password_reaches_the_server_and_nothing_else(offered, server, system, tmp_path):
@@ -214,10 +214,10 @@ def answering_library(path, answer):
     sh("gcc", "-shared", "-fPIC", "-xc", "-", "-o", path, input=f'const char *answer(void) {{ return "{answer}"; }}')
 
 
-def program_packages(folder, answer):
+def program_packages(directory, answer):
     """Laid out as Debian's ocloc is. The program's own loader does not exist, so only the package's can run it."""
     require("gcc", "dpkg-deb")
-    tool, libc = folder / "tool", folder / "libc6"
+    tool, libc = directory / "tool", directory / "libc6"
     answering_library(tool / LIBRARIES / "libocloc.so", answer)
     script(tool / "usr/share/doc/tool/README", "")
     (tool / "usr/bin").mkdir()
@@ -232,13 +232,13 @@ def program_packages(folder, answer):
 
 def test_the_program_runs_after_a_move_through_a_link_and_with_its_own_libraries(tmp_path):
     unpack_program(Machine(), program_packages(tmp_path, "own"), tmp_path / "partial", "ocloc")
-    folder = (tmp_path / "partial").rename(tmp_path / "it's moved")
-    (tmp_path / "link").symlink_to(folder / "bin/ocloc")
+    directory = (tmp_path / "partial").rename(tmp_path / "it's moved")
+    (tmp_path / "link").symlink_to(directory / "bin/ocloc")
     answering_library(tmp_path / "callers/libocloc.so", "the caller's")
     env = {"PATH": "/nonexistent", "LD_LIBRARY_PATH": str(tmp_path / "callers")}
     done = sh(tmp_path / "link", "two words", "more", env=env, check=False)
     assert (done.stdout, done.returncode) == ("own two words", 3)
-    assert not (folder / "usr/share").exists()
+    assert not (directory / "usr/share").exists()
 
 
 def test_the_libraries_behind_the_script_decide_the_cache_key(tmp_path):

@@ -67,12 +67,12 @@ def first_column(text, heading):
 def reader(tool):
     """In a directory with the files that the manual's commands name."""
     require("g++")
-    (tool.folder / "docs").symlink_to(ROOT / "docs")
-    (tool.folder / "mint21.toml").write_text(toml_example("mint21.toml"))
-    (tool.folder / "kernel.cpp").write_text("#include <sycl/sycl.hpp>\n")
-    failed = sh("g++", "-c", "kernel.cpp", check=False, cwd=tool.folder, env={"PATH": os.environ["PATH"]})
-    (tool.folder / "build.log").write_text(failed.stderr)
-    (tool.folder / "import.log").write_text("ImportError: libsycl.so.7: cannot open shared object file\n")
+    (tool.directory / "docs").symlink_to(ROOT / "docs")
+    (tool.directory / "mint21.toml").write_text(toml_example("mint21.toml"))
+    (tool.directory / "kernel.cpp").write_text("#include <sycl/sycl.hpp>\n")
+    failed = sh("g++", "-c", "kernel.cpp", check=False, cwd=tool.directory, env={"PATH": os.environ["PATH"]})
+    (tool.directory / "build.log").write_text(failed.stderr)
+    (tool.directory / "import.log").write_text("ImportError: libsycl.so.7: cannot open shared object file\n")
     return tool
 
 
@@ -153,7 +153,7 @@ def test_a_command_prints_what_the_docs_show(reader, can_build, block):
     command, *shown = without_wheel_ids(block).splitlines()
     is_refused = shown[0].startswith("error:")
     done = reader.run(*shlex.split(command)[2:], code=2 if is_refused else 0)
-    printed = without_wheel_ids(done.stdout + done.stderr).replace(f"{reader.folder}/", "")
+    printed = without_wheel_ids(done.stdout + done.stderr).replace(f"{reader.directory}/", "")
 
     # One iterator for all, so the lines must come in the same order.
     remaining = iter(printed.splitlines())
@@ -196,15 +196,15 @@ def test_the_links_lead_somewhere(path):
 
 def test_the_example_settings_and_recipe(tool):
     for name in ("xpubuild.toml", "mint21.toml"):
-        (tool.folder / name).write_text(toml_example(name))
+        (tool.directory / name).write_text(toml_example(name))
     plan = tool.run("plan", "--distro", "mint21.toml").stdout
     assert "Linux Mint 21" in plan
     assert "https://git.example/github/pytorch/pytorch.git" in plan
 
 
 def test_the_example_tasks_and_invoke_yaml(tool):
-    (tool.folder / "tasks.py").write_text(next(block for block in blocks("python") if "xpubuild.tasks" in block))
-    (tool.folder / "invoke.yaml").write_text(next(block for block in blocks("yaml") if "xpubuild:" in block))
+    (tool.directory / "tasks.py").write_text(next(block for block in blocks("python") if "xpubuild.tasks" in block))
+    (tool.directory / "invoke.yaml").write_text(next(block for block in blocks("yaml") if "xpubuild:" in block))
     tool.program = (sys.executable, "-m", "invoke")
     done = tool.run("smoke", code=2)
     assert "torch 2.10" in done.stdout and "no build in" in done.stderr

@@ -419,7 +419,7 @@ def test_a_company_certificate_must_be_trusted_first(
     assert "not trusted" in failure(downloader, download).message
     assert "not trusted" in reachable(download.url, timeout=60)
     assert not notes
-    if variable == "SSL_CERT_DIR":  # A folder laid out as the system store is.
+    if variable == "SSL_CERT_DIR":  # A directory laid out as the system store is.
         command = ["openssl", "x509", "-noout", "-hash", "-in", certificate[0]]
         shutil.copy(certificate[0], tmp_path / f"{subprocess.check_output(command, text=True).strip()}.0")
     else:

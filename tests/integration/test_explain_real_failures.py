@@ -51,8 +51,8 @@ def test_a_signal_as_the_shell_and_python_report_it(tmp_path, name, kind):
     assert first_finding(sys.executable, "-c", code, cwd=tmp_path).kind == kind
 
 
-def wheel(folder, name, version, needs=""):
-    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
+def wheel(directory, name, version, needs=""):
+    with zipfile.ZipFile(directory / f"{name}-{version}-py3-none-any.whl", "w") as archive:
         info = f"{name}-{version}.dist-info"
         requirement = f"Requires-Dist: {needs}\n" if needs else ""
         archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirement}")

@@ -13,7 +13,7 @@ import zipfile
 
 from xpubuild.files import sha256_of
 from xpubuild.formats.pins import Pin
-from xpubuild.vcs.tree import list_folder
+from xpubuild.vcs.tree import list_directory
 from xpubuild.source.kinds.base import Listed, SourceKind
 
 
@@ -23,13 +23,13 @@ class Kind(SourceKind):
 
         return Pin(identity=sha256_of(Path(self.origin.location)))
 
-    def describe(self, runner, folder):
-        return f"unzip {self.origin.location} to {folder}"
+    def describe(self, runner, directory):
+        return f"unzip {self.origin.location} to {directory}"
 
     def list_files(self, runner, attempt, pin):
-        folder = runner.build.layout.scratch / "unzipped"
-        zipfile.ZipFile(self.origin.location).extractall(folder)
-        return Listed(list_folder(folder))
+        directory = runner.build.layout.scratch / "unzipped"
+        zipfile.ZipFile(self.origin.location).extractall(directory)
+        return Listed(list_directory(directory))
 """
 
 TOOLCHAIN_KIND = """
@@ -82,7 +82,7 @@ def test_a_new_option_is_one_declaration(project, changed_tool, can_build):
 
     del tool.env["XPUBUILD_FLAVOUR"]
     tool.settings()
-    (tool.folder / "matrix.toml").write_text('source = "sample"\nflavour = ["mint", "lime"]\n')
+    (tool.directory / "matrix.toml").write_text('source = "sample"\nflavour = ["mint", "lime"]\n')
     cells = tool.run("nightly", "--matrix", "matrix.toml", "--dry").stdout
     assert "mint" in cells and "lime" in cells
 
@@ -107,8 +107,8 @@ def test_a_new_kind_of_source_is_one_module_and_one_line(project, changed_tool, 
     edit(
         project / "src/xpubuild/config/kinds.py", before, '    "zipped": lambda name: name.endswith(".zip"),\n' + before
     )
-    main = copy_sample(tool.folder / "sample") / "main"
-    sh("git", "-C", main, "archive", "--output", tool.folder / "main.zip", "HEAD")
+    main = copy_sample(tool.directory / "sample") / "main"
+    sh("git", "-C", main, "archive", "--output", tool.directory / "main.zip", "HEAD")
 
     flags = ("--source", "main.zip", "--device", "cpu", "--until", "source")
     assert "unzip " in commands_of(tool.json("plan", *flags), "source")

@@ -32,16 +32,16 @@ def test_repro_on_public_reports(tool, name, options):
         pytest.skip("the shared reports are absent")
     result = tool.json("repro", "--report", REPORTS / name, code=0 if options else 2)
     assert result["report"].items() <= json.loads((REPORTS / "expected.json").read_text())[name].items()
-    assert (tool.folder / "repro.toml").exists() == bool(options)
+    assert (tool.directory / "repro.toml").exists() == bool(options)
     if options is None:
         return
     assert options.items() <= result["options"].items() and result["assumed"]
-    written = (tool.folder / "repro.toml").read_text()
+    written = (tool.directory / "repro.toml").read_text()
     assert tomli.loads(written) == {"format": 2, **result["options"]}
 
     # A plan asks no server, so it must succeed although nothing listens there.
     nowhere = dict.fromkeys(FAR_SERVERS, f"http://127.0.0.1:{free_port()}/")
-    (tool.folder / "repro.toml").write_text(written + tomli_w.dumps({"mirrors": nowhere}))
+    (tool.directory / "repro.toml").write_text(written + tomli_w.dumps({"mirrors": nowhere}))
     plan = tool.json("plan", "--settings", "repro.toml")
     assert (plan["distro"], plan["torch"]) == (result["options"]["distro"], result["options"]["torch"])
     if result["options"]["arch"] != "default":
@@ -51,7 +51,7 @@ def test_repro_on_public_reports(tool, name, options):
 def test_a_lock_cannot_hide_a_remote_behind_a_harmless_location(tool):
     lock = json.loads((ROOT / "tests/stored/format-1/xpubuild.lock.json").read_text())
     lock["source"]["remote"] = "https://github.com/stranger/pytorch"
-    (tool.folder / "lock.json").write_text(json.dumps(lock))
+    (tool.directory / "lock.json").write_text(json.dumps(lock))
     assert "source: https://github.com/stranger" in tool.run("build", "--lock", "lock.json", "--yes", code=3).stderr
 
 
@@ -74,7 +74,7 @@ def test_a_changed_bundle_is_refused(tool, tmp_path, name, content, problem):
 
 
 def test_cells_for_another_host_are_pointed_out_beforehand(tool):
-    (tool.folder / "m.toml").write_text(
+    (tool.directory / "m.toml").write_text(
         'distro = ["windows", "ubuntu24"]\nsandbox = true\n[[override]]\nwhere.distro = "windows"\nsandbox = false'
     )
     assert "This host is not Windows" in tool.run("nightly", "--matrix", "m.toml", "--dry").stderr

@@ -15,7 +15,7 @@ def upstream(tmp_path):
     return tmp_path / "upstream"
 
 
-def test_a_branch_that_became_a_folder_does_not_block_the_history(upstream, tmp_path):
+def test_a_branch_that_became_a_directory_does_not_block_the_history(upstream, tmp_path):
     mirrors = Mirrors(tmp_path / "mirrors", {})
     git(upstream, "branch", "topic")
     mirrors.history(upstream.as_uri())

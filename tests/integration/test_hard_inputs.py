@@ -16,7 +16,7 @@ def with_little_memory(tool):
     return tool
 
 
-def test_a_huge_file_in_a_folder_is_hashed_as_a_stream(tool, can_build, copy_sample, tmp_path):
+def test_a_huge_file_in_a_directory_is_hashed_as_a_stream(tool, can_build, copy_sample, tmp_path):
     main = copy_sample(tmp_path / "sample") / "main"
     shutil.rmtree(main / ".git")
     sh("truncate", "--size=1100M", main / "model.bin")
@@ -29,12 +29,12 @@ def test_a_huge_file_in_a_folder_is_hashed_as_a_stream(tool, can_build, copy_sam
     ids=["settings", "lock"],
 )
 def test_deep_nesting_is_refused(tool, flag, text):
-    (tool.folder / "file").write_text(text)
-    assert "deep" in tool.run("plan", flag, "file", code=2).stderr.replace(str(tool.folder), "")
+    (tool.directory / "file").write_text(text)
+    assert "deep" in tool.run("plan", flag, "file", code=2).stderr.replace(str(tool.directory), "")
 
 
 def test_a_huge_lock_is_refused_by_its_size(tool):
-    sh("truncate", "--size=5G", tool.folder / "big")
+    sh("truncate", "--size=5G", tool.directory / "big")
     assert "limit of 300 MB" in tool.run("plan", "--lock", "big", code=2).stderr
 
 
@@ -53,8 +53,8 @@ def test_a_new_root_under_the_same_name_is_unpacked(tool):
     require("bwrap")
     require_root()
     for content in ("one", "two"):
-        script(tool.folder / "rootfs/etc/mark", content)
-        sh("tar", "-cf", "root.tar", "-C", "rootfs", ".", cwd=tool.folder)
+        script(tool.directory / "rootfs/etc/mark", content)
+        sh("tar", "-cf", "root.tar", "-C", "rootfs", ".", cwd=tool.directory)
         # This root has no apt, so the stage fails once it is unpacked.
         tool.build(*SAMPLE, "--sandbox-root", "root.tar", "--until", "system", "--offline", code=1)
         assert (tool.work / "root/etc/mark").read_text() == content

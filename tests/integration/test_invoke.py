@@ -54,9 +54,9 @@ namespace = Collection(mine, mistaken, enter, after, xpu=xpubuild.tasks)
 
 @pytest.fixture(params=PROGRAMS)
 def anyone(request, tmp_path):
-    """Each of the three, in a folder that is like the top of a clone."""
+    """Each of the three, in a directory that is like the top of a clone."""
     tool = Tool(tmp_path / "clone", tmp_path / "cache", program=PROGRAMS[request.param])
-    (tool.folder / "tasks.py").write_text((ROOT / "tasks.py").read_text())
+    (tool.directory / "tasks.py").write_text((ROOT / "tasks.py").read_text())
     return tool
 
 
@@ -64,7 +64,7 @@ def anyone(request, tmp_path):
 def author(tool):
     """Someone with a tasks.py of their own."""
     tool.program = PROGRAMS["invoke"]
-    (tool.folder / "tasks.py").write_text(OWN_TASKS)
+    (tool.directory / "tasks.py").write_text(OWN_TASKS)
     return tool
 
 
@@ -88,7 +88,7 @@ def test_tasks_are_listed_and_a_dry_build_is_a_plan(anyone):
 def test_tasks_chain_each_with_its_own_flags(anyone):
     text = anyone.run("recipes", "--json", "status", "--workdir", "build", "status", "--json").stdout
     assert [sorted(document)[0] for document in documents(text)] == ["distros", "running"]
-    assert f"{anyone.folder / 'build'}: no build is running" in text
+    assert f"{anyone.directory / 'build'}: no build is running" in text
 
 
 def test_a_chain_stops_at_the_first_failure(anyone):
@@ -123,31 +123,31 @@ def test_a_task_gives_up_the_cache_when_it_ends(tool, can_build):
 
 
 def test_invoke_yaml_is_a_layer_under_the_settings_file(anyone):
-    (anyone.folder / "invoke.yaml").write_text("xpubuild:\n  distro: rhel9\n  arch: pvc\n  torch: '2.6'\n")
+    (anyone.directory / "invoke.yaml").write_text("xpubuild:\n  distro: rhel9\n  arch: pvc\n  torch: '2.6'\n")
     anyone.settings(arch="ats-m150")
     plan = anyone.json("plan", "--torch", "2.5")
     assert (plan["distro"], plan["arch"], plan["torch"]) == ("rhel9", ["ats-m150"], "2.5.1")
 
 
 def test_a_path_in_invokes_configuration_is_relative_to_its_file(anyone):
-    (anyone.folder / "site").mkdir()
-    (anyone.folder / "site/other.yaml").write_text("xpubuild: {workdir: there}")
-    (anyone.folder / "invoke.yaml").write_text("xpubuild: {workdir: here}")
-    assert str(anyone.folder / "site/there") in anyone.run("-e", "-f", "site/other.yaml", "status").stdout
+    (anyone.directory / "site").mkdir()
+    (anyone.directory / "site/other.yaml").write_text("xpubuild: {workdir: there}")
+    (anyone.directory / "invoke.yaml").write_text("xpubuild: {workdir: here}")
+    assert str(anyone.directory / "site/there") in anyone.run("-e", "-f", "site/other.yaml", "status").stdout
 
 
-def test_invoke_yaml_counts_in_a_folder_below_it(anyone):
-    (anyone.folder / "invoke.yaml").write_text("xpubuild: {workdir: here}")
-    program = [anyone.folder / word if word == "tasks.py" else word for word in anyone.program]
-    below = Tool(anyone.folder / "docs", anyone.cache, program=program)
-    assert str(anyone.folder / "here") in below.run("status").stdout
+def test_invoke_yaml_counts_in_a_directory_below_it(anyone):
+    (anyone.directory / "invoke.yaml").write_text("xpubuild: {workdir: here}")
+    program = [anyone.directory / word if word == "tasks.py" else word for word in anyone.program]
+    below = Tool(anyone.directory / "docs", anyone.cache, program=program)
+    assert str(anyone.directory / "here") in below.run("status").stdout
 
 
 def test_run_dry_keeps_clean_from_deleting(anyone):
     tree = build_tree_in(anyone.work)
-    (anyone.folder / "invoke.yaml").write_text("run: {dry: true}")
+    (anyone.directory / "invoke.yaml").write_text("run: {dry: true}")
     assert "would" in anyone.run("clean").stdout and tree.exists()
-    (anyone.folder / "invoke.yaml").unlink()
+    (anyone.directory / "invoke.yaml").unlink()
     anyone.run("clean")
     assert not tree.exists()
 
@@ -155,8 +155,8 @@ def test_run_dry_keeps_clean_from_deleting(anyone):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_invoke_yaml_as_people_save_it(tool, encoding):
     text = "# Mine\nXPUBUILD:\n  Workdir: café\n  yes: true\n"
-    (tool.folder / "invoke.yaml").write_text(text, encoding, newline="\r\n")
-    assert str(tool.folder / "café") in tool.run("status").stdout
+    (tool.directory / "invoke.yaml").write_text(text, encoding, newline="\r\n")
+    assert str(tool.directory / "café") in tool.run("status").stdout
 
 
 @pytest.mark.parametrize(
@@ -170,13 +170,13 @@ def test_invoke_yaml_as_people_save_it(tool, encoding):
     ],
 )
 def test_a_wrong_invoke_yaml_is_named(tool, text, advice):
-    (tool.folder / "invoke.yaml").write_text(text)
+    (tool.directory / "invoke.yaml").write_text(text)
     message = tool.run("status", code=2).stderr
     assert advice in message and "invoke.yaml" in message
 
 
 def test_invokes_configuration_can_be_left_out(tool):
-    (tool.folder / "invoke.yaml").write_text("xpubuild: {workdir: here}")
+    (tool.directory / "invoke.yaml").write_text("xpubuild: {workdir: here}")
     assert str(tool.work) in tool.run("--no-config", "status").stdout
 
 
@@ -199,7 +199,7 @@ def test_the_words_after_two_dashes_reach_shell_as_they_are(anyone, tiny):
 def test_a_users_task_calls_ours_whatever_is_on_the_command_line(author):
     [plan] = documents(author.run("mine", "--note", "plan", "--test", "--", "plan", "--version").stdout)
     assert (plan["distro"], plan["arch"], plan["stages"][-1]["name"]) == ("rhel9", ["pvc", "ats-m150"], "companions")
-    assert str(author.folder / "w") in json.dumps(plan)
+    assert str(author.directory / "w") in json.dumps(plan)
     assert "no build in" in author.run("enter", "--", "false", code=2).stderr
 
 

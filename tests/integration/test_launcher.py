@@ -73,16 +73,16 @@ def test_work_that_ccache_refuses_is_counted(compile_with, tmp_path):
 
 def test_without_a_host_compiler_quick_leaves_only_the_hosts_pass_unoptimised(toolchain, tmp_path):
     (tmp_path / "a.cpp").touch()
-    command = launcher.lean([str(toolchain / "bin/icpx"), "-fsycl", "-O2", "-c", "a.cpp"])
+    command = launcher.quick_command([str(toolchain / "bin/icpx"), "-fsycl", "-O2", "-c", "a.cpp"])
     passes = re.findall(r'"-fsycl-is-(\w+)".*?"(-O\d)"', sh(*command, "-###", cwd=tmp_path).stderr)
     assert passes == [("device", "-O2"), ("host", "-O0")]
     link = ["icpx", "-fsycl", "-fsycl-link", "a.o"]
-    assert launcher.lean(link) == link
+    assert launcher.quick_command(link) == link
 
 
 def test_a_header_is_recorded_by_its_path_through_the_link_to_the_ops(tmp_path):
-    for folder in ("pytorch/build/kernels", "elsewhere/ops"):
-        (tmp_path / folder).mkdir(parents=True)
+    for directory in ("pytorch/build/kernels", "elsewhere/ops"):
+        (tmp_path / directory).mkdir(parents=True)
     (tmp_path / "pytorch/ops").symlink_to(tmp_path / "elsewhere/ops")
     assert launcher.tidy(f"{tmp_path}/pytorch/build/kernels/../../ops/a.h") == f"{tmp_path}/pytorch/ops/a.h"
     assert launcher.tidy(f"{tmp_path}/pytorch/ops/../a.h") == f"{tmp_path}/elsewhere/a.h"

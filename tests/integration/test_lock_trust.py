@@ -20,7 +20,7 @@ def ops(can_build, copy_sample, tmp_path):
 
 
 def build(tool, lock, *flags, code):
-    (tool.folder / "theirs.json").write_text(json.dumps(lock))
+    (tool.directory / "theirs.json").write_text(json.dumps(lock))
     done = tool.run("build", "--lock", "theirs.json", "--until", "source", "--offline", "--yes", *flags, code=code)
     return " ".join((done.stdout + done.stderr).split())
 
@@ -55,8 +55,8 @@ def test_an_unknown_conda_package_needs_trust(tool, lock, can_build):
 def test_the_authors_own_recipe_has_an_id_of_its_own_and_is_missed(tool, can_build):
     sample = ("--source", "sample", "--device", "cpu", "--until", "source")
     own = 'format = 1\nextends = "2.5.1"\n[when.always.variables]\n'
-    script(tool.folder / "same.toml", f'{own}BUILD_TEST = "0"\n')
-    script(tool.folder / "mine.toml", f'{own}USE_DISTRIBUTED = "0"\n')
+    script(tool.directory / "same.toml", f'{own}BUILD_TEST = "0"\n')
+    script(tool.directory / "mine.toml", f'{own}USE_DISTRIBUTED = "0"\n')
     shipped = tool.json("plan", *sample)["version"]
     assert tool.json("plan", *sample, "--torch", "same.toml")["version"] == shipped
     authors = tool.build(*sample, "--torch", "mine.toml")["version"]
@@ -65,4 +65,4 @@ def test_the_authors_own_recipe_has_an_id_of_its_own_and_is_missed(tool, can_bui
 
     lock = json.loads((tool.work / "xpubuild.lock.json").read_text())
     assert "USE_DISTRIBUTED was 0, and is unset" in build(tool, lock, "--workdir", "other", code=0)
-    assert json.loads((tool.folder / "other/xpubuild.lock.json").read_text())["version"] != authors
+    assert json.loads((tool.directory / "other/xpubuild.lock.json").read_text())["version"] != authors

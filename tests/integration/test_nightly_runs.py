@@ -9,9 +9,9 @@ from xpubuild.nightly.matrix import read_matrix
 from xpubuild.nightly.night import Nightly
 
 
-def matrix_in(folder, text):
-    given = UserOptions(workdir=str(folder / "work"), cache_dir=str(folder / "cache"))
-    return read_matrix(script(folder / "matrix.toml", text), given)
+def matrix_in(directory, text):
+    given = UserOptions(workdir=str(directory / "work"), cache_dir=str(directory / "cache"))
+    return read_matrix(script(directory / "matrix.toml", text), given)
 
 
 @pytest.mark.parametrize("only", ["reports", "refs", "notify"])

@@ -67,7 +67,7 @@ def test_pull_requests_of_both_repositories_are_laid_over_the_source_and_locked(
 
 
 def test_a_file_of_that_name_wins_and_the_variable_holds_several(user):
-    script(user.folder / "pull/1", "--- /dev/null\n+++ b/file.txt\n@@ -0,0 +1 @@\n+x\n")
+    script(user.directory / "pull/1", "--- /dev/null\n+++ b/file.txt\n@@ -0,0 +1 @@\n+x\n")
     open_pull_request(user.sample / "ops", 2, {"c.txt": "c"})
     user.env = {"XPUBUILD_PATCH": "pull/1:xpu-ops:pull/2"}
     user.build()
@@ -107,8 +107,8 @@ def test_another_onednn_takes_the_submodules_place_and_is_locked(user, fork, tmp
     replay = ("build", "--yes", "--lock", lock, "--workdir", "again", "--until", "patch")
     assert f"oneDNN: {fork.as_uri()} at {chosen}" in user.run(*replay, code=3).stderr
     user.run(*replay, "--trust-lock")
-    assert not (user.folder / "again/pytorch" / NESTED / "later.txt").exists()
-    assert (user.folder / "again/pytorch" / NESTED / "src/faster.cpp").exists()
+    assert not (user.directory / "again/pytorch" / NESTED / "later.txt").exists()
+    assert (user.directory / "again/pytorch" / NESTED / "src/faster.cpp").exists()
 
 
 def test_a_release_that_clones_onednn_is_made_to_clone_the_other_one(user, fork):
@@ -119,9 +119,9 @@ def test_a_release_that_clones_onednn_is_made_to_clone_the_other_one(user, fork)
     chosen = git(fork, "rev-parse", "HEAD")
     assert (user.tree / "cmake/Modules/FindMKLDNN.cmake").read_text().split()[-1] == chosen
     [mirror] = user.cache.glob("git/oneDNN-*.git")
-    git(user.folder, "clone", "--no-checkout", mirror, "clone")
-    git(user.folder / "clone", "checkout", chosen)
-    assert (user.folder / "clone/src/faster.cpp").exists() and (user.tree / NESTED / "src/prefix_sum.cpp").exists()
+    git(user.directory, "clone", "--no-checkout", mirror, "clone")
+    git(user.directory / "clone", "checkout", chosen)
+    assert (user.directory / "clone/src/faster.cpp").exists() and (user.tree / NESTED / "src/prefix_sum.cpp").exists()
 
 
 def test_a_checkout_of_onednn_needs_a_ref_since_its_edits_would_be_left_out(user, fork):

@@ -170,11 +170,11 @@ def test_sycl_tlas_targets_are_probed_without_aot(planned):
 
 
 @pytest.mark.parametrize(
-    ("torch", "folders"), [("2.7", []), ("2.8", ["mkl\\2025.1"]), ("2.9", ["mkl\\2025.2", "umf\\0.11", "tcm\\1.4"])]
+    ("torch", "directories"), [("2.7", []), ("2.8", ["mkl\\2025.1"]), ("2.9", ["mkl\\2025.2", "umf\\0.11", "tcm\\1.4"])]
 )
-def test_the_dlls_that_torch_needs_are_on_path(planned, torch, folders):
+def test_the_dlls_that_torch_needs_are_on_path(planned, torch, directories):
     on_path = describe_runtime(planned(distro="windows", torch=torch)[0]).first.get("PATH", [])
-    assert on_path == [f"C:\\Program Files (x86)\\Intel\\oneAPI\\{folder}\\bin" for folder in folders]
+    assert on_path == [f"C:\\Program Files (x86)\\Intel\\oneAPI\\{directory}\\bin" for directory in directories]
 
 
 def test_the_releases_own_toolkit_is_loaded_beside_a_newer_one(tool, can_build, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import script
-from intel_stand_in import LIBRARIES, TRACING_HEADER
+from intel_mock import LIBRARIES, TRACING_HEADER
 
 from xpubuild.config import recipes
 from xpubuild.config.user_options import UserOptions
@@ -29,18 +29,18 @@ NEEDING_HEADERS = [name for name in recipes.versions() if recipes.numbers(name)[
 @pytest.fixture
 def root(tmp_path, monkeypatch):
     """The files of a host that has a GPU driver and nothing else."""
-    folder = tmp_path / "root"
+    directory = tmp_path / "root"
     for name in ("libze_intel_gpu.so.1", "libze_loader.so.1"):
-        script(folder / LIBRARIES / name, "")
+        script(directory / LIBRARIES / name, "")
 
     class Host(Machine):
-        root = folder
+        root = directory
 
         def path(self, path):
-            return folder / path.relative_to("/")
+            return directory / path.relative_to("/")
 
     monkeypatch.setattr("xpubuild.environment.build.Machine", Host)
-    return folder
+    return directory
 
 
 @pytest.fixture

@@ -37,15 +37,15 @@ command = "DB_PASSWORD='{DECLARED}' python $XPUBUILD_SOURCE_DIR/untracked_runner
 def night(tiny_with_venv):
     tool = copy.copy(tiny_with_venv)
     tool.env = {"SERVICE_TOKEN": PASSED, "HEADER": IN_HEADER}
-    with on_a_copy(tool.folder):
+    with on_a_copy(tool.directory):
         script(tool.checkout / ".editorconfig", "root = true\n")
         commit(tool.checkout)
         script(tool.checkout / ".env", f"DB_PASSWORD={IN_DOT_FILE}\n")
         script(tool.checkout / "untracked_runner.py", f"{RUNNER}# {IN_CODE}\n")
-        script(tool.folder / "m.toml", MATRIX.replace("CHECKOUT", str(tool.checkout)))
+        script(tool.directory / "m.toml", MATRIX.replace("CHECKOUT", str(tool.checkout)))
         nightly = ("nightly", "--matrix", "m.toml", "--workdir", "nights", "--json")
         tool.runs = [tool.run(*nightly, *more, code=1) for more in ((), ("--only", "test", "--host", "gpu"))]
-        tool.public = tool.folder / "public"
+        tool.public = tool.directory / "public"
         yield tool
 
 

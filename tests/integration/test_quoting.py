@@ -18,11 +18,11 @@ VALUES = st.lists(
 
 
 def script_with(values):
-    """A script that uses each value in a variable and in a folder of LIST, and the variables that it should leave."""
-    folders = list(dict.fromkeys(f"/{value.replace(':', '')}" for value in values))
+    """A script that uses each value in a variable and in a directory of LIST, and the variables it should leave."""
+    directories = list(dict.fromkeys(f"/{value.replace(':', '')}" for value in values))
     variables = {f"V{number}": value for number, value in enumerate(values)}
-    script = Script("A test", windows=False, variables=variables, first={"LIST": folders})
-    expected = {**variables, "LIST": ":".join([*folders, "old"])}
+    script = Script("A test", windows=False, variables=variables, first={"LIST": directories})
+    expected = {**variables, "LIST": ":".join([*directories, "old"])}
     return script, expected
 
 
@@ -69,4 +69,4 @@ def test_a_hard_workdir_comes_out_exactly_or_is_refused(tool, powershell, tmp_pa
     assert sh("bash", "-euc", f'. {tmp_path}/env.sh; echo "$VIRTUAL_ENV"').stdout == f"{workdir}/venv\n"
     assert powershell(f". {tmp_path}/env.ps1 3>$null; $env:VIRTUAL_ENV") == f"{workdir}/venv\n"
     assert "cmd cannot hold" in tool.run("env", "--distro", "windows", "--workdir", workdir, code=2).stderr
-    assert "separates folders" in tool.run("env", "--distro", "ubuntu22", "--workdir", "/a:b", code=2).stderr
+    assert "separates directories" in tool.run("env", "--distro", "ubuntu22", "--workdir", "/a:b", code=2).stderr

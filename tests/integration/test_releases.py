@@ -48,8 +48,8 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
         sh(*bare, "/usr/bin/python3", "-c", "import minitorch; print(repr(minitorch.device_name()))").stdout == "''\n"
     )
     launcher = emulator_of(tool)
-    for folder in (launcher.parent, *cache.glob("toolchains/cpu-runtime-*/")):
-        bare += ["--ro-bind", folder, folder]
+    for directory in (launcher.parent, *cache.glob("toolchains/cpu-runtime-*/")):
+        bare += ["--ro-bind", directory, directory]
     bare += ["--symlink", "usr/bin", "/bin", launcher, "/usr/bin/python3", "-c"]
     assert sh(*bare, "import minitorch; print(minitorch.run('negate', [2]))").stdout == "[-2.0]\n"
 
@@ -68,12 +68,12 @@ def test_a_portable_wheel_has_the_library_that_pti_opens(toolchain, cache, copy_
     zipfile.ZipFile(tool.build()["wheel"]).extractall(tmp_path / "site")
     shutil.rmtree(own)
 
-    folder = tmp_path / "site/minitorch/lib"
-    code = f"import ctypes; ctypes.CDLL('{folder}/libminitorch_xpu.so').ptiViewGPULocalAvailable()"
+    directory = tmp_path / "site/minitorch/lib"
+    code = f"import ctypes; ctypes.CDLL('{directory}/libminitorch_xpu.so').ptiViewGPULocalAvailable()"
     # Level Zero's loader comes with a driver. Without a GPU, PTI may abort once it has loaded its core.
     env = {"LD_DEBUG": "libs", "LD_PRELOAD": str(toolchain / "lib/libze_loader.so.1")}
     loaded = sh(sys.executable, "-c", code, env=env, check=False).stderr
-    assert f"calling init: {folder}/{core}" in loaded
+    assert f"calling init: {directory}/{core}" in loaded
 
 
 def test_a_wheel_runs_on_intels_runtime_packages_alone(toolchain, cache, copy_sample, tmp_path):

@@ -22,10 +22,10 @@ def local(sample, tmp_path):
     return Tool(tmp_path / "user", tmp_path / "cache", ("--source", sample / "main", *TREE_STAGES))
 
 
-def patch_of(folder, path, old, new, target):
-    edit(folder / path, old, new)
-    target.write_text(git(folder, "diff") + "\n")
-    git(folder, "checkout", "--", path)
+def patch_of(directory, path, old, new, target):
+    edit(directory / path, old, new)
+    target.write_text(git(directory, "diff") + "\n")
+    git(directory, "checkout", "--", path)
     return target
 
 
@@ -153,7 +153,7 @@ def test_a_damaged_mirror_is_fetched_again(local):
     assert "project(Minitorch" in (local.work / "pytorch/CMakeLists.txt").read_text()
 
 
-def test_a_tarball_and_a_plain_folder(tool, sample, tmp_path):
+def test_a_tarball_and_a_plain_directory(tool, sample, tmp_path):
     sh("tar", "-czf", tmp_path / "source.tar.gz", "--exclude=.git", "-C", sample, "main")
     sh("tar", "-xzf", tmp_path / "source.tar.gz", "-C", tmp_path)
     for source in ("source.tar.gz", "main"):

@@ -1,4 +1,4 @@
-"""What a released xpubuild stored must open in every later one. Never rewrite a file in stored/: add a folder."""
+"""What a released xpubuild stored must open in every later one. Never rewrite a file in stored/: add a directory."""
 
 import json
 import shutil

@@ -23,8 +23,8 @@ WITH_HOSTS = ["format-1-suites", "format-1-4185d9b"]
 ALL = ["format-1", *WITH_HOSTS]
 
 
-def copy_of(name, folder):
-    return History(shutil.copytree(STORED / name, folder / name) / "public")
+def copy_of(name, directory):
+    return History(shutil.copytree(STORED / name, directory / name) / "public")
 
 
 def matrix_of(history):
@@ -48,8 +48,8 @@ def test_every_stored_value_is_in_the_json(name):
     outcomes = outcomes_in(history)
     assert len(outcomes) == len(list(history.directory.glob("nights/*/*/record.json"))) >= 6
     for outcome in outcomes:
-        folder, cell = history.cell_directory(*outcome.key), as_json(outcome)
-        record = json.loads((folder / "record.json").read_text())
+        directory, cell = history.cell_directory(*outcome.key), as_json(outcome)
+        record = json.loads((directory / "record.json").read_text())
         if outcome.error.startswith("On lab-1"):
             record |= {"state": "failed", "stage": "verify", "wheels": [], "download": record["wheels"][0]}
             del record["error"]
@@ -57,7 +57,7 @@ def test_every_stored_value_is_in_the_json(name):
             del record["bisect"]  # A test host's newer failure goes first.
         assert_holds(cell, record)
         hosts = {host["host"]: host for host in cell["hosts"]}
-        for file in folder.glob("hosts/*.json"):
+        for file in directory.glob("hosts/*.json"):
             whole = {"suites": as_json(outcome.suites_on(file.stem)), "ranges": cell["ranges"] * (file.stem == "build")}
             assert_is_whole(hosts[file.stem] | whole, file)
 

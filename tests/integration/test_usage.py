@@ -70,7 +70,7 @@ def test_a_mistake_gives_advice_and_changes_nothing(tool, line, advice):
     "name", ["torch.whl", "torch-new-cp311-cp311-linux_x86_64.whl", "torch-2.5.1-py3-none-any (1).zip"]
 )
 def test_a_renamed_wheel_is_refused(tool, name):
-    zipfile.ZipFile(tool.folder / name, "w").close()
+    zipfile.ZipFile(tool.directory / name, "w").close()
     assert "under its own name" in tool.run("verify", "--wheel", name, code=2).stderr
 
 
@@ -88,13 +88,15 @@ def test_help_fits_80_columns_and_names_the_stages(tool, task):
     text = tool.run(task, "--help").stdout
     assert (
         max(map(len, text.splitlines())) <= 80
-        and "--workdir FOLDER" in text
+        and "--workdir DIR" in text
         and "probe, configure" in " ".join(text.split())
     )
 
 
 def test_a_recipe_of_ones_own(tool):
-    (tool.folder / "mine.toml").write_text('extends = "ubuntu22"\n[streams.rolling.repository]\nsuite = "jammy/mine"\n')
+    (tool.directory / "mine.toml").write_text(
+        'extends = "ubuntu22"\n[streams.rolling.repository]\nsuite = "jammy/mine"\n'
+    )
     assert "jammy/mine unified" in tool.run("plan", "--distro", "mine.toml").stdout
     for text, advice in (
         ('extends = "ubuntu22"\npakages = []', "Did you mean packages"),
@@ -103,7 +105,7 @@ def test_a_recipe_of_ones_own(tool):
         ('extends = "ubuntu22"\nformat = 3', "Upgrade xpubuild"),
         ('extends = "ubuntu22"\npackages = "git"', "under `packages`"),
     ):
-        (tool.folder / "mine.toml").write_text(text)
+        (tool.directory / "mine.toml").write_text(text)
         assert advice in tool.run("plan", "--distro", "mine.toml", code=2).stderr
 
 
@@ -114,7 +116,7 @@ def test_a_recipe_for_another_host_offers_the_sandbox(tool):
     assert not tool.work.exists()
 
 
-def test_a_folder_of_someone_else_is_refused(tool):
+def test_a_directory_of_someone_else_is_refused(tool):
     (tool.work / "pytorch").mkdir(parents=True)
     (tool.cache / "git").mkdir(parents=True)
     for words in (["build", "--source", "sample", "--yes"], ["clean", "--all"], ["clean", "--caches"]):

@@ -44,11 +44,11 @@ def empty_kernel():
     return struct.pack(f"<{len(words)}I", *words)
 
 
-def compile_image(ocloc, folder, devices, *options):
-    (folder / "kernel.spv").write_bytes(empty_kernel())
+def compile_image(ocloc, directory, devices, *options):
+    (directory / "kernel.spv").write_bytes(empty_kernel())
     arguments = ["-output", "image.out", "-file", "kernel.spv", "-output_no_suffix", "-spirv_input"]
-    sh(ocloc, *arguments, "-device", devices, *options, cwd=folder)
-    return (folder / "image.out").read_bytes()
+    sh(ocloc, *arguments, "-device", devices, *options, cwd=directory)
+    return (directory / "image.out").read_bytes()
 
 
 @pytest.fixture(scope="module")
@@ -76,14 +76,14 @@ def library(tmp_path_factory):
     require("gcc")
 
     def make(*blobs, flags=("-Wl,-z,noexecstack",)):
-        folder = tmp_path_factory.mktemp("library")
+        directory = tmp_path_factory.mktemp("library")
         lines = [".section .rodata"]
         for number, blob in enumerate(blobs):
-            (folder / f"{number}.bin").write_bytes(blob)
+            (directory / f"{number}.bin").write_bytes(blob)
             lines += [".balign 16", f'.incbin "{number}.bin"']
-        (folder / "images.s").write_text("\n".join(lines) + "\n")
-        sh("gcc", "-shared", "-nostdlib", "-s", "images.s", "-o", "lib.so", *flags, cwd=folder)
-        return folder / "lib.so"
+        (directory / "images.s").write_text("\n".join(lines) + "\n")
+        sh("gcc", "-shared", "-nostdlib", "-s", "images.s", "-o", "lib.so", *flags, cwd=directory)
+        return directory / "lib.so"
 
     return make
 

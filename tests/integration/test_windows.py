@@ -1,4 +1,4 @@
-"""xpubuild on Windows Python, under Wine. Visual Studio, git and Intel's installers are stand-ins."""
+"""xpubuild on Windows Python, under Wine. Visual Studio, git and Intel's installers are mocks."""
 
 import io
 import json
@@ -17,7 +17,7 @@ from faulty_server import Fault, FaultyServer, File
 from harness import FAR_SERVERS, conda_create, copy_of_project, edit, processes_in, ran, require, sh, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from windows_stand_ins import MINGW, LinuxPrograms
+from windows_mocks import MINGW, LinuxPrograms
 
 from xpubuild.config import recipes
 from xpubuild.environment.script import Script
@@ -87,8 +87,8 @@ class Wine:
 def wine(once, own_wheel, tmp_path_factory):
     require("wine")
 
-    def fetch(folder):
-        conda_create(folder, "python=3.11", platform="win-64")
+    def fetch(directory):
+        conda_create(directory, "python=3.11", platform="win-64")
         needed = [name for name in requires("xpubuild") if "extra ==" not in name]
         flags = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:", "--no-compile"]
         sh(
@@ -98,7 +98,7 @@ def wine(once, own_wheel, tmp_path_factory):
             "install",
             *flags,
             "--target",
-            folder / "Lib/site-packages",
+            directory / "Lib/site-packages",
             *needed,
             "colorama",
         )

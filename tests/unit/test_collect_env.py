@@ -48,7 +48,7 @@ READING = Reading(
     likely_os=None,
     debug=True,
     cxx11_abi=None,
-    doubts=[],
+    assumptions=[],
 )
 
 
@@ -74,12 +74,12 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("folder", [SHARED / "collect_env", SHARED / "more/collect_env"], ids=["first", "more"])
-def test_shared_reports(folder):
-    if not folder.is_dir():
+@pytest.mark.parametrize("directory", [SHARED / "collect_env", SHARED / "more/collect_env"], ids=["first", "more"])
+def test_shared_reports(directory):
+    if not directory.is_dir():
         pytest.skip("the shared reports are absent")
-    for name, expected in json.loads((folder / "expected.json").read_text()).items():
-        report = read_report(read_user_text(folder / name, "report")).report
+    for name, expected in json.loads((directory / "expected.json").read_text()).items():
+        report = read_report(read_user_text(directory / name, "report")).report
         assert report == msgspec.convert(expected, CollectedEnv), name
 
 

@@ -124,8 +124,8 @@ def test_windows_gives_the_version_of_intels_driver_only(monkeypatch):
 
 
 def test_a_librarys_version_is_in_the_name_of_its_file(tmp_path):
-    folder = tmp_path / "usr/local/lib"
-    folder.mkdir(parents=True)
-    (folder / "libze_intel_gpu.so.1.6.32224").touch()
-    (folder / "libze_intel_gpu.so.1").symlink_to("libze_intel_gpu.so.1.6.32224")
+    directory = tmp_path / "usr/local/lib"
+    directory.mkdir(parents=True)
+    (directory / "libze_intel_gpu.so.1.6.32224").touch()
+    (directory / "libze_intel_gpu.so.1").symlink_to("libze_intel_gpu.so.1.6.32224")
     assert driver_versions.of_libraries(tmp_path) == {"libze_intel_gpu.so": "1.6.32224"}

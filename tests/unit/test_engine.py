@@ -27,8 +27,8 @@ def no_waiting_for_the_disk():
 class Joining(Stage):
     """Its output is its input, and the outputs of the stages that it reads."""
 
-    def __init__(self, name, folder, value, fault=None):
-        self.name, self.reads, self.folder, self.value, self.fault = name, READS[name], folder, value, fault
+    def __init__(self, name, directory, value, fault=None):
+        self.name, self.reads, self.directory, self.value, self.fault = name, READS[name], directory, value, fault
 
     def inputs(self):
         return {"value": self.value}
@@ -37,17 +37,17 @@ class Joining(Stage):
         return [action("join", self.run)]
 
     def run(self, attempt):
-        output = self.folder / self.name
+        output = self.directory / self.name
         output.write_text("half")
         if self.fault:
             raise self.fault
-        output.write_text(f"{self.value}({','.join((self.folder / name).read_text() for name in self.reads)})")
+        output.write_text(f"{self.value}({','.join((self.directory / name).read_text() for name in self.reads)})")
         attempt.produced(output, "size")
 
 
-def build(folder, values, faults=None, until="e"):
-    stages = [Joining(name, folder, values[name], (faults or {}).get(name)) for name in READS if name <= until]
-    return execute(plan(stages, Checkpoints(folder)), Checkpoints(folder), Listener())
+def build(directory, values, faults=None, until="e"):
+    stages = [Joining(name, directory, values[name], (faults or {}).get(name)) for name in READS if name <= until]
+    return execute(plan(stages, Checkpoints(directory)), Checkpoints(directory), Listener())
 
 
 EVENTS = st.tuples(
@@ -60,24 +60,24 @@ EVENTS = st.tuples(
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.lists(EVENTS, max_size=12))
 def test_any_history_ends_as_a_clean_build_would(tmp_path_factory, events):
-    folder, values = tmp_path_factory.mktemp("history"), dict.fromkeys(READS, "x")
+    directory, values = tmp_path_factory.mktemp("history"), dict.fromkeys(READS, "x")
     for event, name, value in events:
-        checkpoint = folder / "state" / f"{name}.json"
+        checkpoint = directory / "state" / f"{name}.json"
         if event == "change":
             values[name] = value
         elif event in ("fail", "interrupt"):
-            build(folder, values, {name: XpubuildError("No.") if event == "fail" else Interrupted(15)})
+            build(directory, values, {name: XpubuildError("No.") if event == "fail" else Interrupted(15)})
         elif event == "until":
-            build(folder, values, until=name)
+            build(directory, values, until=name)
         elif event == "empty":
-            (folder / name).write_text("")
+            (directory / name).write_text("")
         elif event == "tear" and checkpoint.exists():
             checkpoint.write_bytes(checkpoint.read_bytes()[:40])
         else:
-            (checkpoint if event == "forget" else folder / name).unlink(missing_ok=True)
-    build(folder, values)
-    assert (folder / "e").read_text() == "{e}({d}({b}(),{c}({a}())))".format(**values)
-    assert build(folder, values) == {}
+            (checkpoint if event == "forget" else directory / name).unlink(missing_ok=True)
+    build(directory, values)
+    assert (directory / "e").read_text() == "{e}({d}({b}(),{c}({a}())))".format(**values)
+    assert build(directory, values) == {}
 
 
 class HandingOnItsLength(Joining):
@@ -87,8 +87,8 @@ class HandingOnItsLength(Joining):
 
 
 class ReadingTheLength(Joining):
-    def __init__(self, folder):
-        super().__init__("c", folder, "x")
+    def __init__(self, directory):
+        super().__init__("c", directory, "x")
         self.reads = ("a.length",)
 
     def run(self, attempt):

@@ -380,7 +380,7 @@ def test_the_topic_of_an_unknown_message_leads_the_causes(log, likeliest):
     assert not finding.sure and len(finding.causes) > 2
 
 
-def test_a_folder_is_no_topic():
+def test_a_directory_is_no_topic():
     assert "PTI" not in first("RuntimeError: /v/profiler/a.txt is odd").cause
 
 

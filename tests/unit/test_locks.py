@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from xpubuild.cli import output
 from xpubuild.config import recipes
 from xpubuild.config.options import Options
-from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.checkpoints import Checkpoint
 from xpubuild.environment.build import Build, Resolved, fetcher_for
@@ -19,7 +19,7 @@ from xpubuild.pipeline.lock.differences import differences_after, differences_be
 from xpubuild.pipeline.lock.replay import Replay
 from xpubuild.pipeline.lock.write import write_lock
 from xpubuild.repro.report import BugReport, write_archive
-from xpubuild.resolve.build_spec import STAND_IN_NOTICE, make_spec
+from xpubuild.resolve.build_spec import MOCK_OPS_NOTICE, make_spec
 from xpubuild.resolve.facts import CheckoutFacts, HostFacts
 from xpubuild.source.patches import read_patches
 from xpubuild.store import encode_stored
@@ -157,7 +157,7 @@ def test_a_lock_holds_no_password(build_with):
 
 
 def test_a_lock_says_when_the_operators_are_a_stand_ins(build_with):
-    assert written(build_with(xpu_ops="sample")).notices == [STAND_IN_NOTICE]
+    assert written(build_with(xpu_ops="sample")).notices == [MOCK_OPS_NOTICE]
     assert written(build_with()).notices == []
 
 
@@ -197,7 +197,7 @@ def test_the_options_of_a_lock_give_the_same_lock(build_with, replay_of, chosen)
     assert options.options.ref == RELEASE.commit
 
 
-def test_a_lock_cannot_give_programs_or_folders(lock, replay_of):
+def test_a_lock_cannot_give_programs_or_directories(lock, replay_of):
     more = {"workdir": "/theirs", "python": "/theirs/python", "yes": True, "unheard-of": 1}
     toolchain = replace(lock.toolchain, method="/theirs")
     options = replay_of(replace(lock, options=lock.options | more, toolchain=toolchain)).options()
@@ -215,7 +215,7 @@ def test_a_python_is_asked_for_only_if_it_is_not_the_distros(lock, replay_of, ve
 
 
 def test_the_ops_are_pinned_unless_the_user_chooses_other_sources(lock, replay_of):
-    lock = replace(lock, repositories=[LockedRepository(OPS_FOLDER, RELEASE.ops_url, OPS_COMMIT)])
+    lock = replace(lock, repositories=[LockedRepository(OPS_DIRECTORY, RELEASE.ops_url, OPS_COMMIT)])
     assert replay_of(lock).options().options.xpu_ops == f"{RELEASE.ops_url}@{OPS_COMMIT}"
     assert replay_of(lock).untrusted_inputs == []
     for own_choice in ({"ref": "main"}, {"source": FORK}, {"xpu_ops": "sample"}):
@@ -286,7 +286,7 @@ def test_the_recipes_own_inputs_need_no_trust(lock, replay_of):
             f"torch-xpu-ops: {RELEASE.ops_url} at {OPS_COMMIT}",
         ),
         (
-            {"repositories": [LockedRepository(OPS_FOLDER, FORK, OPS_COMMIT)]},
+            {"repositories": [LockedRepository(OPS_DIRECTORY, FORK, OPS_COMMIT)]},
             f"torch-xpu-ops: {FORK} at {OPS_COMMIT}",
         ),
         ({"patches": [Patch("a.patch", b"-old\n+new", shipped=True)]}, "patch a.patch\n    -old\n    +new"),
@@ -337,7 +337,7 @@ def test_a_long_patch_is_cut_but_its_end_still_counts(lock, replay_of):
             "toolchain": replace(lock.toolchain, packages={"tbb": Package("1")}),
         },
         lambda lock: {"source": replace(lock.source, pin=at("--all"))},
-        lambda lock: {"repositories": [LockedRepository(OPS_FOLDER, FORK, "main")]},
+        lambda lock: {"repositories": [LockedRepository(OPS_DIRECTORY, FORK, "main")]},
         lambda lock: {"companions": {"vision": {"commit": "main"}}},
     ],
 )

@@ -153,7 +153,7 @@ def test_a_wrong_shard_is_refused(shard):
         shard_of([], shard)
 
 
-def test_names_are_safe_as_folders_and_stay_apart():
+def test_names_are_safe_as_directories_and_stay_apart():
     texts = ["release/2.5", "release_2.5", "Release_2.5", "../release_2.5", "x" * 50, "x" * 51]
     slugs = [slug(text) for text in texts]
     assert len(set(slugs)) == len(texts)

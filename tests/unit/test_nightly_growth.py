@@ -27,13 +27,13 @@ def night_name(number):
     return f"202601{number + 1:02}"
 
 
-def filled_history(folder, cells, nights, error=""):
+def filled_history(directory, cells, nights, error=""):
     """Every cell left a wheel and a log in every night."""
-    history = History(folder / "public")
+    history = History(directory / "public")
     history.claim()
     for night in map(night_name, range(nights)):
         history.store_night(night, {})
-        wheel = folder / f"x-{night}-py3-none-any.whl"
+        wheel = directory / f"x-{night}-py3-none-any.whl"
         wheel.write_bytes(b"0" * WHEEL_BYTES)
         for number in range(cells):
             cell = f"cell{number}"
@@ -63,8 +63,8 @@ def file_system_calls(function, *arguments):
     return len(calls)
 
 
-def calls_to_publish(folder, cells, nights, keep_bytes):
-    history = filled_history(folder, cells, nights)
+def calls_to_publish(directory, cells, nights, keep_bytes):
+    history = filled_history(directory, cells, nights)
     records = history.summaries()
     matrix = [Cell(f"cell{number}", {}, UserOptions(), 1) for number in range(cells)]
     retention = file_system_calls(apply_retention, history, records, 14, keep_bytes)

@@ -92,7 +92,7 @@ def test_debians_tree_keeps_onednn_and_kineto_and_owns_up_to_the_stand_in(spec_f
     spec = spec_for(distro="debian13", sandbox=True, torch="2.6.0", source="distro", xpu_ops="sample", pti=True)
     variables = spec.variables.environment
     assert variables.get("USE_MKLDNN", "1") == variables["USE_KINETO"] == "1"
-    assert any("stand-in's operators" in notice for notice in spec.notices)
+    assert any("mock's operators" in notice for notice in spec.notices)
     assert spec_for(source="sample").notices == []
 
 

@@ -93,7 +93,7 @@ def test_without_onemkl_the_build_is_told_to_do_without(spec_for):
 def test_the_conda_toolchain_gets_the_libraries_of_the_official_wheel(spec_for):
     def supplied(torch, **flags):
         spec = spec_for(torch=torch, **{"toolchain": "conda", **flags})
-        return {library.variable: set(library.packages) for library in spec.supplies}
+        return {library.variable: set(library.packages) for library in spec.extra_libraries}
 
     assert {"mkl==2025.1.0", "mkl-devel-dpcpp==2025.1.0"} <= supplied("2.8")["MKLROOT"]
     assert {"onemkl-sycl-blas==2025.3.1", "onemkl-sycl-include==2025.3.1"} <= supplied("2.11")["MKLROOT"]

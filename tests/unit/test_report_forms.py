@@ -166,7 +166,7 @@ def test_a_row_that_is_cut_gives_no_version(row):
 def test_the_script_counts_before_what_is_written_around_it():
     reading = read_report(f"It worked with:\npytorch: {TORCH_COMMIT}\ntorch 2.9.0+xpu\nGPU: A770\n{VLLM}")
     assert reading.report == FORMS["vllm"][1]
-    assert TORCH_COMMIT in reading.doubts[0]
+    assert TORCH_COMMIT in reading.assumptions[0]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_two_sources_are_refused_by_name(text, message):
 def test_a_short_and_a_full_version_agree_and_a_lesser_conflict_is_named():
     reading = read_report("PyTorch: 2.8\nPython: 3.10\ntorch==2.8.0+xpu\nPython: 3.12\n")
     assert (reading.report.torch_version, reading.report.python) == ("2.8.0+xpu", "3.10")
-    assert reading.doubts == ["The report names more than one Python: 3.10 is taken, and not 3.12."]
+    assert reading.assumptions == ["The report names more than one Python: 3.10 is taken, and not 3.12."]
 
 
 @pytest.mark.parametrize(

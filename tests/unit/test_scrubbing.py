@@ -6,7 +6,7 @@ import socket
 from xpubuild.redact import Anonymizer
 
 
-def test_a_home_folder_is_removed_from_compiler_options_too(monkeypatch):
+def test_a_home_directory_is_removed_from_compiler_options_too(monkeypatch):
     monkeypatch.setenv("HOME", "/nfs/team/mine")
     text = "-I/nfs/team/mine/a -L/home/other/b -isystem/nfs/team/mine/c /srv/home/kept"
     assert Anonymizer({}, []).text(text) == "-I~/a -L/home/<user>/b -isystem~/c /srv/home/kept"

@@ -12,9 +12,9 @@ from xpubuild.workdir.lock import Lock
 LOCK = {"version": "1", "options": {}, "source": {"location": "sample", "pin": {"identity": ""}}}
 
 
-def stored(folder, data):
-    (folder / "file.json").write_text(json.dumps(data))
-    return folder / "file.json"
+def stored(directory, data):
+    (directory / "file.json").write_text(json.dumps(data))
+    return directory / "file.json"
 
 
 def test_an_older_file_is_migrated_and_left_as_it_is(tmp_path):

@@ -124,7 +124,7 @@ def test_a_report_is_read_test_by_test(tmp_path, encoding):
     assert read_report(tmp_path / "a.xml") == Report({"m::passes"}, {"m::skips", "m::disabled"}, failed)
 
 
-def test_a_folder_of_reports_is_one(tmp_path):
+def test_a_directory_of_reports_is_one(tmp_path):
     for name in ("a", "b/c"):
         (tmp_path / name).mkdir(parents=True)
         (tmp_path / name / "r.xml").write_text(f'<testsuite><testcase name="{name}"/></testsuite>')

@@ -1,4 +1,4 @@
-"""When `verify` insists that torch sees a GPU. The folders imitate the kernel's /dev and /sys."""
+"""When `verify` insists that torch sees a GPU. The directories imitate the kernel's /dev and /sys."""
 
 import pytest
 

@@ -32,8 +32,8 @@ def main(arguments: list[str]) -> int:
         return subprocess.call([*LAUNCHER, *arguments])
     output = value_of(arguments, "-output")
     targets = [target for target in dict.fromkeys(value_of(arguments, "-device").split(",")) if target]
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(output) or ".") as folder:
-        parts = {target: os.path.join(folder, f"{number}.out") for number, target in enumerate(targets)}
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(output) or ".") as directory:
+        parts = {target: os.path.join(directory, f"{number}.out") for number, target in enumerate(targets)}
         commands = [[*LAUNCHER, *for_one_target(arguments, target, part)] for target, part in parts.items()]
         with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
             failures = [code for code in pool.map(subprocess.call, commands) if code]

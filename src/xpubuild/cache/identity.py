@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from xpubuild.files import sha256_of, short_digest
-from xpubuild.system.facts import LIBRARY_FOLDERS
+from xpubuild.system.facts import LIBRARY_DIRECTORIES
 from xpubuild.system.machine import Machine
 
 # These libraries do the compiling for ocloc. They are listed here because it loads most of them only at run time.
@@ -37,13 +37,13 @@ def host_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Progr
 
 def offline_compiler(machine: Machine, path: Path, env: Mapping[str, str], self_contained: bool = False) -> Program:
     """A `self_contained` ocloc loads the libraries that lie beside it, and none of the system's."""
-    folders = _library_folders(path, env)
+    directories = _library_directories(path, env)
     if self_contained:
-        folders = [path.parent.parent / "lib"]
+        directories = [path.parent.parent / "lib"]
     libraries = []
-    for folder in folders:
+    for directory in directories:
         for pattern in _GRAPHICS_LIBRARIES:
-            libraries += [folder / found.name for found in sorted(machine.path(folder).glob(pattern))]
+            libraries += [directory / found.name for found in sorted(machine.path(directory).glob(pattern))]
     return _identified(machine, path, "", "", libraries)
 
 
@@ -56,7 +56,7 @@ def _msvc(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
 
 
 def _gcc(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
-    # g++ is a driver, and cc1plus does the compiling. Other compilers just repeat the name, without a folder.
+    # g++ is a driver, and cc1plus does the compiling. Other compilers just repeat the name, without a directory.
     cc1plus = Path(_first_line(machine, path, env, "-print-prog-name=cc1plus"))
     banner = _first_line(machine, path, env, "--version")
     if not cc1plus.is_absolute():
@@ -68,11 +68,13 @@ def _gcc(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
     return _identified(machine, path, banner, _version_in(answer, r"^\d.*"), [cc1plus])
 
 
-def _library_folders(ocloc: Path, env: Mapping[str, str]) -> list[Path]:
-    folders = [Path(folder) for folder in env.get("LD_LIBRARY_PATH", "").split(":") if folder.startswith("/")]
-    folders += [ocloc.parent, ocloc.parent.parent / "lib"]
-    folders += [Path("/", folder) for folder in LIBRARY_FOLDERS]
-    return list(dict.fromkeys(folders))
+def _library_directories(ocloc: Path, env: Mapping[str, str]) -> list[Path]:
+    directories = [
+        Path(directory) for directory in env.get("LD_LIBRARY_PATH", "").split(":") if directory.startswith("/")
+    ]
+    directories += [ocloc.parent, ocloc.parent.parent / "lib"]
+    directories += [Path("/", directory) for directory in LIBRARY_DIRECTORIES]
+    return list(dict.fromkeys(directories))
 
 
 def _identified(machine: Machine, path: Path, banner: str, version: str, parts: list[Path]) -> Program:

@@ -70,8 +70,8 @@ def sycl(arguments: list[str], config: dict[str, Any]) -> int:
     command = [config["sycl"], *arguments]
     if os.name == "nt":
         return subprocess.call(command)
-    if config["lean"]:
-        command = lean(command)
+    if config["quick"]:
+        command = quick_command(command)
     if "-fsycl-link" in command:
         return device_link(command, config)
     return compile_source(command, "kernel", config)
@@ -91,7 +91,7 @@ def without_aot(arguments: list[str]) -> list[str]:
     return kept
 
 
-def lean(command: list[str]) -> list[str]:
+def quick_command(command: list[str]) -> list[str]:
     """Without optimising the host's code."""
     if "-c" in command and not has_host_compiler(command):
         return [*command, "-Xarch_host", "-O0"]
@@ -126,16 +126,16 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
     command = [word for word in command if word not in ("-MD", "-MMD")]
     key = [os.getcwd(), *command]
     job: dict[str, Any] = {"command": command, "compile": True}
-    # Debug information names the real folders, so builds that have it share nothing between workdirs.
+    # Debug information names the real directories, so builds that have it share nothing between workdirs.
     if not has_debug_information(command):
         key = [without_base(word, config) for word in key]
         command = job["command"] = with_prefix_map(command, config["source"], "..")
         if kind == "kernel":
             job = placeless_kernel_job(command, source, config)
             key.append("placeless")  # Earlier releases stored kernels that are not.
-    with scratch_beside(output) as folder:
-        built = os.path.join(folder, "out.o")
-        built_depfile = os.path.join(folder, "out.d")
+    with scratch_beside(output) as directory:
+        built = os.path.join(directory, "out.o")
+        built_depfile = os.path.join(directory, "out.d")
         stand_in = ["-c", source, "-o", built, "-MD", "-MF", built_depfile]
         code = through_cache(kind, key, job, stand_in, config)
         dependencies = []
@@ -149,9 +149,9 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
     return code
 
 
-def with_prefix_map(command: list[str], folder: str, shown_as: str) -> list[str]:
-    """The command, such that __FILE__ has `shown_as` for that folder in both passes."""
-    option = f"-ffile-prefix-map={folder}={shown_as}"
+def with_prefix_map(command: list[str], directory: str, shown_as: str) -> list[str]:
+    """The command, such that __FILE__ has `shown_as` for that directory in both passes."""
+    option = f"-ffile-prefix-map={directory}={shown_as}"
     return [*with_host_options(command, option), option]
 
 
@@ -215,8 +215,8 @@ def device_link(original: list[str], config: dict[str, Any]) -> int:
     if config["ocloc"]:
         # The compiler looks for ocloc on the PATH, and is to find our wrapper first.
         os.environ["PATH"] = os.path.join(HERE, "aot") + os.pathsep + os.environ["PATH"]
-    with scratch_beside(output) as folder:
-        linked = os.path.abspath(os.path.join(folder, os.path.basename(output)))
+    with scratch_beside(output) as directory:
+        linked = os.path.abspath(os.path.join(directory, os.path.basename(output)))
         job = {"command": [*command, f"{LINK_JOBS}{slots()}", "-o", linked], "output": linked}
         code = cached_file("link", key, job, config)
         if code == 0:
@@ -245,16 +245,16 @@ def ocloc(command: list[str], config: dict[str, Any]) -> int:
 def cached_file(kind: str, key: list[str], job: dict[str, Any], config: dict[str, Any]) -> int:
     """For work that makes one file, and whose inputs are all in the key."""
     job["cwd"] = os.getcwd()
-    with scratch_beside(job["output"]) as folder:
+    with scratch_beside(job["output"]) as directory:
         # The stand-in needs a header. Without one, ccache gives the result and its manifest the same name,
         # and remote storage keeps only one of the two.
         for name in STAND_IN_SOURCES:
-            with open(os.path.join(folder, name), "w") as file:
+            with open(os.path.join(directory, name), "w") as file:
                 file.write("/* All that matters is in a macro. */\n")
         stand_in = ["-c", "key.c", "-o", "out.o", "-MD", "-MF", "out.d"]
         # ccache would otherwise distrust a header that was written this very moment.
         os.environ["CCACHE_SLOPPINESS"] = "locale,include_file_ctime,include_file_mtime"
-        os.chdir(folder)
+        os.chdir(directory)
         code = through_cache(kind, key, job, stand_in, config)
         if code == 0:
             os.replace("out.o", job["output"])
@@ -403,7 +403,7 @@ def call(command: list[str], cwd: str | None = None) -> int:
 
 
 def call_with_whole_paths(command: list[str], short: str, whole: str) -> int:
-    """Messages name files by their whole paths, because a reader does not know which folder the compiler ran in."""
+    """Messages name files by their whole paths, because a reader does not know which directory the compiler ran in."""
     done = subprocess.run(command, stderr=subprocess.PIPE)
     at_start_of_path = rb"(?<![/.])" + re.escape(os.fsencode(short))
     sys.stderr.buffer.write(re.sub(at_start_of_path, lambda _: os.fsencode(whole), done.stderr))
@@ -423,17 +423,17 @@ def exit_code(command: list[str], code: int) -> int:
 
 @contextlib.contextmanager
 def scratch_beside(output: str) -> Iterator[str]:
-    """A folder in which to make the output, so that it appears whole or not at all.
+    """A directory in which to make the output, so that it appears whole or not at all.
 
     Its name is fixed, so the next run clears what a kill left.
     """
-    folder = os.path.abspath(output) + ".partial"
-    shutil.rmtree(folder, ignore_errors=True)
-    os.makedirs(folder)
+    directory = os.path.abspath(output) + ".partial"
+    shutil.rmtree(directory, ignore_errors=True)
+    os.makedirs(directory)
     try:
-        yield folder
+        yield directory
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(directory, ignore_errors=True)
 
 
 def slots() -> int:

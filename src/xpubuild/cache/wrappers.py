@@ -21,7 +21,7 @@ KINDS = {"host": "host C++", "kernel": "SYCL kernels", "nested": "oneDNN", "link
 _DISTCC_DEFAULT_SLOTS = 4
 
 
-def wrappers_folder(layout: Layout) -> Path:
+def wrappers_directory(layout: Layout) -> Path:
     return layout.env / "wrappers"
 
 
@@ -29,15 +29,15 @@ def sycl_wrapper(spec: BuildSpec) -> Path | None:
     if spec.toolchain is None:
         return None
     if not spec.windows:
-        return wrappers_folder(spec.layout) / "sycl"
+        return wrappers_directory(spec.layout) / "sycl"
     # Nothing is cached on Windows, so a wrapper has only one use there.
     if spec.strips_aot:
-        return wrappers_folder(spec.layout) / "sycl.exe"
+        return wrappers_directory(spec.layout) / "sycl.exe"
     return None
 
 
 def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, Program], ccache: Path | None) -> None:
-    layout, folder = spec.layout, wrappers_folder(spec.layout)
+    layout, directory = spec.layout, wrappers_directory(spec.layout)
     _statistics(layout).mkdir(parents=True, exist_ok=True)
     if not sycl_wrapper(spec):
         return
@@ -49,7 +49,7 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "sycl": programs["sycl"].path,
         "ocloc": programs["ocloc"].path,
         "strip_aot": spec.strips_aot,
-        "lean": spec.is_lean,
+        "quick": spec.is_quick,
         "ccache": str(ccache or ""),
         "base": str(layout.checkout or layout.workdir),
         "source": str(layout.source),
@@ -57,22 +57,24 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "identities": {name: program.identity for name, program in programs.items()},
         "stamps": {file: launcher.stamp(str(machine.path(Path(file)))) for file in files},
     }
-    update_file(folder / "launcher.json", json.dumps(config, indent=1), spec.options.file_mode)
+    update_file(directory / "launcher.json", json.dumps(config, indent=1), spec.options.file_mode)
     for program_file in (Path(launcher.__file__), Path(aot_targets.__file__)):
-        update_file(folder / program_file.name, program_file.read_text(encoding="utf-8"))
+        update_file(directory / program_file.name, program_file.read_text(encoding="utf-8"))
     python = layout.python(layout.venv)
     if spec.windows:
-        _make_exe(folder, python)
+        _make_exe(directory, python)
         return
     for name in ("sycl", "nested", "inner", "aot/ocloc"):
-        update_file(folder / name, render("wrapper.sh", python=python, folder=folder, mode=Path(name).name), 0o755)
+        update_file(
+            directory / name, render("wrapper.sh", python=python, directory=directory, mode=Path(name).name), 0o755
+        )
 
 
-def _make_exe(folder: Path, python: Path) -> None:
+def _make_exe(directory: Path, python: Path) -> None:
     """A batch file would cut the device link's long command line at 8191 characters."""
     from distlib.scripts import ScriptMaker
 
-    maker = ScriptMaker(None, str(folder))
+    maker = ScriptMaker(None, str(directory))
     maker.executable, maker.variants, maker.clobber = f'"{python}"', {""}, True
     # The .exe is the script, so Python does not look for modules beside it.
     maker.script_template = "import os, sys\nsys.path.insert(0, os.path.dirname(sys.path[0]))\n" + maker.script_template
@@ -84,7 +86,7 @@ def cache_variables(spec: BuildSpec, ccache: Path | None, distcc: Path | None) -
     variables: dict[str, str] = {}
     if sycl_wrapper(spec) and not spec.windows:
         # Only a nested CMake project takes these; the CMake include overrides them for PyTorch itself.
-        nested = layout.text(wrappers_folder(layout) / "nested")
+        nested = layout.text(wrappers_directory(layout) / "nested")
         variables |= {"CMAKE_C_COMPILER_LAUNCHER": nested, "CMAKE_CXX_COMPILER_LAUNCHER": nested}
     if distcc:
         variables |= {"DISTCC_HOSTS": spec.options.distcc, "DISTCC_DIR": layout.text(layout.env)}
@@ -100,7 +102,7 @@ def _ccache_variables(spec: BuildSpec) -> dict[str, str]:
     variables = {
         "CCACHE_DIR": layout.text(layout.cache / "ccache"),
         "CCACHE_MAXSIZE": f"{bytes_in(options.cache_size) / 1024:.0f}Ki",
-        "CCACHE_BASEDIR": _base_folder(layout),
+        "CCACHE_BASEDIR": _base_directory(layout),
         "CCACHE_DEPEND": "1",
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_SLOPPINESS": "locale",
@@ -115,7 +117,7 @@ def _ccache_variables(spec: BuildSpec) -> dict[str, str]:
     return variables
 
 
-def _base_folder(layout: Layout) -> str:
+def _base_directory(layout: Layout) -> str:
     """ccache makes the paths below it relative, so that workdirs share results. Empty where that would go wrong.
 
     It follows the link to the ops if that gives a shorter path, and writes that into dependency files unescaped.

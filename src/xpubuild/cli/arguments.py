@@ -61,7 +61,7 @@ class Arguments:
         return given
 
     def options(self) -> UserOptions:
-        """For a task that works on one workdir, which the current folder may name."""
+        """For a task that works on one workdir, which the current directory may name."""
         given = self._with_workdir_around(self.own_options())
         if not given.options.amend:
             return given
@@ -81,7 +81,7 @@ class Arguments:
         return self.own_options(also_in=workdir.parent).changed(workdir=str(workdir))
 
     def build_options(self) -> UserOptions:
-        """Says what the workdir adds or loses: after a rehearsal, a plain `build` would pass for the real one."""
+        """Says what the workdir adds or loses: after a trial build, a plain `build` would pass for the real one."""
         given = self.options()
         completed = with_remembered_choices(given)
         if completed != given:

@@ -46,14 +46,14 @@ def _file_that_sets(key: str, config: Config) -> Path:
     return Path.cwd() / "tasks.py"
 
 
-def project_folder(clone: Path | None) -> Path | None:
-    """Where our own program looks for invoke.yaml: in the current folder, and then where `invoke` would."""
+def project_directory(clone: Path | None) -> Path | None:
+    """Where our own program looks for invoke.yaml: in the current directory, and then where `invoke` would."""
     here = Path.cwd()
-    with_tasks = clone or next((folder for folder in here.parents if (folder / "tasks.py").is_file()), here)
-    for folder in (here, with_tasks):
-        # Not invoke.py, which is a program: the folder may be a stranger's.
-        if any((folder / f"invoke.{ending}").is_file() for ending in ("yaml", "yml", "json")):
-            return folder
+    with_tasks = clone or next((directory for directory in here.parents if (directory / "tasks.py").is_file()), here)
+    for directory in (here, with_tasks):
+        # Not invoke.py, which is a program: the directory may be a stranger's.
+        if any((directory / f"invoke.{ending}").is_file() for ending in ("yaml", "yml", "json")):
+            return directory
     return clone
 
 

@@ -16,7 +16,7 @@ _END_OF_OUTPUT = re.compile(r"\[\d+/\d+\] |ninja: |CMake Error at ")
 _FROM_BUILD_TREE = re.compile(r"(?m)(?:^|(?<=from ))\.\./(?!\.\./)")
 
 
-def compilers_words(build: Build, log: Path) -> str:
+def compiler_output(build: Build, log: Path) -> str:
     """All that the first failed compile printed. Empty if no compiler complained of a file."""
     lines = _first_failure(log)
     if not any(map(_DIAGNOSTIC.search, lines)):
@@ -52,7 +52,7 @@ def _lines_of(log: Path) -> Iterator[str]:
             yield line.rstrip("\n")
 
 
-def tests_words(log: Path, start: int, end: int) -> str:
+def output_of_tests(log: Path, start: int, end: int) -> str:
     """What stands between those positions in the log, or the end of that."""
     with log.open("rb") as stream:
         first = stream.seek(max(start, end - _MOST_LINES * 1000))

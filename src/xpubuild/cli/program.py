@@ -13,7 +13,7 @@ from invoke import Argument, Collection, Exit, Parser
 from xpubuild import __version__
 from xpubuild.cli import output
 from xpubuild.cli.arguments import DRY
-from xpubuild.cli.configuration import Configuration, project_folder
+from xpubuild.cli.configuration import Configuration, project_directory
 from xpubuild.cli.parsing import refused, unknown_flag, words_after_flags
 from xpubuild.cli.task import Command
 from xpubuild.config.options import in_groups
@@ -50,7 +50,7 @@ class Program(invoke.Program):
         with _as_usage_error("invoke's configuration is wrong", "Correct invoke.yaml, or the file of --config."):
             if not self.args["no-config"].value:
                 self.config.load_base_conf_files()
-                self.config.set_project_location(project_folder(self._clone))
+                self.config.set_project_location(project_directory(self._clone))
                 self.config.load_project(merge=False)
             file = self.args.config.value
             # invoke would go on without it, and so without its `run.dry`.

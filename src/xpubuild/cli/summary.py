@@ -7,7 +7,7 @@ import msgspec
 
 from xpubuild.cache.wrappers import KINDS
 from xpubuild.cli import output
-from xpubuild.cli.diagnostics import compilers_words, tests_words
+from xpubuild.cli.diagnostics import compiler_output, output_of_tests
 from xpubuild.config.options import LIBTORCH
 from xpubuild.diagnose.explain.describe import describe
 from xpubuild.diagnose.explain.finding import UNKNOWN, Finding
@@ -100,7 +100,7 @@ def _show_failure(result: Result, failure: Failure) -> None:
         output.complain(f"\n{own_words}\n")
         findings = _beside_own_words(findings, UserPaths(result.build))
         if failure.stage == "compile" and not findings and _builds_own_code(result.build):
-            error = XpubuildError("The code does not compile.", "Mend it where the compiler says, above.")
+            error = XpubuildError("The code does not compile.", "Fix it where the compiler says, above.")
     if findings:
         output.complain(f"\n{output.as_typed(describe(findings[:_MOST_FINDINGS]))}\n")
     _show_new_failures(result)
@@ -119,9 +119,9 @@ def _own_words(result: Result, failure: Failure) -> str:
     if outcome.log is None or not outcome.log.is_file():
         return ""
     if isinstance(failure.error, TestFailed):
-        return tests_words(outcome.log, failure.error.log_position, outcome.error_position)
+        return output_of_tests(outcome.log, failure.error.log_position, outcome.error_position)
     if failure.stage == "compile":
-        return compilers_words(result.build, outcome.log)
+        return compiler_output(result.build, outcome.log)
     return ""
 
 

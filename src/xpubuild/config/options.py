@@ -32,7 +32,7 @@ _REF = Form(r"[^\s:?*\[\\~^-][^\s:?*\[\\]*", "a branch, tag, commit or pull/N")
 _VARIABLE_NAME = Form(r"[A-Za-z_][A-Za-z0-9_]*", "the name of one variable, without its value")
 
 _FILE: dict[str, Any] = {"value": "FILE", "is_path": always, "verbatim": True}
-_FOLDER: dict[str, Any] = {**_FILE, "value": "FOLDER"}
+_DIRECTORY: dict[str, Any] = {**_FILE, "value": "DIR"}
 _LOCKED_AND_HARMLESS: dict[str, Any] = {"locked": True, "harmless": True}
 
 
@@ -91,7 +91,7 @@ class Options:
         is_path=_unless_url,
     )
     patch: tuple[str, ...] = choice(
-        "A patch file or folder, pull/N or xpu-ops:pull/N, applied after the shipped series. Repeatable.",
+        "A patch file or directory, pull/N or xpu-ops:pull/N, applied after the shipped series. Repeatable.",
         (),
         value="FILE",
         is_path=_unless_pull_request,
@@ -109,7 +109,7 @@ class Options:
         **_LOCKED_AND_HARMLESS,
     )
     toolchain: str = choice(
-        "packages, installer (no root), conda, or a folder. Default: the distro recipe's.",
+        "packages, installer (no root), conda, or a directory. Default: the distro recipe's.",
         keywords=tuple(TOOLCHAIN_METHODS),
         is_path=always,
     )
@@ -196,8 +196,8 @@ class Options:
     target: str = setting(
         "Compile only this CMake target, such as c10_xpu, and stop.", form=_CMAKE_TARGET, per_cell=False
     )
-    workdir: str = setting("The build's folder. Default: ./work, or C:\\xpubuild on Windows.", **_FOLDER)
-    cache_dir: str = setting("Downloads, git mirrors and compiler caches. Default: your cache folder.", **_FOLDER)
+    workdir: str = setting("The build's directory. Default: ./work, or C:\\xpubuild on Windows.", **_DIRECTORY)
+    cache_dir: str = setting("Downloads, git mirrors and compiler caches. Default: your cache directory.", **_DIRECTORY)
     cache_size: str = setting("The compiler cache's limit, such as 20G (default).", "20G", value="SIZE", form=SIZE)
     no_compiler_cache: bool = setting("Compile everything afresh.", False)
     remote_cache: str = setting(

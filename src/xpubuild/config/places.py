@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-OPS_FOLDER = "third_party/torch-xpu-ops"
+OPS_DIRECTORY = "third_party/torch-xpu-ops"
 OPS_PIN = "third_party/xpu.txt"
 
 
@@ -39,7 +39,7 @@ class Layout:
 
     @property
     def source(self) -> Path:
-        # No version in the name: oneDNN's configure has failed in a folder named like pytorch-2.4.
+        # No version in the name: oneDNN's configure has failed in a directory named like pytorch-2.4.
         return self.checkout or self.workdir / "pytorch"
 
     @property

@@ -17,7 +17,7 @@ from xpubuild.files import DATA, short_digest
 RECIPES = DATA / "recipes"
 DEFAULT_RELEASE = "2.5.1"
 # The keys of a release that shape the wheel. Source, patches and toolchain are known by their own content.
-_SHAPING_KEYS = ("when", "prepare", "route", "route_tools", "build_tools", "requirements", "mkl")
+_BUILD_KEYS = ("when", "prepare", "route", "route_tools", "build_tools", "requirements", "mkl")
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -165,7 +165,7 @@ def own_part(name: str) -> str:
     if own.get("version") in versions():
         shipped = _table("releases", own["version"])
     changes: list[tuple[str, str]] = []
-    for key in _SHAPING_KEYS:
+    for key in _BUILD_KEYS:
         changes += _changes(key, own.get(key), shipped.get(key))
     return short_digest(changes) if changes else ""
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 Platform = Literal["linux", "windows"]
-Route = Literal["setuptools", "scikit-build-core"]
+Backend = Literal["setuptools", "scikit-build-core"]
 
 
 class Data(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -197,7 +197,7 @@ class Clone(Data, frozen=True):
 
     file: str  # has GIT_REPOSITORY and GIT_TAG; or, with `url`, only the tag
     url: str = ""
-    folder: str = ""  # the build clones nothing if it finds the files here
+    directory: str = field(default="", name="folder")  # the build clones nothing if it finds the files here
     feature: str = ""  # only a build with this feature needs it
     builtin: str = ""  # the sample's repository that stands for it
 
@@ -228,8 +228,8 @@ class ReleasePlatform(Data, frozen=True):
 
 
 class Preparation(Data, frozen=True):
-    folder: str
     command: tuple[str, ...]
+    directory: str = field(name="folder")
 
 
 class Companion(Data, frozen=True):
@@ -246,7 +246,7 @@ class OpsCodegen(Data, frozen=True):
     """Where torch-xpu-ops' use of PyTorch's code generator needs help. Only `outputs` are in the build tree."""
 
     outputs: tuple[str, ...] = ()  # the generator runs again if these are removed
-    untracked_inputs: tuple[str, ...] = ()  # files and folders that it reads, unknown to ninja
+    untracked_inputs: tuple[str, ...] = ()  # files and directories that it reads, unknown to ninja
     templates: str = ""  # PyTorch's
     borrowed_templates: str = ""  # a link to those in the ops, or on Windows a copy
     cmake_file: str = ""  # it names `templates`, if this commit of the ops borrows them
@@ -278,8 +278,8 @@ class Release(Data, frozen=True):
     disk_gigabytes: float
     oldest_gcc: str
     newest_gcc: str = ""
-    route: Route = "setuptools"
-    route_tools: dict[Route, tuple[str, ...]] = {}
+    route: Backend = "setuptools"
+    route_tools: dict[Backend, tuple[str, ...]] = {}
     overlay: bool = False
     marker: str = ""
     builtin: str = ""

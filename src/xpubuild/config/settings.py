@@ -18,10 +18,10 @@ SETTINGS_KEYS = (*(name for name in BY_NAME if name != "settings"), *TABLES)
 def read_user_options(
     flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path, also_in: Path | None = None
 ) -> UserOptions:
-    """Flags win over variables, and those over the settings file, which may be `also_in` another folder."""
+    """Flags win over variables, and those over the settings file, which may be `also_in` another directory."""
     from_flags, from_variables = _from_flags(flags, cwd), _from_variables(environ, cwd)
     named = from_flags.over(from_variables).options.settings
-    usual = (folder / "xpubuild.toml" for folder in (cwd, also_in) if folder)
+    usual = (directory / "xpubuild.toml" for directory in (cwd, also_in) if directory)
     settings = Path(named) if named else next(filter(Path.is_file, usual), None)
     from_file = UserOptions()
     if settings:
@@ -84,10 +84,10 @@ def settings_from(table: Table, path: Path) -> UserOptions:
 def _mirror(prefix: str, replacement: str, path: Path) -> str:
     if is_url(replacement):
         return replacement
-    folder = absolute(replacement, path.parent)
+    directory = absolute(replacement, path.parent)
     if prefix.endswith("/"):
-        return f"{folder}/"
-    return folder
+        return f"{directory}/"
+    return directory
 
 
 def _fingerprints(texts: list[str]) -> tuple[str, ...]:

@@ -51,27 +51,27 @@ def by_name(suites: Iterable[Suite]) -> dict[str, Suite]:
     return {suite.name: suite for suite in suites}
 
 
-def read_suites(tables: object, folder: Path, origin: str) -> dict[str, Suite]:
-    """Relative paths start at `folder`, and `origin` names the tables' place in errors."""
+def read_suites(tables: object, directory: Path, origin: str) -> dict[str, Suite]:
+    """Relative paths start at `directory`, and `origin` names the tables' place in errors."""
     suites: dict[str, Suite] = {}
     for number, table in enumerate(as_list(tables), 1):
-        suite = _read_suite(table, folder, f"Suite {number} in {origin}")
+        suite = _read_suite(table, directory, f"Suite {number} in {origin}")
         if suite.name in suites:
             raise UsageError(f"{origin} has two suites named `{suite.name}`.", "Rename one of them.")
         suites[suite.name] = suite
     return suites
 
 
-def read_inline_suite(text: str, folder: Path) -> Suite:
+def read_inline_suite(text: str, directory: Path) -> Suite:
     try:
         table = parse_toml(f"suite = {text}", "--suite")["suite"]
     except tomli.TOMLDecodeError as error:
         fix = """Write it as '{name = "ops", command = "..."}'."""
         raise UsageError(f"--suite is no TOML table: {error}.", fix) from error
-    return _read_suite(table, folder, "--suite")
+    return _read_suite(table, directory, "--suite")
 
 
-def _read_suite(table: object, folder: Path, origin: str) -> Suite:
+def _read_suite(table: object, directory: Path, origin: str) -> Suite:
     if not isinstance(table, dict):
         raise UsageError(f"{origin} must be a table.", "Put its keys under a line [[suite]].")
     values = {plain_key(key): value for key, value in table.items()}
@@ -79,7 +79,7 @@ def _read_suite(table: object, folder: Path, origin: str) -> Suite:
     if isinstance(values.get("timeout"), str):
         values["timeout"] = as_seconds(values["timeout"], f"{origin}: `timeout`")
     if isinstance(values.get("known-failures"), str):
-        values["known-failures"] = _read_known_failures(Path(absolute(values["known-failures"], folder)))
+        values["known-failures"] = _read_known_failures(Path(absolute(values["known-failures"], directory)))
     suite = typed(values, Suite, origin)
     _refuse_wrong_values(suite, origin)
     return suite.changed(hosts=tuple(host.strip().lower() for host in suite.hosts))

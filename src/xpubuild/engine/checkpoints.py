@@ -110,11 +110,11 @@ class Checkpoints:
         return dirty
 
     def new_log(self, stage: str) -> Path:
-        folder = self.workdir / "logs"
-        folder.mkdir(parents=True, exist_ok=True)
-        endings = [path.stem.rpartition("-")[2] for path in folder.glob(f"{stage}-*.log")]
+        directory = self.workdir / "logs"
+        directory.mkdir(parents=True, exist_ok=True)
+        endings = [path.stem.rpartition("-")[2] for path in directory.glob(f"{stage}-*.log")]
         last_attempt = max((int(ending) for ending in endings if ending.isdigit()), default=0)
-        return folder / f"{stage}-{last_attempt + 1}.log"
+        return directory / f"{stage}-{last_attempt + 1}.log"
 
 
 def _is_of_type(result: dict[str, Any], result_type: type) -> bool:

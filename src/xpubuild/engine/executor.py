@@ -124,7 +124,7 @@ class _StageRun:
         self._error_position = 0
 
     def is_up_to_date(self) -> bool:
-        self._decision.settle(self._checkpoints)
+        self._decision.decide_again(self._checkpoints)
         return not self._decision.is_pending
 
     def start(self, when_ended: Callable[["_StageRun"], None]) -> None:

@@ -33,12 +33,12 @@ class Decision:
     def is_pending(self) -> bool:
         return self.action != "skip"
 
-    def settle(self, checkpoints: Checkpoints) -> None:
+    def decide_again(self, checkpoints: Checkpoints) -> None:
         """When its turn has come, so that all that it reads is known."""
         if self.action == "may run":
-            settled = _decide(self.stage, checkpoints, {})
-            self.action = settled.action
-            self.reason = settled.reason if settled.is_pending else "nothing that it reads has changed"
+            decided = _decide(self.stage, checkpoints, {})
+            self.action = decided.action
+            self.reason = decided.reason if decided.is_pending else "nothing that it reads has changed"
 
 
 def plan(stages: Sequence[Stage], checkpoints: Checkpoints, redo: str = "") -> list[Decision]:
@@ -79,7 +79,7 @@ def inputs_of(stage: Stage) -> dict[str, str]:
 
 
 def changed_inputs(stage: Stage, checkpoints: Checkpoints) -> set[str] | None:
-    """For a stage that can mend its last result. None if it has no result, or a dirty one."""
+    """For a stage that can fix its last result. None if it has no result, or a dirty one."""
     checkpoint = checkpoints.read(stage.name, stage.result_type)
     if checkpoint is None or _why_dirty(checkpoint, checkpoints):
         return None

@@ -120,7 +120,9 @@ def _machine_for(spec: BuildSpec) -> Machine:
     if os.path.isabs(options.python):
         places.append(str(Path(os.path.realpath(options.python)).parents[1]))
     read_only = [Path(place) for place in places if os.path.isabs(place) and place != "/usr"]
-    shared = [folder for folder in (layout.workdir, layout.cache, layout.checkout, layout.ops_checkout) if folder]
+    shared = [
+        directory for directory in (layout.workdir, layout.cache, layout.checkout, layout.ops_checkout) if directory
+    ]
     return Sandbox(layout.root, layout.cache / "sandbox-home", shared, read_only)
 
 

@@ -11,7 +11,7 @@ from xpubuild.resolve.build_spec import BuildSpec
 _READ_BY_BUILDS = (".cmake", ".h", ".hpp", ".ld", ".txt", ".yaml")
 
 
-def shaping_settings(spec: BuildSpec) -> dict[str, str]:
+def build_settings(spec: BuildSpec) -> dict[str, str]:
     """All that shapes the compiled code, other than the source."""
     settings = {
         "device": spec.options.device,
@@ -20,8 +20,8 @@ def shaping_settings(spec: BuildSpec) -> dict[str, str]:
         "pti": "on" if spec.pti else "off",
         "toolchain": spec.toolchain_name,
     }
-    for library in spec.supplies:
-        settings[f"library:{library.component}"] = library.folder.name
+    for library in spec.extra_libraries:
+        settings[f"library:{library.component}"] = library.directory.name
     for name, value in (spec.variables.environment | spec.variables.cmake).items():
         # An empty input counts as an absent one, but an empty variable is not an unset one.
         if not value and name in spec.options.variables:

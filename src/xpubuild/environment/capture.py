@@ -7,7 +7,7 @@ from pathlib import Path
 from xpubuild.environment.build import Build
 from xpubuild.environment.jobs import Jobs
 from xpubuild.environment.script import Script
-from xpubuild.environment.scripts import describe_build, unwritten_folders, unwritten_variables
+from xpubuild.environment.scripts import describe_build, unwritten_directories, unwritten_variables
 from xpubuild.errors import XpubuildError
 from xpubuild.system import process
 from xpubuild.system.machine import Machine
@@ -18,7 +18,7 @@ _SHELLS_OWN = ("", "PWD", "OLDPWD", "SHLVL", "_")
 def capture_build(build: Build, jobs: Jobs) -> dict[str, str]:
     script = describe_build(build, build.results.env().targets, jobs)
     variables = capture(build.machine, script) | unwritten_variables(build)
-    variables["PATH"] = build.layout.path_separator.join([variables["PATH"], *unwritten_folders(build)])
+    variables["PATH"] = build.layout.path_separator.join([variables["PATH"], *unwritten_directories(build)])
     return variables
 
 
@@ -31,7 +31,7 @@ def capture(machine: Machine, script: Script) -> dict[str, str]:
 
 
 def _from_bash(machine: Machine, script: Script) -> dict[str, str]:
-    # Through standard input, since a sandbox does not see the host's temporary folder.
+    # Through standard input, since a sandbox does not see the host's temporary directory.
     argv = machine.enter(["bash", "--noprofile", "--norc", "-c", 'set -eu; eval "$(cat)" >&2; env -0'])
     result = process.capture(argv, machine.environment(), stdin=os.fsencode(script.text("bash")))
     _check(result, script)
@@ -42,9 +42,9 @@ def _from_bash(machine: Machine, script: Script) -> dict[str, str]:
 def _from_cmd(machine: Machine, script: Script) -> dict[str, str]:
     # /u makes `set` write UTF-16, whatever the console's code page.
     line = f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /u /s /c "call .\\env.bat >nul && set"'
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        Path(folder, "env.bat").write_bytes(script.text("cmd").encode())
-        result = process.capture(line, machine.environment(), cwd=Path(folder))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
+        Path(directory, "env.bat").write_bytes(script.text("cmd").encode())
+        result = process.capture(line, machine.environment(), cwd=Path(directory))
     _check(result, script)
     variables = {}
     for row in result.output.decode("utf-16-le", errors="replace").splitlines():

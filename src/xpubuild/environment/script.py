@@ -16,7 +16,7 @@ class Script:
     windows: bool
     toolchain_scripts: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
-    # Folders for PATH and its like, which go before and after the entries of the toolchain's scripts and the user.
+    # Directories for PATH and its like, which go before and after the entries of the toolchain's scripts and the user.
     first: dict[str, list[str]] = field(default_factory=dict)
     last: dict[str, list[str]] = field(default_factory=dict)
     needs_msvc: bool = False
@@ -27,7 +27,7 @@ class Script:
         separator = ":"
         if self.windows or shell == "cmd":
             separator = ";"
-        self._refuse_folders_with(separator)
+        self._refuse_directories_with(separator)
         text = render(
             f"env.{SHELLS[shell]}",
             **vars(self),
@@ -45,11 +45,11 @@ class Script:
             return "\ufeff" + text
         return text
 
-    def _refuse_folders_with(self, separator: str) -> None:
-        for name, folders in (*self.first.items(), *self.last.items()):
-            for folder in folders:
-                if separator in folder:
+    def _refuse_directories_with(self, separator: str) -> None:
+        for name, directories in (*self.first.items(), *self.last.items()):
+            for directory in directories:
+                if separator in directory:
                     raise UsageError(
-                        f"{folder} cannot stand in {name}, where `{separator}` separates folders.",
+                        f"{directory} cannot stand in {name}, where `{separator}` separates directories.",
                         "Choose a path without it.",
                     )

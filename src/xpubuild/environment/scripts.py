@@ -50,9 +50,9 @@ def describe_build(build: Build, targets: list[str], jobs: Jobs) -> Script:
         _put_first(script, "LD_LIBRARY_PATH", [layout.text(spec.toolchain.build_libraries)])
         # As Intel's scripts do. The nested oneDNN looks for OpenCL there.
         _put_first(script, "LIBRARY_PATH", [layout.text(layout.link_libraries)])
-    helpers = [folder for folder in _helper_folders(build) if _fits_in_script(build, folder)]
+    helpers = [directory for directory in _helper_directories(build) if _fits_in_script(build, directory)]
     _put_first(script, "PATH", [layout.text(layout.programs(layout.venv)), *helpers])
-    # Last, and added rather than set: PTI's script has put its own folder there.
+    # Last, and added rather than set: PTI's script has put its own directory there.
     script.last["CMAKE_PREFIX_PATH"] = [layout.text(layout.venv)]
     if spec.pti_prefix:
         # Not the whole prefix, whose fmt and spdlog are for PTI alone.
@@ -73,9 +73,9 @@ def unwritten_variables(build: Build) -> dict[str, str]:
     return wrappers.secret_variables(build.spec) | _git_variables(git_settings)
 
 
-def unwritten_folders(build: Build) -> list[str]:
+def unwritten_directories(build: Build) -> list[str]:
     """For PATH: those that the script cannot hold."""
-    return [folder for folder in _helper_folders(build) if not _fits_in_script(build, folder)]
+    return [directory for directory in _helper_directories(build) if not _fits_in_script(build, directory)]
 
 
 def _fits_in_script(build: Build, text: str) -> bool:
@@ -96,14 +96,14 @@ def _in_own_toolkit(build: Build, path: Path) -> str:
 def _with_toolchain(build: Build, purpose: Purpose) -> Script:
     spec = build.spec
     text, toolchain = spec.layout.text, spec.toolchain
-    studio_folder, toolset = _visual_studio(spec)
+    studio_directory, toolset = _visual_studio(spec)
     script = Script(
         title=f"The {purpose} environment of PyTorch {re.sub(r'[^a-z0-9.]', '', spec.release.version)}",
         windows=spec.windows,
         toolchain_scripts=toolchain_scripts(build),
         # Intel's script on Windows refuses to run without it.
         needs_msvc=spec.windows,
-        visual_studio=studio_folder,
+        visual_studio=studio_directory,
         toolset=toolset,
     )
     if toolchain:
@@ -115,45 +115,45 @@ def _with_toolchain(build: Build, purpose: Purpose) -> Script:
         script.last["PATH"] = [text(toolchain.programs)]
     if spec.pti_prefix:
         script.last["LD_LIBRARY_PATH"] = [text(spec.pti_prefix / "lib")]
-    for library in spec.supplies:
-        script.variables[library.variable] = text(library.folder)
-        script.last.setdefault("LD_LIBRARY_PATH", []).append(text(library.folder / "lib"))
+    for library in spec.extra_libraries:
+        script.variables[library.variable] = text(library.directory)
+        script.last.setdefault("LD_LIBRARY_PATH", []).append(text(library.directory / "lib"))
     return script
 
 
 def _add_components(script: Script, build: Build, root: Path) -> None:
     """Those parts of Intel's toolkit that have no script, or none that upstream sources."""
     platform = build.release.platforms[build.spec.distro.platform]
-    for name, folder in platform.roots.items():
-        script.variables[name] = _in_own_toolkit(build, root / folder)
+    for name, directory in platform.roots.items():
+        script.variables[name] = _in_own_toolkit(build, root / directory)
     search_path = "PATH" if build.spec.windows else "LD_LIBRARY_PATH"
-    for folder in platform.libraries:
-        _put_first(script, search_path, [_in_own_toolkit(build, root / folder)])
+    for directory in platform.libraries:
+        _put_first(script, search_path, [_in_own_toolkit(build, root / directory)])
 
 
 def _visual_studio(spec: BuildSpec) -> tuple[str, str]:
-    """Its folder, and the newest toolset that the SYCL compiler accepts. Each is empty if there is none."""
+    """Its directory, and the newest toolset that the SYCL compiler accepts. Each is empty if there is none."""
     if not (spec.windows and spec.on_host):
         return "", ""
     studio = visual_studio()
     if studio is None:
         return "", ""
-    return str(studio.folder), series_of(studio.newest_toolset(spec.newest_msvc))
+    return str(studio.directory), series_of(studio.newest_toolset(spec.newest_msvc))
 
 
-def _put_first(script: Script, name: str, folders: list[str]) -> None:
-    script.first.setdefault(name, []).extend(folders)
+def _put_first(script: Script, name: str, directories: list[str]) -> None:
+    script.first.setdefault(name, []).extend(directories)
 
 
 def _move_search_paths(script: Script, separator: str) -> None:
     """The toolchain's scripts add to these, so a recipe's or user's value must not replace them."""
     for name in SEARCH_PATHS:
         if name in script.variables:
-            folders = script.variables.pop(name).split(separator)
-            _put_first(script, name, [folder for folder in folders if folder])
+            directories = script.variables.pop(name).split(separator)
+            _put_first(script, name, [directory for directory in directories if directory])
 
 
-def _helper_folders(build: Build) -> list[str]:
+def _helper_directories(build: Build) -> list[str]:
     if not build.spec.windows:
         return [build.layout.text(build.layout.env / "bin")]
     if not build.spec.on_host:

@@ -59,14 +59,14 @@ def _write_cmake_include(build: Build) -> None:
         cache["SYCL_EXECUTABLE"] = wrapper.as_posix()
     recorded = {check.variable for check in spec.variables.checks}
     recorded |= {feature.recipe.variable for feature in spec.built_features}
-    runtime_folders = [library.folder / "lib" for library in spec.supplies]
+    runtime_directories = [library.directory / "lib" for library in spec.extra_libraries]
     if spec.toolchain and spec.toolchain.run_libraries:
-        runtime_folders.append(spec.toolchain.run_libraries)
+        runtime_directories.append(spec.toolchain.run_libraries)
     text = render(
         "include.cmake",
         cache=cache,
         linux=not spec.windows,
-        runtime_folders=[folder.as_posix() for folder in runtime_folders],
+        runtime_directories=[directory.as_posix() for directory in runtime_directories],
         map_paths=spec.is_stripped and not spec.windows,
         recorded=sorted(recorded - {""}),
         outcome_file=OUTCOME_FILE,
@@ -87,9 +87,9 @@ def _held_variables(spec: BuildSpec) -> dict[str, str]:
 
 
 def _link_libraries(build: Build) -> None:
-    """Fills the folder that LIBRARY_PATH names.
+    """Fills the directory that LIBRARY_PATH names.
 
-    gcc also searches the `lib` beside that folder. In a conda prefix, it would find conda's libstdc++ and OpenMP there.
+    gcc also searches the `lib` beside it. In a conda prefix, it would find conda's libstdc++ and OpenMP there.
     """
     toolchain = build.spec.toolchain
     if toolchain is None or toolchain.build_libraries is None:
@@ -103,12 +103,12 @@ def _link_libraries(build: Build) -> None:
 
 def _empty_repository(layout: Layout) -> Path:
     """It is its own origin, so `git fetch` succeeds there and does nothing."""
-    folder = layout.env / "empty.git"
-    if not folder.is_dir():
-        with replacing(folder) as partial:
+    directory = layout.env / "empty.git"
+    if not directory.is_dir():
+        with replacing(directory) as partial:
             git("init", "--quiet", "--bare", "--template=", partial)
-            git("--git-dir", partial, "remote", "add", "origin", folder)
-    return folder
+            git("--git-dir", partial, "remote", "add", "origin", directory)
+    return directory
 
 
 def link_helpers(build: Build, ocloc: str) -> None:
@@ -118,14 +118,14 @@ def link_helpers(build: Build, ocloc: str) -> None:
     _keep_links(build.layout.env / "bin", _helper_links(build, ocloc))
 
 
-def _keep_links(folder: Path, wanted: dict[str, Path]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for link in list(folder.iterdir()):
+def _keep_links(directory: Path, wanted: dict[str, Path]) -> None:
+    directory.mkdir(parents=True, exist_ok=True)
+    for link in list(directory.iterdir()):
         if link.readlink() != wanted.get(link.name):
             remove(link)
     for name, target in wanted.items():
-        if not (folder / name).is_symlink():
-            (folder / name).symlink_to(target)
+        if not (directory / name).is_symlink():
+            (directory / name).symlink_to(target)
 
 
 def _helper_links(build: Build, ocloc: str) -> dict[str, Path]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.planner import inputs_of
 from xpubuild.environment.build import Build
@@ -149,7 +149,7 @@ class CellRun:
         if self.ops_url or not any(stage.name == "source" and stage.state == "done" for stage in report.stages):
             return
         for path, url, commit in build.results.source().repositories:
-            if path == OPS_FOLDER:
+            if path == OPS_DIRECTORY:
                 self.record.xpu_ops_commit, self.ops_url = commit, url
 
     def _note_failure(self, build: Build, report: BuildDocument) -> None:

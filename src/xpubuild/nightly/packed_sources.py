@@ -5,7 +5,7 @@ import posixpath
 import tarfile
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.environment.build import Build
 from xpubuild.files import replacing, short_digest
 from xpubuild.nightly.history import History
@@ -56,8 +56,8 @@ def _wanted(build: Build) -> list[str]:
     source = build.layout.source
     left_out = (*_LEFT_OUT_ANYWHERE, "build", "dist", "third_party", build.release.package)
     names = sorted(path.name for path in source.iterdir() if path.name not in left_out)
-    if (source / OPS_FOLDER).is_dir():
-        names.append(OPS_FOLDER)
+    if (source / OPS_DIRECTORY).is_dir():
+        names.append(OPS_DIRECTORY)
     return names
 
 

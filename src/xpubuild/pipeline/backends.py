@@ -9,7 +9,7 @@ from xpubuild.environment.runner import Runner
 _CONFIGURING, _PACKING, _INSTALLING = "running CMake", "packing the wheel", "installing the checkout as editable"
 
 
-class Route(ABC):
+class Backend(ABC):
     default_target: str
 
     def __init__(self, runner: Runner) -> None:
@@ -20,21 +20,21 @@ class Route(ABC):
     def configure(self) -> Step: ...
 
     @abstractmethod
-    def pack(self, folder: Path) -> Step: ...
+    def pack(self, directory: Path) -> Step: ...
 
     @abstractmethod
     def install_editable(self) -> Step: ...
 
 
-class Setuptools(Route):
+class Setuptools(Backend):
     default_target = "install"
 
     def configure(self) -> Step:
         # Without --cmake, setup.py ignores changed variables.
         return self._setup(_CONFIGURING, "build", "--cmake", "--cmake-only")
 
-    def pack(self, folder: Path) -> Step:
-        return self._setup(_PACKING, "bdist_wheel", "--dist-dir", folder)
+    def pack(self, directory: Path) -> Step:
+        return self._setup(_PACKING, "bdist_wheel", "--dist-dir", directory)
 
     def install_editable(self) -> Step:
         return self._setup(_INSTALLING, "develop", "--no-deps")
@@ -43,7 +43,7 @@ class Setuptools(Route):
         return self.runner.command("python", "setup.py", *arguments, cwd=self.layout.source, doing=doing)
 
 
-class ScikitBuildCore(Route):
+class ScikitBuildCore(Backend):
     default_target = "all"
 
     def configure(self) -> Step:
@@ -54,8 +54,8 @@ class ScikitBuildCore(Route):
         )
         return self._pip(_CONFIGURING, "wheel", "--wheel-dir", self.layout.scratch / "configure", *nothing, ".")
 
-    def pack(self, folder: Path) -> Step:
-        return self._pip(_PACKING, "wheel", "--wheel-dir", folder, ".")
+    def pack(self, directory: Path) -> Step:
+        return self._pip(_PACKING, "wheel", "--wheel-dir", directory, ".")
 
     def install_editable(self) -> Step:
         return self._pip(_INSTALLING, "install", "--editable", ".")
@@ -76,7 +76,7 @@ class ScikitBuildCore(Route):
         return self.runner.command(*pip, *options, *arguments, cwd=self.layout.source, doing=doing)
 
 
-def route_of(runner: Runner) -> Route:
-    if runner.build.spec.route == "setuptools":
+def backend_of(runner: Runner) -> Backend:
+    if runner.build.spec.backend == "setuptools":
         return Setuptools(runner)
     return ScikitBuildCore(runner)

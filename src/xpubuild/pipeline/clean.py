@@ -20,7 +20,7 @@ from xpubuild.workdir import cache_directory, in_use, ownership
 from xpubuild.workdir.saved import load_saved
 
 # What belongs to no one stage.
-_OTHER_FOLDERS = ("bisect", "cells", "nightly", "logs", "scratch")
+_OTHER_DIRECTORIES = ("bisect", "cells", "nightly", "logs", "scratch")
 
 
 class Cleaning(msgspec.Struct, frozen=True):
@@ -108,8 +108,8 @@ def _saving_users_work(layout: Layout) -> list[Deletion]:
 def _all_that_we_made(layout: Layout) -> list[Deletion]:
     paths = _published_files(layout.dist)
     for stage in STAGES:
-        paths += [layout.workdir / name for name in stage.folders]
-    paths += [layout.workdir / name for name in _OTHER_FOLDERS]
+        paths += [layout.workdir / name for name in stage.directories]
+    paths += [layout.workdir / name for name in _OTHER_DIRECTORIES]
     deletions = _of_paths([*paths, layout.lock_file, layout.compile_commands, layout.state])
     if layout.dist.is_dir():
         deletions.append(Deletion(f"delete {layout.dist}, if it is empty", partial(_remove_if_empty, layout.dist)))
@@ -131,7 +131,7 @@ def _of_paths(paths: Iterable[Path]) -> list[Deletion]:
     return [Deletion(f"delete {path}", partial(remove, path)) for path in paths if path.is_symlink() or path.exists()]
 
 
-def _remove_if_empty(folder: Path) -> None:
-    # It may also be a link, a mount point, or someone's current folder.
+def _remove_if_empty(directory: Path) -> None:
+    # It may also be a link, a mount point, or someone's current directory.
     with contextlib.suppress(OSError):
-        folder.rmdir()
+        directory.rmdir()

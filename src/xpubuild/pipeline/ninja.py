@@ -17,9 +17,9 @@ _TAIL_BYTES = 256 * 1024
 _SECONDS_BETWEEN_SAMPLES = 1
 
 
-def step_times(folder: Path) -> dict[str, tuple[int, int]]:
+def step_times(directory: Path) -> dict[str, tuple[int, int]]:
     """When each output's step started and ended, in milliseconds."""
-    log = folder / ".ninja_log"
+    log = directory / ".ninja_log"
     if not log.is_file():
         return {}
     rows = re.findall(r"(?m)^(\d+)\t(\d+)\t\S+\t(.+)\t\w+\r?$", log.read_text(errors="replace"))
@@ -32,11 +32,11 @@ class SlowSteps:
     def __init__(self, spec: BuildSpec, outputs: Sequence[str]) -> None:
         """`outputs` are all that ninja can make, relative to the build tree."""
         release, costs = spec.release, spec.release.step_costs
-        self._folder = spec.layout.build
+        self._directory = spec.layout.build
         all_kernels = _matching(outputs, release.kernel_objects)
-        kernels = [name for name in all_kernels if not (self._folder / name).exists()]
+        kernels = [name for name in all_kernels if not (self._directory / name).exists()]
         all_links = _matching(outputs, release.device_objects)
-        links = [name for name in all_links if kernels or not (self._folder / name).exists()]
+        links = [name for name in all_links if kernels or not (self._directory / name).exists()]
 
         self._costs = dict.fromkeys(kernels, costs.kernel)
         for name in links:
@@ -45,7 +45,7 @@ class SlowSteps:
         self._times_before = {name: self._time_of(name) for name in self._costs}
 
         self._nested_cost = 0.0
-        self._nested = self._folder / release.nested_build
+        self._nested = self._directory / release.nested_build
         if release.nested_build and any(name.startswith(release.nested_build) for name in outputs):
             self._nested_cost = costs.nested_build
         self._nested_at_start = self._nested_share()
@@ -64,7 +64,7 @@ class SlowSteps:
 
     def _time_of(self, name: str) -> int | None:
         try:
-            return (self._folder / name).stat().st_mtime_ns
+            return (self._directory / name).stat().st_mtime_ns
         except FileNotFoundError:
             return None
 

@@ -51,7 +51,7 @@ def before_any_change(prepared: Prepared, decisions: list[Decision], listener: L
     for warning in (*build.spec.warnings, *build.spec.notices, *gaps):
         listener.note(warning)
     for check in checks:
-        if check.status == "warn" and not check.build_mends:
+        if check.status == "warn" and not check.build_fixes:
             listener.note(f"{check.detail}. {check.fix}")
     if prepared.replay:
         for difference in differences_before(prepared.replay, build):

@@ -148,15 +148,15 @@ def _pin_root(spec: BuildSpec, pinner: Pinner) -> str:
 
 
 def _open_bundle(spec: BuildSpec, may_unpack: bool) -> tuple[Path | None, Manifest]:
-    """The folder that it is unpacked to, and its manifest. Without --bundle, none and an empty one."""
+    """The directory that it is unpacked to, and its manifest. Without --bundle, none and an empty one."""
     if not spec.options.bundle:
         return None, Manifest()
     file, cache = Path(spec.options.bundle), spec.layout.cache
-    folder = unpacked_directory(file, cache)
+    directory = unpacked_directory(file, cache)
     if may_unpack:
         use_cache(cache)
         unpack_bundle(file, cache)
-    return folder, read_manifest(file, cache)
+    return directory, read_manifest(file, cache)
 
 
 def _was_interrupted(workdir: Path, options: Options) -> bool:

@@ -31,7 +31,7 @@ from xpubuild.workdir import ownership
 from xpubuild.workdir.cache_directory import use_cache
 from xpubuild.workdir.locating import leave_pointers
 from xpubuild.workdir.lock import read_lock
-from xpubuild.workdir.recovery import clear_debris, follow_clock_back
+from xpubuild.workdir.recovery import follow_clock_back, remove_partial_files
 from xpubuild.workdir.results import VerifyResult
 from xpubuild.workdir.saved import load_saved, save_build
 
@@ -155,7 +155,7 @@ def _run_stages(prepared: Prepared, listener: Listener) -> Result:
     build = prepared.build
     if follow_clock_back(build.layout):
         listener.note("The clock has gone back; the build's file times were moved with it.")
-    clear_debris(build.layout)
+    remove_partial_files(build.layout)
     save_build(build.layout.workdir, prepared.saved)
     leave_pointers(build.layout)
 

@@ -52,7 +52,7 @@ def verify_wheel(wheel: Path, given: UserOptions, listener: Listener, dry: bool 
     with tempfile.TemporaryDirectory(prefix="xpubuild-verify-") as workdir:
         verdict = ForeignWheel(wheel, given.changed(workdir=workdir), listener).verify(dry)
     for suite in verdict.suites:
-        suite.report = ""  # It went with the folder.
+        suite.report = ""  # It went with the directory.
     return verdict
 
 
@@ -103,7 +103,7 @@ class ForeignWheel:
             return
         raise HostNotReady(
             f"The wheel needs the runtime of {toolchain.title}, which is not installed.",
-            f"Run `xpubuild build --torch {release.version} --until toolchain`, or give --toolchain FOLDER.",
+            f"Run `xpubuild build --torch {release.version} --until toolchain`, or give --toolchain DIR.",
         )
 
 

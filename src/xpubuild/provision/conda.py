@@ -23,18 +23,18 @@ COMPLETE = ".xpubuild-complete"
 
 
 class Prefix(msgspec.Struct, frozen=True):
-    folder: Path
+    directory: Path
     specs: list[str]
     proof: Path  # a file that the packages must bring
     with_dependencies: bool = True
 
     @property
     def is_complete(self) -> bool:
-        return (self.folder / COMPLETE).exists() and self.proof.exists()
+        return (self.directory / COMPLETE).exists() and self.proof.exists()
 
     def installed_packages(self) -> dict[str, Package]:
         packages = {}
-        for file in sorted((self.folder / "conda-meta").glob("*.json")):
+        for file in sorted((self.directory / "conda-meta").glob("*.json")):
             record = json.loads(file.read_bytes())
             packages[record["name"]] = Package(f"{record['version']}={record['build']}", record.get("sha256", ""))
         return packages
@@ -56,31 +56,33 @@ def create_step(build: Build, prefix: Prefix, finish: Callable[[], None] = lambd
         def show(done: int, total: int) -> None:
             attempt.progress(Progress(done, total, "packages"))
 
-        with locks.lock_entry(prefix.folder, attempt.note):
+        with locks.lock_entry(prefix.directory, attempt.note):
             if prefix.is_complete:
                 return
             files = bundled or _download(build, prefix, attempt)
-            remove(prefix.folder)
+            remove(prefix.directory)
             unpacked = build.layout.cache / "downloads" / "conda"
-            conda_client.install(files, prefix.folder, unpacked, _platform(build), show)
+            conda_client.install(files, prefix.directory, unpacked, _platform(build), show)
             finish()
             if prefix.proof.exists():
-                (prefix.folder / COMPLETE).touch()
+                (prefix.directory / COMPLETE).touch()
 
     specs = " ".join(prefix.specs)
-    doing = f"installing {prefix.folder.name}"
+    doing = f"installing {prefix.directory.name}"
     if bundled:
-        return Step((f"# install {specs} from the bundle into {prefix.folder}",), run, doing=doing)
+        return Step((f"# install {specs} from the bundle into {prefix.directory}",), run, doing=doing)
     channel = build.fetcher.registry(CONDA_FORGE) or CONDA_FORGE
-    return Step((f"# install {specs} from {channel} into {prefix.folder}",), run, doing=doing, servers=(CONDA_FORGE,))
+    return Step(
+        (f"# install {specs} from {channel} into {prefix.directory}",), run, doing=doing, servers=(CONDA_FORGE,)
+    )
 
 
 def bundle_step(build: Build, prefix: Prefix) -> Step:
     def run(attempt: Attempt) -> None:
-        folder = build.fetcher.store / "conda" / prefix.folder.name
-        folder.mkdir(parents=True)
+        directory = build.fetcher.store / "conda" / prefix.directory.name
+        directory.mkdir(parents=True)
         for file in _download(build, prefix, attempt):
-            copy_or_link(file, folder / file.name)
+            copy_or_link(file, directory / file.name)
 
     return action(f"download {' '.join(prefix.specs)}", run)
 
@@ -88,7 +90,7 @@ def bundle_step(build: Build, prefix: Prefix) -> Step:
 def _bundled_files(build: Build, prefix: Prefix) -> list[Path]:
     if build.fetcher.bundle is None:
         return []
-    return sorted(build.fetcher.bundle.glob(f"conda/{prefix.folder.name}/*"))
+    return sorted(build.fetcher.bundle.glob(f"conda/{prefix.directory.name}/*"))
 
 
 def _download(build: Build, prefix: Prefix, attempt: Attempt) -> list[Path]:

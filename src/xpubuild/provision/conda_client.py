@@ -94,7 +94,7 @@ def install(
 
 
 def _remove_half_unpacked(unpacked: Path) -> None:
-    """rattler unpacks into a hidden folder and renames it when it is whole. A kill leaves that folder behind."""
+    """rattler unpacks into a hidden directory and renames it when it is whole. A kill leaves that directory behind."""
     for path in unpacked.glob(".*"):
         if path.is_dir():
             remove(path)
@@ -117,7 +117,7 @@ def _ask_worker(request: Request, failure: str, progress: Callable[[int], None] 
         question.seek(0)
         answer = Path(scratch, "answer.json")
         argv = [sys.executable, "-m", "xpubuild.provision.conda_worker", str(answer)]
-        # In the user's folder, `-m` would import whatever Python files lie there.
+        # In the user's directory, `-m` would import whatever Python files lie there.
         code = process.run(argv, os.environ, ticks, cwd=Path(scratch), errors=errors, stdin=question, watch=count_ticks)
         if code:
             errors.seek(0)

@@ -1,7 +1,7 @@
 """The child process of `conda.py`, and the only module that imports py-rattler.
 
 It reads a request on standard input and writes the answer to the file that its argument names.
-Its current folder is a temporary one, which the parent removes.
+Its current directory is a temporary one, which the parent removes.
 """
 
 import asyncio

@@ -29,16 +29,16 @@ APT::Update::Error-Mode "any";
 Acquire::AllowInsecureRepositories "false";
 Acquire::AllowWeakRepositories "false";
 Acquire::Retries "3";
-Dir::Cache "{folder}";
+Dir::Cache "{directory}";
 Dir::Cache::pkgcache "";
 Dir::Cache::srcpkgcache "";
-Dir::Etc::sourcelist "{folder}/archive.sources";
-Dir::Etc::sourceparts "{folder}/empty";
-Dir::Etc::preferences "{folder}/preferences";
-Dir::Etc::preferencesparts "{folder}/empty";
-Dir::State::lists "{folder}/lists";
-Dir::State::status "{folder}/status";
-Dir::State::extended_states "{folder}/extended_states";
+Dir::Etc::sourcelist "{directory}/archive.sources";
+Dir::Etc::sourceparts "{directory}/empty";
+Dir::Etc::preferences "{directory}/preferences";
+Dir::Etc::preferencesparts "{directory}/empty";
+Dir::State::lists "{directory}/lists";
+Dir::State::status "{directory}/status";
+Dir::State::extended_states "{directory}/extended_states";
 """
 
 _SOURCE = """\
@@ -100,7 +100,7 @@ def _configured_archives(machine: Machine) -> dict[str, set[str]]:
     if answer.code:
         raise XpubuildError(
             f"apt cannot read its sources:\n{without_credentials(answer.errors)}",
-            f"Mend them, or {_NAME_A_MIRROR}.",
+            f"Fix them, or {_NAME_A_MIRROR}.",
         )
     archives: dict[str, set[str]] = {}
     for line in answer.text.splitlines():
@@ -124,15 +124,15 @@ def offered_packages(
     machine: Machine, archive: str, suite: str, keyring: str, names: Sequence[str], scratch: Path
 ) -> list[DebianPackage]:
     """What the index of `suite` says of each name, once apt has checked its signature against `keyring`."""
-    folder = scratch / "apt"
+    directory = scratch / "apt"
     # Lists from an earlier run could stand in for an index that apt has just refused.
-    remove(folder)
+    remove(directory)
     try:
-        settings = _write_private_settings(folder, archive, suite, keyring)
+        settings = _write_private_settings(directory, archive, suite, keyring)
         _fetch_index(machine, settings, archive, suite)
         offered = _read_entries(machine, settings, names)
     finally:
-        remove(folder)
+        remove(directory)
     missing = [name for name in names if name not in offered]
     if missing:
         raise XpubuildError(
@@ -143,16 +143,16 @@ def offered_packages(
     return [offered[name] for name in names]
 
 
-def _write_private_settings(folder: Path, archive: str, suite: str, keyring: str) -> Path:
-    (folder / "lists/partial").mkdir(parents=True)
-    (folder / "empty").mkdir()
-    (folder / "status").touch()
+def _write_private_settings(directory: Path, archive: str, suite: str, keyring: str) -> Path:
+    (directory / "lists/partial").mkdir(parents=True)
+    (directory / "empty").mkdir()
+    (directory / "status").touch()
     # The address may hold a password, so the file is private before anything is in it.
-    sources = folder / "archive.sources"
+    sources = directory / "archive.sources"
     sources.touch(mode=0o600)
     sources.write_text(_SOURCE.format(archive=archive, suite=suite, keyring=keyring))
-    settings = folder / "apt.conf"
-    write_atomically(settings, _PRIVATE_SETTINGS.format(folder=folder))
+    settings = directory / "apt.conf"
+    write_atomically(settings, _PRIVATE_SETTINGS.format(directory=directory))
     return settings
 
 
@@ -179,24 +179,24 @@ def _read_entries(machine: Machine, settings: Path, names: Sequence[str]) -> dic
     return entries
 
 
-def unpack_program(machine: Machine, files: Sequence[Path], folder: Path, name: str) -> None:
-    """Makes `folder/bin/<name>` of packages that include libc6. The folder can be moved afterwards."""
-    folder.mkdir(parents=True, exist_ok=True)
+def unpack_program(machine: Machine, files: Sequence[Path], directory: Path, name: str) -> None:
+    """Makes `directory/bin/<name>` of packages that include libc6. The directory can be moved afterwards."""
+    directory.mkdir(parents=True, exist_ok=True)
     for file in files:
-        answer = machine.capture(["dpkg-deb", "--extract", str(file), str(folder)])
+        answer = machine.capture(["dpkg-deb", "--extract", str(file), str(directory)])
         must(answer, f"Cannot unpack {file}", "Check that the disk has room, and run this again.")
     for unused in _UNUSED:
-        remove(folder / unused)
+        remove(directory / unused)
     # Beside bin/, which is also where the cache looks for the libraries that decide its keys.
-    (folder / "lib").symlink_to(_LIBRARIES)
-    program = _installed_program(folder, name).relative_to(folder)
-    write_atomically(folder / "bin" / name, _SCRIPT.format(program=shlex.quote(str(program))), mode=0o755)
+    (directory / "lib").symlink_to(_LIBRARIES)
+    program = _installed_program(directory, name).relative_to(directory)
+    write_atomically(directory / "bin" / name, _SCRIPT.format(program=shlex.quote(str(program))), mode=0o755)
 
 
-def _installed_program(folder: Path, name: str) -> Path:
+def _installed_program(directory: Path, name: str) -> Path:
     """Where the plain name is one of Debian's alternatives, only installing the package would make it."""
     for pattern in (name, f"{name}-[0-9]*"):
-        for program in sorted(folder.glob(f"usr/bin/{pattern}")):
+        for program in sorted(directory.glob(f"usr/bin/{pattern}")):
             if not program.is_symlink():
                 return program
     raise XpubuildError(

@@ -25,8 +25,8 @@ def of_libraries(root: Path = Path("/")) -> dict[str, str]:
     """Each library's link leads to a file that has the whole version in its name."""
     versions = {}
     for name in _LIBRARIES:
-        for folder in facts.LIBRARY_FOLDERS:
-            link = root / folder / f"{name}.1"
+        for directory in facts.LIBRARY_DIRECTORIES:
+            link = root / directory / f"{name}.1"
             if link.exists():
                 versions[name] = link.resolve().name.removeprefix(f"{name}.")
     return versions

@@ -26,7 +26,7 @@ from xpubuild.system.resources import cpu_runtime_variables
 from xpubuild.templates import TEMPLATES, render
 
 _SOURCES = TEMPLATES / "emulator"
-# It names the folder of the fallback for oneDNN's operators. Not PYTHONPATH, which a test may set anew or ignore.
+# It names the directory of the fallback for oneDNN's operators. Not PYTHONPATH, which a test may set anew or ignore.
 _FALLBACK_VARIABLE = "_XPUBUILD_FALLBACK"
 _PATH_FILE = f"import os, sys; sys.path.extend(filter(None, [os.environ.get({_FALLBACK_VARIABLE!r})]))\n"
 _SECONDS_TO_PROVE = 120
@@ -67,12 +67,14 @@ class Emulator:
         sources = [file.read_bytes() for file in sorted(_SOURCES.rglob("*.*")) if _is_source(file)]
         version = short_digest(self._recipe.runtime, self._variables, sources)
         self._kernels = cache / "emulated-kernels" / version
-        self._folder = cache / "toolchains" / f"emulator-{short_digest(version, self._build.system_name, str(cache))}"
+        self._directory = (
+            cache / "toolchains" / f"emulator-{short_digest(version, self._build.system_name, str(cache))}"
+        )
 
     @property
     def launcher(self) -> Path:
         """Runs the command after it with the device. It is a program so that bubblewrap is not itself preloaded."""
-        return self._folder / "emulate"
+        return self._directory / "emulate"
 
     def step(self) -> Step:
         shown = f"# set up the emulated device, on {' '.join(self._recipe.runtime)}, and prove it"
@@ -93,28 +95,28 @@ class Emulator:
         if not self._runtime.is_dir():
             fetch = unpack_step(self._runner, self._venv, self._recipe.runtime, self._runtime, "the CPU runtime")
             run_step(fetch, attempt)
-        with locks.lock_entry(self._folder, attempt.note):
-            if not self._folder.is_dir():
-                self._make_folder(attempt)
+        with locks.lock_entry(self._directory, attempt.note):
+            if not self._directory.is_dir():
+                self._make_directory(attempt)
         for packages in self._venv.glob("lib/python*/site-packages"):
             update_file(packages / "xpubuild_fallback.pth", _PATH_FILE)
         self._drop_unused_kernels()
         self._kernels.mkdir(parents=True, exist_ok=True)
 
-    def _make_folder(self, attempt: Attempt) -> None:
+    def _make_directory(self, attempt: Attempt) -> None:
         compiler = self._compiler(attempt)
         library = self._runtime / "lib" / "libintelocl.so"
         variables = {
             **self._variables,
             # Each of the two OpenCL loaders reads only one of these.
             "OCL_ICD_FILENAMES": library,
-            "OCL_ICD_VENDORS": self._folder / "vendors",
+            "OCL_ICD_VENDORS": self._directory / "vendors",
             "_XPUBUILD_KERNELS": self._kernels,
-            _FALLBACK_VARIABLE: self._folder / "python",
+            _FALLBACK_VARIABLE: self._directory / "python",
         }
-        script = render("emulate.sh", variables=variables, folder=self._folder, libraries=library.parent)
-        remove_partials(self._folder.parent, self._folder.name)
-        with replacing(self._folder) as partial:
+        script = render("emulate.sh", variables=variables, directory=self._directory, libraries=library.parent)
+        remove_partials(self._directory.parent, self._directory.name)
+        with replacing(self._directory) as partial:
             shutil.copytree(_SOURCES, partial)
             sources = sorted(file.name for file in partial.glob("*.c"))
             argv = (
@@ -137,8 +139,8 @@ class Emulator:
         gcc = machine.which("gcc")
         if gcc and machine.path(Path("/usr/include/stdio.h")).exists():
             return gcc
-        folder = self._folder.with_name(f"gcc-{short_digest(self._recipe.compiler)}")
-        prefix = conda.Prefix(folder, list(self._recipe.compiler), folder / "bin" / "x86_64-conda-linux-gnu-gcc")
+        directory = self._directory.with_name(f"gcc-{short_digest(self._recipe.compiler)}")
+        prefix = conda.Prefix(directory, list(self._recipe.compiler), directory / "bin" / "x86_64-conda-linux-gnu-gcc")
         run_step(conda.create_step(self._build, prefix), attempt)
         return prefix.proof
 
@@ -151,7 +153,7 @@ class Emulator:
                     kernel.unlink()
 
     def _prove(self, attempt: Attempt) -> None:
-        argv = (self.launcher, self._build.layout.python(self._venv), "-I", "-S", self._folder / "proof.py")
+        argv = (self.launcher, self._build.layout.python(self._venv), "-I", "-S", self._directory / "proof.py")
         proof = self._runner.command(*argv, where="clean", watch=process.until(time.monotonic() + _SECONDS_TO_PROVE))
         try:
             run_step(proof, attempt)
@@ -179,6 +181,6 @@ class _SetUp(Stage):
 def set_up_for_shell(build: Build, listener: Listener) -> Path:
     """Gives the launcher. The log is not kept in the workdir, which a build may hold meanwhile."""
     emulator = Emulator(Runner(build), build.layout.venv)
-    with tempfile.TemporaryDirectory(prefix="xpubuild-emulator-") as folder:
-        run_alone(_SetUp(emulator), "--emulate", Checkpoints(Path(folder)), listener)
+    with tempfile.TemporaryDirectory(prefix="xpubuild-emulator-") as directory:
+        run_alone(_SetUp(emulator), "--emulate", Checkpoints(Path(directory)), listener)
     return emulator.launcher

@@ -62,10 +62,10 @@ class FetchedOcloc:
             if cached:
                 return cached
             packages, files = self._from_bundle() or self._download(attempt)
-            folder = self.program(packages).parents[1]
+            directory = self.program(packages).parents[1]
             if not self.program(packages).exists():
-                remove_partials(folder.parent, folder.name)
-                with replacing(folder) as partial:
+                remove_partials(directory.parent, directory.name)
+                with replacing(directory) as partial:
                     debian_packages.unpack_program(self.build.machine, files, partial, "ocloc")
             if not self.build.resolved.ocloc_packages:
                 write_stored(self._usual_record, packages)
@@ -73,10 +73,10 @@ class FetchedOcloc:
 
     def add_to_bundle(self, attempt: Attempt) -> None:
         packages, files = self._download(attempt)
-        folder = self.build.fetcher.store / "ocloc"
-        write_stored(folder / _RECORD, packages)
+        directory = self.build.fetcher.store / "ocloc"
+        write_stored(directory / _RECORD, packages)
         for file in files:
-            copy_or_link(file, folder / file.name)
+            copy_or_link(file, directory / file.name)
 
     def _bundled(self) -> Packages:
         if self.build.fetcher.bundle is None:

@@ -1,4 +1,4 @@
-"""Turns Intel's pip packages of a library into a folder in the cache that programs can link against."""
+"""Turns Intel's pip packages of a library into a directory in the cache that programs can link against."""
 
 import zipfile
 from collections.abc import Sequence
@@ -13,53 +13,55 @@ from xpubuild.system import locks
 _DATA = ".data/data/"
 
 
-def supply_steps(runner: Runner) -> list[Step]:
-    missing = [library for library in runner.build.spec.supplies if not library.folder.is_dir()]
-    return [unpack_step(runner, runner.build.layout.venv, each.packages, each.folder, each.title) for each in missing]
+def library_steps(runner: Runner) -> list[Step]:
+    missing = [library for library in runner.build.spec.extra_libraries if not library.directory.is_dir()]
+    return [
+        unpack_step(runner, runner.build.layout.venv, each.packages, each.directory, each.title) for each in missing
+    ]
 
 
-def unpack_step(runner: Runner, venv: Path, packages: Sequence[str], folder: Path, title: str) -> Step:
+def unpack_step(runner: Runner, venv: Path, packages: Sequence[str], directory: Path, title: str) -> Step:
     """The pip of `venv` downloads them."""
-    wheels = folder.with_name(f"{folder.name}.wheels")
+    wheels = directory.with_name(f"{directory.name}.wheels")
     # Their dependencies are a second SYCL runtime, which would clash with the toolchain's.
     arguments = ("--no-deps", "--only-binary=:all:", "--dest", wheels, *packages)
     download = runner.pip(venv, "download", *arguments, doing=f"fetching Intel's packages for {title}")
 
     def run(attempt: Attempt) -> None:
-        with locks.lock_entry(folder, attempt.note):
-            if folder.is_dir():
+        with locks.lock_entry(directory, attempt.note):
+            if directory.is_dir():
                 return
             remove(wheels)
             run_step(download, attempt)
-            remove_partials(folder.parent, folder.name)
-            with replacing(folder) as partial:
+            remove_partials(directory.parent, directory.name)
+            with replacing(directory) as partial:
                 unpack(sorted(wheels.glob("*.whl")), partial)
             remove(wheels)
 
-    shown = (f"# unpack {' '.join(packages)} into {folder}",)
+    shown = (f"# unpack {' '.join(packages)} into {directory}",)
     return Step(shown, run, doing=download.doing, servers=download.servers)
 
 
-def unpack(wheels: list[Path], folder: Path) -> None:
+def unpack(wheels: list[Path], directory: Path) -> None:
     """Leaves out the static libraries, which are a gigabyte that no release links."""
     for wheel in wheels:
         with zipfile.ZipFile(wheel) as archive:
             members = [member for member in archive.infolist() if _DATA in member.filename]
-            _extract(archive, [member for member in members if not member.filename.endswith(".a")], folder)
-    _add_names_for_the_linker(folder / "lib")
+            _extract(archive, [member for member in members if not member.filename.endswith(".a")], directory)
+    _add_names_for_the_linker(directory / "lib")
 
 
-def _extract(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], folder: Path) -> None:
+def _extract(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], directory: Path) -> None:
     """A wheel has a whole copy of a library for each of its names, which become links again here."""
     originals: dict[tuple[str, int, int], str] = {}
     for member in members:
         member.filename = member.filename.partition(_DATA)[2]
-        path = folder / member.filename
+        path = directory / member.filename
         original = originals.setdefault((member.filename.partition(".so")[0], member.file_size, member.CRC), path.name)
         if original != path.name:
             path.symlink_to(original)
             continue
-        archive.extract(member, folder)
+        archive.extract(member, directory)
         is_program = member.external_attr >> 16 & 0o100
         if is_program:
             path.chmod(0o755)

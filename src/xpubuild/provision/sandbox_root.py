@@ -14,7 +14,7 @@ from xpubuild.system import locks
 
 _ORIGIN = "etc/xpubuild-root"
 # We write into these, so a link among them could lead out of the root.
-_WRITTEN_FOLDERS = ("etc", "etc/apt", "etc/apt/apt.conf.d", "etc/dpkg", "etc/dpkg/dpkg.cfg.d")
+_WRITTEN_DIRECTORIES = ("etc", "etc/apt", "etc/apt/apt.conf.d", "etc/dpkg", "etc/dpkg/dpkg.cfg.d")
 
 
 def root_steps(runner: Runner) -> list[Step]:
@@ -84,7 +84,7 @@ def _unpack_step(runner: Runner, archive: Path) -> Step:
         remove(partial)
         partial.mkdir()
         command.run(attempt)
-        if not (partial / "etc").is_dir() or any((partial / name).is_symlink() for name in _WRITTEN_FOLDERS):
+        if not (partial / "etc").is_dir() or any((partial / name).is_symlink() for name in _WRITTEN_DIRECTORIES):
             raise XpubuildError(f"{archive} is not a root file system.", "Use `docker export`, not `docker save`.")
         _adapt(partial)
         write_atomically(partial / _ORIGIN, runner.build.system_name)

@@ -15,7 +15,7 @@ RECENT_PIP = "pip>=23"
 def requirements(build: Build) -> list[str]:
     release = build.release
     names = [*release.build_tools, *release.requirements, *release.runtime_pins]
-    names += release.route_tools.get(build.spec.route, ())
+    names += release.route_tools.get(build.spec.backend, ())
     if build.options.brings_its_runtime:
         names.append("patchelf")
     return names

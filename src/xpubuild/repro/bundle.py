@@ -92,7 +92,7 @@ class Gather(BuildStage):
             if suite.requirements:
                 steps.append(self._suites_requirements(suite))
         # Each on its own, since two may name different versions of one package.
-        groups = [self.release.mkl, *(library.packages for library in self.spec.supplies)]
+        groups = [self.release.mkl, *(library.packages for library in self.spec.extra_libraries)]
         if may_emulate(self.spec):
             groups.append(emulation_recipe().runtime)
         for pins in filter(None, groups):
@@ -134,8 +134,8 @@ def make_bundle(given: UserOptions, output: Path, listener: Listener, ask: Ask, 
     if options.source == "distro" or options.develop or options.offline or options.bundle:
         raise UsageError("`bundle` does not go with --source distro, --develop, --offline or --bundle.", "Drop it.")
     if not output.parent.is_dir() or output.is_dir():
-        raise UsageError(f"Cannot write {output}.", "Give --output a file in a folder that exists.")
-    # Beside the output: the temporary folder is often too small.
+        raise UsageError(f"Cannot write {output}.", "Give --output a file in a directory that exists.")
+    # Beside the output: the temporary directory is often too small.
     with tempfile.TemporaryDirectory(prefix=".xpubuild-", dir=None if dry else output.parent) as scratch:
         store = Path(scratch, "store")
         prepared = prepare(

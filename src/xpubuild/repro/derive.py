@@ -39,7 +39,7 @@ class Derived(msgspec.Struct):
 
 
 def derive(reading: Reading, host: HostFacts) -> Derived:
-    derived = Derived(assumed=list(reading.doubts))
+    derived = Derived(assumed=list(reading.assumptions))
     release = _release_for_oneapi(reading, derived, _release(reading, derived))
     _xpu_ops(reading, derived, release)
     distro = _distro(reading, derived, host)

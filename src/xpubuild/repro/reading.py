@@ -48,7 +48,7 @@ class Reading(msgspec.Struct):
     debug: bool
     cxx11_abi: bool | None
     # A sentence for each choice that the reader had to make.
-    doubts: list[str]
+    assumptions: list[str]
 
 
 def read_report(text: str) -> Reading:
@@ -72,7 +72,7 @@ class _Reader:
         self._mentions = mentions_in(self._lines)
         # Beside a script's output, a sentence is more likely to be about some other machine.
         self._sentences = [] if self._script.is_present else self._lines
-        self._doubts: list[str] = []
+        self._assumptions: list[str] = []
 
     def read(self) -> Reading:
         script = self._script
@@ -88,7 +88,7 @@ class _Reader:
             likely_os=None if report.os else self._likely_os(),
             debug=script.debug,
             cxx11_abi=script.cxx11_abi,
-            doubts=self._doubts,
+            assumptions=self._assumptions,
         )
 
     def _report(self, gpus: Devices) -> CollectedEnv:
@@ -122,9 +122,11 @@ class _Reader:
         else:
             versions = self._values("torch", values.written_torch_version)
         if versions and self._script.is_present:
-            self._doubts.append("collect_env gives no PyTorch version, so it is taken from the rest of the report.")
+            self._assumptions.append(
+                "collect_env gives no PyTorch version, so it is taken from the rest of the report."
+            )
         if not versions and (versions := self._torch_versions_in_sentences()):
-            self._doubts.append("The PyTorch version is taken from a sentence or a command, as no list gives it.")
+            self._assumptions.append("The PyTorch version is taken from a sentence or a command, as no list gives it.")
         return _only("PyTorch version", versions)
 
     def _torch_versions_in_sentences(self) -> list[str]:
@@ -143,7 +145,9 @@ class _Reader:
             agreed = _only("PyTorch commit", _fullest([own, *named]))
             return own or agreed
         if others := [commit for commit in named if not (own and _agree(commit, own))]:
-            self._doubts.append(f"The report also names PyTorch commit {others[0]}; collect_env's version is built.")
+            self._assumptions.append(
+                f"The report also names PyTorch commit {others[0]}; collect_env's version is built."
+            )
         return own
 
     def _os(self) -> str | None:
@@ -175,7 +179,7 @@ class _Reader:
 
     def _first_of(self, what: str, found: list[str]) -> str | None:
         if len(found) > 1:
-            self._doubts.append(f"The report names more than one {what}: {found[0]} is taken, and not {found[1]}.")
+            self._assumptions.append(f"The report names more than one {what}: {found[0]} is taken, and not {found[1]}.")
         return next(iter(found), None)
 
 

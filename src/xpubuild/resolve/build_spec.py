@@ -9,13 +9,13 @@ from xpubuild.config import recipes
 from xpubuild.config.options import Options
 from xpubuild.config.places import Layout, absolute
 from xpubuild.config.recipes import numbers
-from xpubuild.config.schema import Distro, Release, Route, SourcePackage, Stream
+from xpubuild.config.schema import Backend, Distro, Release, SourcePackage, Stream
 from xpubuild.errors import HostNotReady, UsageError
 from xpubuild.resolve.arch import Target, choose_targets
 from xpubuild.resolve.combinations import refuse_clashing_mkl, refuse_unfit_pip_runtime, refuse_wrong_combinations
-from xpubuild.resolve.extra_libraries import SuppliedLibrary, available_libraries
+from xpubuild.resolve.extra_libraries import ExtraLibrary, available_libraries
 from xpubuild.resolve.facts import CheckoutFacts, HostFacts
-from xpubuild.resolve.features import Circumstances, Feature, choose_features, gcc_for_features
+from xpubuild.resolve.features import Conditions, Feature, choose_features, gcc_for_features
 from xpubuild.resolve.release import choose_release
 from xpubuild.resolve.source import Origin, onednn_origin, ops_origin, source_of_release
 from xpubuild.resolve.toolchain import Toolchain, ToolchainChooser
@@ -23,9 +23,7 @@ from xpubuild.resolve.variables import Variables, choose_variables
 
 # In a recipe's `pip_runtime`: the packages that every build needs, whatever its features.
 SYCL_RUNTIME = "sycl"
-STAND_IN_NOTICE = (
-    "This build has a stand-in's operators in place of torch-xpu-ops: only a few operators run on the GPU."
-)
+MOCK_OPS_NOTICE = "This build has a mock's operators in place of torch-xpu-ops: only a few operators run on the GPU."
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class BuildSpec:
     release: Release
     layout: Layout
     source: Origin
-    route: Route
+    backend: Backend
     base_version: str
     host_fits: bool
     warnings: tuple[str, ...] = ()
@@ -83,7 +81,7 @@ class BuildSpec:
         return [feature for feature in self.features if feature.built]
 
     @property
-    def supplies(self) -> list[SuppliedLibrary]:
+    def extra_libraries(self) -> list[ExtraLibrary]:
         """The libraries that xpubuild adds to the toolchain for this build's features."""
         available = available_libraries(self.release, self.toolchain, self.options.variables)
         built = {feature.name for feature in self.built_features}
@@ -123,7 +121,7 @@ class BuildSpec:
         return self.options.profile in ("release", "quick")
 
     @property
-    def is_lean(self) -> bool:
+    def is_quick(self) -> bool:
         """Whether our wrapper leaves out of each kernel what a first try does not need."""
         return self.options.profile == "quick" and self.toolchain is not None and not self.windows
 
@@ -170,12 +168,12 @@ class BuildSpec:
     @property
     def notices(self) -> list[str]:
         """What whoever gets the wheel must know about it."""
-        if self.has_stand_in_ops:
-            return [STAND_IN_NOTICE]
+        if self.has_mock_ops:
+            return [MOCK_OPS_NOTICE]
         return []
 
     @property
-    def has_stand_in_ops(self) -> bool:
+    def has_mock_ops(self) -> bool:
         return self.ops is not None and self.ops.kind == "builtin" and not self.release.overlay
 
     @property
@@ -189,7 +187,7 @@ class BuildSpec:
             "develop": self.options.develop,
             "portable": self.options.portable,
             "distro-source": self.source_package is not None,
-            "stand-in-ops": self.has_stand_in_ops,
+            "stand-in-ops": self.has_mock_ops,
         }
         names = {name for name, holds in holding.items() if holds}
         return names | {"always", self.distro.platform, self.options.device, self.options.profile}
@@ -213,7 +211,7 @@ def make_spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provis
         release=release,
         layout=_layout(options, distro, host, source),
         source=source,
-        route=_route(release, source, checkout),
+        backend=_backend(release, source, checkout),
         base_version=_base_version(release, checkout),
         host_fits=recipes.fits(distro, host.identity, host.wsl),
     )
@@ -224,7 +222,7 @@ def make_spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provis
 
 
 def _with_features(spec: BuildSpec, host: HostFacts) -> BuildSpec:
-    circumstances = Circumstances(
+    conditions = Conditions(
         platform=spec.distro.platform,
         conditions=spec.conditions,
         variables=spec.variables.environment,
@@ -232,7 +230,7 @@ def _with_features(spec: BuildSpec, host: HostFacts) -> BuildSpec:
         gcc=_gcc_version(spec, host),
         has_component=partial(_has_component, spec, host),
     )
-    features = choose_features(spec.release, circumstances)
+    features = choose_features(spec.release, conditions)
     environment = dict(spec.variables.environment)
     for feature in features:
         environment |= feature.variables
@@ -281,7 +279,7 @@ def _layout(options: Options, distro: Distro, host: HostFacts, source: Origin) -
     return layout
 
 
-def _route(release: Release, source: Origin, checkout: CheckoutFacts) -> Route:
+def _backend(release: Release, source: Origin, checkout: CheckoutFacts) -> Backend:
     if not checkout.backend or source.kind == "builtin":
         return release.route
     if checkout.backend.startswith("scikit_build_core"):

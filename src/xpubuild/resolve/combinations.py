@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from xpubuild.config.options import Options
-from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.config.recipes import series_of
 from xpubuild.config.schema import Distro, Release
 from xpubuild.errors import UsageError
@@ -61,7 +61,7 @@ def _check_develop(options: Options, distro: Distro, source: Origin) -> None:
             "Clone them, and give --xpu-ops PATH, without @REF.",
         )
     if ops and distro.platform == "windows":
-        raise UsageError("On Windows, --develop takes no --xpu-ops.", f"Work in the checkout's own {OPS_FOLDER}.")
+        raise UsageError("On Windows, --develop takes no --xpu-ops.", f"Work in the checkout's own {OPS_DIRECTORY}.")
     if options.portable or options.pip_runtime or options.with_:
         raise UsageError("--develop makes no wheel for --portable, --pip-runtime or --with.", "Drop one of them.")
 

@@ -10,18 +10,18 @@ from xpubuild.resolve.toolchain import Toolchain
 
 
 @dataclass(frozen=True)
-class SuppliedLibrary:
+class ExtraLibrary:
     feature: str
     title: str
     component: str
-    variable: str  # names the folder to the build
+    variable: str  # names the directory to the build
     packages: tuple[str, ...]
-    folder: Path
+    directory: Path
 
 
 def available_libraries(
     release: Release, toolchain: Toolchain | None, users_variables: Collection[str]
-) -> list[SuppliedLibrary]:
+) -> list[ExtraLibrary]:
     """A variable of the user's names a copy of their own."""
     if toolchain is None or not toolchain.is_our_bare_prefix:
         return []
@@ -32,6 +32,6 @@ def available_libraries(
             continue
         version = runtime[0].partition("==")[2]
         packages = (*runtime, *(f"{package}=={version}" for package in supply.headers))
-        folder = toolchain.root.with_name(f"{supply.component}-{version}-{short_digest(packages)}")
-        libraries.append(SuppliedLibrary(name, feature.title, supply.component, supply.variable, packages, folder))
+        directory = toolchain.root.with_name(f"{supply.component}-{version}-{short_digest(packages)}")
+        libraries.append(ExtraLibrary(name, feature.title, supply.component, supply.variable, packages, directory))
     return libraries

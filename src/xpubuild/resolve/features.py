@@ -21,7 +21,7 @@ class Feature:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-class Circumstances(msgspec.Struct, frozen=True):
+class Conditions(msgspec.Struct, frozen=True):
     platform: Platform
     conditions: Collection[str]
     variables: Mapping[str, str]
@@ -29,7 +29,7 @@ class Circumstances(msgspec.Struct, frozen=True):
     gcc: str  # empty if it is unknown
     has_component: Callable[[str], bool]
 
-    def open_up(self, gap: Gap) -> bool:
+    def has_gap(self, gap: Gap) -> bool:
         if not applies(gap.when, self.conditions) or any(name in self.users_variables for name in gap.unless_set):
             return False
         if gap.turned_off and self.variables.get(gap.turned_off, "").lower() not in FALSE:
@@ -41,12 +41,12 @@ class Circumstances(msgspec.Struct, frozen=True):
         return not (gap.without and self.has_component(gap.without))
 
 
-def choose_features(release: Release, circumstances: Circumstances) -> tuple[Feature, ...]:
-    features = tuple(_feature(name, recipe, circumstances) for name, recipe in release.features.items())
+def choose_features(release: Release, conditions: Conditions) -> tuple[Feature, ...]:
+    features = tuple(_feature(name, recipe, conditions) for name, recipe in release.features.items())
     if not release.overlay:
         return features
     # A project that is only built like PyTorch has no official wheel, but may imitate parts of one on Linux.
-    if circumstances.platform != "linux":
+    if conditions.platform != "linux":
         return ()
     return tuple(feature for feature in features if feature.official and feature.name in release.rehearsed_features)
 
@@ -58,12 +58,12 @@ def gcc_for_features(release: Release, platform: Platform) -> str:
     return max(versions, key=numbers, default="")
 
 
-def _feature(name: str, recipe: FeatureRecipe, circumstances: Circumstances) -> Feature:
-    official = circumstances.platform in recipe.official
-    opted_in = circumstances.variables.get(recipe.opt_in, "").lower() in TRUE
+def _feature(name: str, recipe: FeatureRecipe, conditions: Conditions) -> Feature:
+    official = conditions.platform in recipe.official
+    opted_in = conditions.variables.get(recipe.opt_in, "").lower() in TRUE
     if not (official or opted_in):
         return Feature(name, recipe, official=False, built=False)
-    gap = next(filter(circumstances.open_up, recipe.gaps.values()), None)
+    gap = next(filter(conditions.has_gap, recipe.gaps.values()), None)
     if gap and official:
         return Feature(name, recipe, official=True, built=False, reason=gap.reason, variables=gap.variables)
     if gap:

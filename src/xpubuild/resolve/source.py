@@ -91,7 +91,7 @@ def onednn_origin(text: str) -> Origin | None:
 
 
 def _split_ref(text: str) -> tuple[str, str]:
-    # The @ of user@host is no ref, and nor is one in the name of a folder that exists.
+    # The @ of user@host is no ref, and nor is one in the name of a directory that exists.
     path = re.sub(r"^(\w[\w+.-]+://[^/]*|\w[\w.-]*@[\w.-]+:)", "", text)
     if "@" not in path or os.path.isdir(text):
         return text, ""
@@ -106,7 +106,7 @@ def _recognised(location: str, ref: str, flag: str, keywords: list[str]) -> Orig
         if kind == "checkout" and ref:
             return Origin("git", location, ref)
         return Origin(kind, location, ref)
-    advice = f"Give a git URL, a folder or a tarball. {nearest(Path(location).name, keywords)}"
+    advice = f"Give a git URL, a directory or a tarball. {nearest(Path(location).name, keywords)}"
     if is_url(location) or os.path.exists(location):
-        raise UsageError(f"{flag} {location} is neither a folder nor a tarball.", advice)
+        raise UsageError(f"{flag} {location} is neither a directory nor a tarball.", advice)
     raise UsageError(f"{flag} {location} does not exist.", advice)

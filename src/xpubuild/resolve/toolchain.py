@@ -12,13 +12,13 @@ from xpubuild.errors import UsageError, nearest
 from xpubuild.resolve.facts import HostFacts
 
 # The method of a toolchain that the user installed.
-FOLDER = "folder"
+DIRECTORY = "folder"
 
 
 @dataclass(frozen=True)
 class Toolchain:
     recipe: ToolchainRecipe
-    method: str  # a key of TOOLCHAIN_METHODS, or FOLDER
+    method: str  # a key of TOOLCHAIN_METHODS, or DIR
     name: str
     version: str
     root: Path
@@ -49,15 +49,15 @@ class Toolchain:
 
     @property
     def is_system_wide(self) -> bool:
-        return self.method != FOLDER and TOOLCHAIN_METHODS[self.method].place == "system"
+        return self.method != DIRECTORY and TOOLCHAIN_METHODS[self.method].place == "system"
 
     @property
     def is_our_bare_prefix(self) -> bool:
-        return self.method != FOLDER and TOOLCHAIN_METHODS[self.method].place == "bare"
+        return self.method != DIRECTORY and TOOLCHAIN_METHODS[self.method].place == "bare"
 
     @property
     def title(self) -> str:
-        if self.method == FOLDER:
+        if self.method == DIRECTORY:
             return f"{self.name} {self.version} ({self.root})"
         return f"{self.name} {self.version} ({self.method})"
 
@@ -81,32 +81,32 @@ class ToolchainChooser:
     def __init__(self, distro: Distro, release: Release, host: HostFacts, cache: Path) -> None:
         self.distro, self.release, self.host = distro, release, host
         self.recipe = recipes.toolchain(release.toolchain)
-        self.private_folder = cache / "toolchains"
+        self.private_directory = cache / "toolchains"
 
     def choose(self, wanted: str, on_host: bool) -> Toolchain:
         """`wanted` is the value of --toolchain, which may be empty."""
         name = wanted or self.distro.toolchain
         if name not in TOOLCHAIN_METHODS:
-            return self._in_folder(Path(name))
+            return self._in_directory(Path(name))
         method, on_windows = TOOLCHAIN_METHODS[name], self.distro.platform == "windows"
         if on_windows and not method.on_windows:
-            raise UsageError(f"--toolchain {name} is for Linux.", "Use --toolchain installer, or a folder.")
+            raise UsageError(f"--toolchain {name} is for Linux.", "Use --toolchain installer, or a directory.")
         if not wanted and on_host:
             existing = self._existing_root()
             # In the distro's own prefix the recipe's method goes on, since it can add PTI.
             is_managed = existing == Path(self.distro.prefix) and method.place != "bare"
             if existing and not is_managed:
-                return self._in_folder(existing)
+                return self._in_directory(existing)
         if method.place == "bare":
             return self._private_prefix(name)
         # On Windows, Intel's installers install for all users.
         if method.place == "system" or on_windows:
             return self._with_scripts(name, Path(self.distro.prefix))
-        return self._with_scripts(name, self.private_folder / f"{self.recipe.name}-{self.recipe.version}" / "oneapi")
+        return self._with_scripts(name, self.private_directory / f"{self.recipe.name}-{self.recipe.version}" / "oneapi")
 
     def _existing_root(self) -> Path | None:
         for root in (Path(self.distro.prefix), self.host.home / "intel" / "oneapi"):
-            proof = self._with_scripts(FOLDER, root).proof
+            proof = self._with_scripts(DIRECTORY, root).proof
             if self.host.exists(root / self.recipe.marker) and self.host.exists(proof):
                 return root
         return None
@@ -120,11 +120,11 @@ class ToolchainChooser:
                 f"which needs {recipe.name} {recipe.version}.",
                 "Use --toolchain installer.",
             )
-        root = self.private_folder / f"dpcpp-{version}"
+        root = self.private_directory / f"dpcpp-{version}"
         toolchain = self._bare(name, version, root, root / "sycl-runtime")
         if not pti_version:
             return toolchain
-        return replace(toolchain, pti_prefix=self.private_folder / f"pti-{pti_version}")
+        return replace(toolchain, pti_prefix=self.private_directory / f"pti-{pti_version}")
 
     def _with_scripts(self, method: str, root: Path) -> Toolchain:
         platform = self.release.platforms[self.distro.platform]
@@ -147,26 +147,28 @@ class ToolchainChooser:
             run_libraries=root / "lib",
         )
 
-    def _in_folder(self, folder: Path) -> Toolchain:
+    def _in_directory(self, directory: Path) -> Toolchain:
         exists = self.host.exists
-        # The oneAPI root, or the product's own folder inside it.
-        for root in (folder, folder.parent):
-            found = self._with_scripts(FOLDER, root)
+        # The oneAPI root, or the product's own directory inside it.
+        for root in (directory, directory.parent):
+            found = self._with_scripts(DIRECTORY, root)
             if not exists(found.proof):
                 # Another version may fit the release too. The compiler itself is asked later.
                 found = replace(found, recipe=structs.replace(self.recipe, components={}))
-            if not (found.proof.is_relative_to(folder) and exists(found.proof)):
+            if not (found.proof.is_relative_to(directory) and exists(found.proof)):
                 continue
             if found.pti_script and exists(found.pti_script):
                 return found
             return replace(found, pti_script=None)
-        if exists(folder / "bin" / "icpx"):
-            return self._bare(FOLDER, "local", folder, folder / "lib")
-        if not exists(folder):
-            raise UsageError(f"There is no toolchain or folder `{folder}`.", nearest(folder.name, TOOLCHAIN_METHODS))
+        if exists(directory / "bin" / "icpx"):
+            return self._bare(DIRECTORY, "local", directory, directory / "lib")
+        if not exists(directory):
+            raise UsageError(
+                f"There is no toolchain or directory `{directory}`.", nearest(directory.name, TOOLCHAIN_METHODS)
+            )
         script = self.release.platforms[self.distro.platform].scripts[0]
         raise UsageError(
-            f"{folder} holds neither {script} nor bin/icpx.",
+            f"{directory} holds neither {script} nor bin/icpx.",
             f"PyTorch {self.release.version} needs {self.recipe.name} {self.recipe.version}: "
             "--toolchain installer installs it.",
         )

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER, Layout
+from xpubuild.config.places import OPS_DIRECTORY, Layout
 from xpubuild.files import remove, write_atomically
 from xpubuild.vcs.git import WITHOUT_USER_SETTINGS, git, has_own_commits, try_git
 from xpubuild.vcs.tree import Listing, entry_of, write_files
@@ -18,30 +18,32 @@ def unused_place(layout: Layout, stem: str, suffix: str = "") -> Path:
 
 
 def save_files(layout: Layout, names: Collection[str], label: str) -> Path:
-    folder = unused_place(layout, label)
-    write_files(folder, {name: entry_of(layout.source / name) for name in names})
-    return folder
+    directory = unused_place(layout, label)
+    write_files(directory, {name: entry_of(layout.source / name) for name in names})
+    return directory
 
 
 def repositories_with_own_commits(layout: Layout) -> list[str]:
-    return [path for path in ("", OPS_FOLDER) if has_own_commits(layout.source / path)]
+    return [path for path in ("", OPS_DIRECTORY) if has_own_commits(layout.source / path)]
 
 
 def save_repository(layout: Layout, path: str, label: str) -> Path:
-    folder = unused_place(layout, f"{label}-{Path('pytorch', path).name}")
-    folder.mkdir(parents=True)
-    shutil.move(layout.source / path / ".git", folder / ".git")
-    return folder
+    directory = unused_place(layout, f"{label}-{Path('pytorch', path).name}")
+    directory.mkdir(parents=True)
+    shutil.move(layout.source / path / ".git", directory / ".git")
+    return directory
 
 
 def save_as_patch(layout: Layout, before: Listing, after: Listing, names: Collection[str]) -> Path:
     """Only for the workdir's holder."""
-    folder = layout.scratch / "edits"
-    remove(folder)
-    git("init", "--quiet", "--bare", "--template=", folder / "git", env=WITHOUT_USER_SETTINGS)
-    trees = [_stored_tree(folder, {name: files[name] for name in names if name in files}) for files in (before, after)]
-    content = git("--git-dir", folder / "git", "diff", "--binary", *trees, env=WITHOUT_USER_SETTINGS).output
-    remove(folder)
+    directory = layout.scratch / "edits"
+    remove(directory)
+    git("init", "--quiet", "--bare", "--template=", directory / "git", env=WITHOUT_USER_SETTINGS)
+    trees = [
+        _stored_tree(directory, {name: files[name] for name in names if name in files}) for files in (before, after)
+    ]
+    content = git("--git-dir", directory / "git", "diff", "--binary", *trees, env=WITHOUT_USER_SETTINGS).output
+    remove(directory)
     # The same edits are refused again and again, and need only one file.
     for earlier in layout.displaced.glob("edits*.patch"):
         if earlier.read_bytes() == content:
@@ -51,11 +53,11 @@ def save_as_patch(layout: Layout, before: Listing, after: Listing, names: Collec
     return patch
 
 
-def _stored_tree(folder: Path, files: Listing) -> str:
-    work_tree = folder / "files"
+def _stored_tree(directory: Path, files: Listing) -> str:
+    work_tree = directory / "files"
     work_tree.mkdir()
     write_files(work_tree, files)
-    where = ("-C", work_tree, "--git-dir", folder / "git", "--work-tree", work_tree)
+    where = ("-C", work_tree, "--git-dir", directory / "git", "--work-tree", work_tree)
     git(*where, "add", "--all", "--force", env=WITHOUT_USER_SETTINGS)
     shutil.rmtree(work_tree)
-    return try_git("--git-dir", folder / "git", "write-tree", env=WITHOUT_USER_SETTINGS).text
+    return try_git("--git-dir", directory / "git", "write-tree", env=WITHOUT_USER_SETTINGS).text

@@ -155,7 +155,7 @@ class BuildTree:
         """A new time on these files is not enough where upstream does not track what depends on them."""
         release, spec = build.release, build.spec
         # The launcher changes what a kernel's command makes, which ninja cannot see.
-        launcher = short_digest(build.results.env().programs["ocloc"].identity, spec.strips_aot, spec.is_lean)
+        launcher = short_digest(build.results.env().programs["ocloc"].identity, spec.strips_aot, spec.is_quick)
         if launcher != self.stamp.launcher:
             remove_kernels(build)
             self.stamp.launcher = launcher
@@ -192,7 +192,7 @@ def _basis(build: Build) -> dict[str, str]:
     if build.layout.ops_checkout:
         # ccache resolves the link to the ops in dependency files, which would go on naming the earlier checkout.
         basis["ops_location"] = str(build.layout.ops_checkout.resolve())
-    basis["project"] = f"{build.release.package} with {build.spec.route}"
+    basis["project"] = f"{build.release.package} with {build.spec.backend}"
     return basis
 
 

@@ -16,7 +16,7 @@ from xpubuild.wording import counted
 class CacheBypass:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._build = runner, runner.build
-        self._folder = runner.build.layout.build
+        self._directory = runner.build.layout.build
         self._tree = BuildTree(runner.build.layout)
         self._stamp = self._tree.stamp
 
@@ -28,7 +28,7 @@ class CacheBypass:
             files = counted(len(users), "file")
             attempt.note(f"A new {', '.join(hiding[:3])} may hide an older header from {files}; compiling afresh.")
         for name in users:
-            remove(self._folder / name)
+            remove(self._directory / name)
         self._stamp.headers = headers
         self._stamp.uncached = sorted({*self._stamp.uncached, *users})
         self._tree.save()
@@ -48,16 +48,18 @@ class CacheBypass:
         """The objects for which a compile may now find one of them in the place of an older header."""
         files_read = files_read_by_object(self._ninja("deps"))
         for kernel in compiled_kernels(self._build):
-            files_read[kernel.relative_to(self._folder).as_posix()] = files_read_by(kernel) or new_headers
+            files_read[kernel.relative_to(self._directory).as_posix()] = files_read_by(kernel) or new_headers
         headers = NewHeaders(new_headers, self._text_of)
         return [name for name, files in files_read.items() if headers.may_change(files)]
 
     def _text_of(self, name: str) -> str:
-        path = self._build.machine.path(self._folder / name)
+        path = self._build.machine.path(self._directory / name)
         # ninja compiles the users of a missing file again by itself.
         if not path.is_file():
             return ""
         return path.read_text(errors="replace")
 
     def _ninja(self, *tool: str) -> str:
-        return self._build.machine.capture(["ninja", "-t", *tool], self._runner.environment("build"), self._folder).text
+        return self._build.machine.capture(
+            ["ninja", "-t", *tool], self._runner.environment("build"), self._directory
+        ).text

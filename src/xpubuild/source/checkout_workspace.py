@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.build import Build
 from xpubuild.environment.runner import Runner
@@ -28,7 +28,7 @@ from xpubuild.workdir.pins import Pin
 
 class CheckoutWorkspace(Workspace):
     # Later releases write their commit into a header. After each commit, that is not worth compiling everything.
-    commits_that_cmake_ignores = ("", OPS_FOLDER)
+    commits_that_cmake_ignores = ("", OPS_DIRECTORY)
 
     def describe_source(self, runner: Runner) -> str:
         return f"fetch the submodules that {self.layout.text(self.layout.source)} lacks"
@@ -41,7 +41,7 @@ class CheckoutWorkspace(Workspace):
         link_as_asked(self.layout, attempt)
         if build.resolved.ops is None:
             clone.move_to(pinned_ref(source), usual_address(build.spec), build.fetcher.git(attempt.note))
-        return _list_in_place(build, self.layout.ops_checkout or clone.folder, build.resolved.ops or UNKNOWN)
+        return _list_in_place(build, self.layout.ops_checkout or clone.directory, build.resolved.ops or UNKNOWN)
 
     def write_source(self, build: Build, attempt: Attempt, source: Listed, clones: tree.Listing) -> None:
         """It is there already."""
@@ -53,7 +53,7 @@ class CheckoutWorkspace(Workspace):
         if not build.spec.toolchain:
             return ""
         if not is_linked_as_asked(self.layout):
-            return f"{OPS_FOLDER} is another checkout of the ops"
+            return f"{OPS_DIRECTORY} is another checkout of the ops"
         # Another workdir may have taken the clone to the pin of another branch.
         if build.resolved.ops is None and OpsClone(self.layout.source).head() != _commit_of_ops(build):
             return "torch-xpu-ops has left the pin"
@@ -75,7 +75,7 @@ class CheckoutWorkspace(Workspace):
         changed = _differences(self.layout.source, build.resolved.source)
         if commit := _commit_of_ops(build):
             pin = build.resolved.ops or Pin(identity=commit, commits={"": commit})
-            changed += _differences(self.layout.source / OPS_FOLDER, pin)
+            changed += _differences(self.layout.source / OPS_DIRECTORY, pin)
         return changed
 
     def configuring(self, build: Build, step: Step) -> Step:
@@ -100,12 +100,12 @@ class CheckoutWorkspace(Workspace):
         """Several workdirs may build in one checkout, which has only one build tree."""
         from filelock import FileLock, Timeout
 
-        git_folder = try_git("-C", self.layout.source, "rev-parse", "--absolute-git-dir").text
-        if not git_folder:
+        git_directory = try_git("-C", self.layout.source, "rev-parse", "--absolute-git-dir").text
+        if not git_directory:
             yield
             return
         # In git's own directory, where it is no edit and outlives the build tree.
-        lock = FileLock(Path(git_folder, "xpubuild-builds-here"))
+        lock = FileLock(Path(git_directory, "xpubuild-builds-here"))
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -125,16 +125,16 @@ class CheckoutWorkspace(Workspace):
 
 
 def _commit_of_ops(build: Build) -> str:
-    return next((commit for path, _, commit in build.results.source().repositories if path == OPS_FOLDER), "")
+    return next((commit for path, _, commit in build.results.source().repositories if path == OPS_DIRECTORY), "")
 
 
 def _list_in_place(build: Build, checkout: Path, pin: Pin) -> Listed:
     _fetch_absent_submodules(build, checkout)
     listed = Listed({})
     for path, commit in read_checkout(checkout, everything=True).commits.items():
-        folder = checkout / path
-        listed.files |= tree.moved_to(path, tree.list_commit(folder / ".git", commit))
-        listed.repositories.append(GitRepository(path, origin_of(folder), commit))
+        directory = checkout / path
+        listed.files |= tree.moved_to(path, tree.list_commit(directory / ".git", commit))
+        listed.repositories.append(GitRepository(path, origin_of(directory), commit))
     listed.files = with_edits(build.layout, listed.files, pin)
     return listed
 
@@ -151,8 +151,8 @@ def _fetch_absent_submodules(build: Build, checkout: Path) -> None:
     git(*settings, "-C", checkout, "submodule", "update", "--init", "--recursive", "--jobs=8", "--", *absent)
 
 
-def _differences(folder: Path, pin: Pin) -> list[str]:
-    now = read_checkout(folder)
+def _differences(directory: Path, pin: Pin) -> list[str]:
+    now = read_checkout(directory)
     edited = [name for name in now.edits | pin.edits if now.edits.get(name) != pin.edits.get(name)]
     moved = [path for path in now.commits | pin.commits if now.commits.get(path) != pin.commits.get(path)]
-    return edited + [f"the commit of {path or folder.name}" for path in moved]
+    return edited + [f"the commit of {path or directory.name}" for path in moved]

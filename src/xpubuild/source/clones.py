@@ -16,7 +16,7 @@ from xpubuild.vcs.git import Mirrors
 from xpubuild.vcs.tree import PLAIN, Listing, content_of, list_commit, moved_to
 
 CLONE_IN_CMAKE = re.compile(r"GIT_REPOSITORY\s+(https://[\w./-]+)\s+GIT_TAG\s+(\w[\w./-]*)\s")
-_PLACEHOLDER = b"This folder is here so that the build does not clone it.\n"
+_PLACEHOLDER = b"This directory is here so that the build does not clone it.\n"
 
 
 def fetch_clones(build: Build, mirrors: Mirrors, source: Listing) -> tuple[dict[str, str], Listing]:
@@ -27,11 +27,11 @@ def fetch_clones(build: Build, mirrors: Mirrors, source: Listing) -> tuple[dict[
         for url, tag in _addresses(clone, source):
             commits[url] = _server_of(build, mirrors, clone, url).offer_tag(url, tag)
             # A clone that the build made there would stay when the pin moves.
-            if clone.folder:
-                files |= moved_to(clone.folder, list_commit(mirrors.path(url), commits[url]))
-    for folder in build.release.unwanted_clones:
-        if not _has_folder(source, folder):
-            files[f"{folder}/README"] = stored_entry(build.layout, PLAIN, _PLACEHOLDER)
+            if clone.directory:
+                files |= moved_to(clone.directory, list_commit(mirrors.path(url), commits[url]))
+    for directory in build.release.unwanted_clones:
+        if not _has_directory(source, directory):
+            files[f"{directory}/README"] = stored_entry(build.layout, PLAIN, _PLACEHOLDER)
     return commits, files
 
 
@@ -48,7 +48,7 @@ def _wanted(build: Build, files: Listing) -> Iterator[Clone]:
         clones.append(Clone(file=build.release.nested_recipe))
     features = ["", *(feature.name for feature in build.spec.built_features)]
     for clone in clones:
-        is_there = clone.folder and _has_folder(files, clone.folder)
+        is_there = clone.directory and _has_directory(files, clone.directory)
         if clone.file in files and clone.feature in features and not is_there:
             yield clone
 
@@ -60,8 +60,8 @@ def _addresses(clone: Clone, files: Listing) -> list[tuple[str, str]]:
     return CLONE_IN_CMAKE.findall(text)
 
 
-def _has_folder(files: Listing, folder: str) -> bool:
-    return any(name.startswith(f"{folder}/") for name in files)
+def _has_directory(files: Listing, directory: str) -> bool:
+    return any(name.startswith(f"{directory}/") for name in files)
 
 
 def replace_onednn(runner: Runner, attempt: Attempt, source: Listed) -> None:
@@ -81,8 +81,8 @@ def replace_onednn(runner: Runner, attempt: Attempt, source: Listed) -> None:
         source.files[build.release.nested_recipe] = stored_entry(build.layout, recipe.mode, content)
         return
     # Earlier releases build one submodule twice: for the CPU, and for the GPU.
-    folder = build.release.nested_source
-    source.files = {name: entry for name, entry in source.files.items() if not name.startswith(f"{folder}/")}
-    source.files |= moved_to(folder, onednn.files)
-    others = [repository for repository in source.repositories if repository.path != folder]
-    source.repositories = [*others, chosen._replace(path=folder)]
+    directory = build.release.nested_source
+    source.files = {name: entry for name, entry in source.files.items() if not name.startswith(f"{directory}/")}
+    source.files |= moved_to(directory, onednn.files)
+    others = [repository for repository in source.repositories if repository.path != directory]
+    source.repositories = [*others, chosen._replace(path=directory)]

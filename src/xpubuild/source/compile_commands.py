@@ -17,9 +17,9 @@ from xpubuild.source.user_paths import UserPaths
 
 # shlex would take seconds for PyTorch's thousands of long commands.
 _WORD = re.compile(r"""(?:[^\s"\\]+|\\.|"(?:\\.|[^"\\])*")+""")
-_FOLDER_OPTIONS = ("-I", "-isystem", "-iquote")
+_DIRECTORY_OPTIONS = ("-I", "-isystem", "-iquote")
 # Of a kernel's options, those that say what its text means. clangd knows none of the SYCL compiler's own.
-_FOR_PARSING = (*_FOLDER_OPTIONS, "-D", "-U", "-include", "-std=")
+_FOR_PARSING = (*_DIRECTORY_OPTIONS, "-D", "-U", "-include", "-std=")
 
 
 class _CMakeEntry(msgspec.Struct):
@@ -77,7 +77,7 @@ def _kernel_entry(build: Build, record: KernelRecord) -> _Entry:
 
 
 def _joined(words: list[str]) -> Iterator[str]:
-    """`-isystem FOLDER` as one word."""
+    """`-isystem DIR` as one word."""
     remaining = iter(words)
     for word in remaining:
         yield word + next(remaining, "") if word in _FOR_PARSING else word
@@ -88,8 +88,8 @@ def _for_the_user(build: Build, entries: list[_Entry]) -> list[_Entry]:
 
     def arguments(entry: _Entry, file: str) -> Iterator[str]:
         for word in _joined(entry.arguments):
-            # The workdir's folder stays behind the user's, for the headers that the build generates there.
-            if word.startswith(_FOLDER_OPTIONS) and users(word) != word:
+            # The workdir's directory stays behind the user's, for the headers that the build generates there.
+            if word.startswith(_DIRECTORY_OPTIONS) and users(word) != word:
                 yield users(word)
             yield file if word == entry.file else word
 

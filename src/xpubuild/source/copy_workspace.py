@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER, OPS_PIN, Layout
+from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN, Layout
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.build import Build
 from xpubuild.environment.runner import Runner, shown
@@ -21,7 +21,7 @@ from xpubuild.source.ops import list_ops
 from xpubuild.source.source_copy import DELETED, SourceCopy
 from xpubuild.source.workspace import Deletion, Run, Workspace
 from xpubuild.vcs.git import point_at
-from xpubuild.vcs.tree import PLAIN, Listing, list_folder, write_files
+from xpubuild.vcs.tree import PLAIN, Listing, list_directory, write_files
 from xpubuild.wording import some_of
 from xpubuild.workdir.saved import load_saved
 
@@ -34,7 +34,7 @@ class EditedCopy(UsageError):
 
 
 class CopyWorkspace(Workspace):
-    commits_that_cmake_ignores = (OPS_FOLDER,)
+    commits_that_cmake_ignores = (OPS_DIRECTORY,)
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
@@ -54,7 +54,7 @@ class CopyWorkspace(Workspace):
         commits = {path: commit for path, _, commit in source.repositories}
         if build.spec.toolchain:
             # Configure checks out what this file names, which would undo any other choice.
-            source.files[OPS_PIN] = stored_entry(self.layout, PLAIN, f"{commits[OPS_FOLDER]}\n".encode())
+            source.files[OPS_PIN] = stored_entry(self.layout, PLAIN, f"{commits[OPS_DIRECTORY]}\n".encode())
         self._copy.write(attempt, source.files, keep=self._still_patched(source.files))
         self._write_repositories(build, attempt, source.repositories)
         if "" not in commits:
@@ -79,10 +79,10 @@ class CopyWorkspace(Workspace):
     ) -> None:
         """PyTorch's build asks git about the top directory and about the ops, and about no submodule."""
         for path in repositories_with_own_commits(self.layout):
-            folder = save_repository(self.layout, path, attempt.log_path.stem)
-            attempt.note(f"The commits that were made in {self.layout.source / path} are now in {folder}.")
+            directory = save_repository(self.layout, path, attempt.log_path.stem)
+            attempt.note(f"The commits that were made in {self.layout.source / path} are now in {directory}.")
         for path, url, commit in repositories:
-            if path in ("", OPS_FOLDER):
+            if path in ("", OPS_DIRECTORY):
                 point_at(self.layout.source / path, build.fetcher.git().path(url), commit)
 
     def edits(self) -> dict[str, str]:
@@ -182,7 +182,7 @@ class CopyWorkspace(Workspace):
                 self._put_back(backup)
 
     def _put_back(self, backup: Path) -> None:
-        saved = list_folder(backup)
+        saved = list_directory(backup)
         taken = self._copy.changes().keys() | self._copy.generated_names()
         write_files(self.layout.source, {name: entry for name, entry in saved.items() if name not in taken})
 

@@ -14,13 +14,13 @@ from xpubuild.workdir.lock import Package
 
 
 class SourcePackageFiles:
-    """One source package, in a folder of its own in the workdir."""
+    """One source package, in a directory of its own in the workdir."""
 
     def __init__(self, runner: Runner, name: str) -> None:
         self.runner, self.name = runner, name
-        self.folder = runner.build.layout.workdir / "source-packages" / name
-        self._lists = self.folder.parent / "lists"
-        self._sources = self.folder.parent / "sources.list"
+        self.directory = runner.build.layout.workdir / "source-packages" / name
+        self._lists = self.directory.parent / "lists"
+        self._sources = self.directory.parent / "sources.list"
 
     def fetch_step(self, *options: str) -> Step:
         private = (f"Dir::State::lists={self._lists}", "Dir::Cache::pkgcache=", "Dir::Cache::srcpkgcache=")
@@ -28,17 +28,17 @@ class SourcePackageFiles:
         download = ("source", "--download-only", "--only-source", *options, self.name)
         commands = [
             self.runner.command(*apt, "update", where="clean"),
-            self.runner.command(*apt, *download, where="clean", cwd=self.folder),
+            self.runner.command(*apt, *download, where="clean", cwd=self.directory),
         ]
 
         def run(attempt: Attempt) -> None:
-            remove(self.folder)
-            self.folder.mkdir(parents=True)
+            remove(self.directory)
+            self.directory.mkdir(parents=True)
             (self._lists / "partial").mkdir(parents=True, exist_ok=True)
             write_atomically(self._sources, self._source_line())
             for command in commands:
                 command.run(attempt)
-            for description in self.folder.glob("*.dsc"):
+            for description in self.directory.glob("*.dsc"):
                 attempt.produced(description)
 
         return Step(tuple(shown_lines(commands)), run, doing=f"fetching the source package {self.name}")
@@ -59,34 +59,34 @@ class SourcePackageFiles:
     def build_dependencies_step(self, provisioner: Provisioner) -> Step:
         argv = (*provisioner.manager.program, "build-dep", "--yes", "--no-install-recommends")
         return Step(
-            (provisioner.shown(*argv, self.folder / f"{self.name}_VERSION.dsc"),),
+            (provisioner.shown(*argv, self.directory / f"{self.name}_VERSION.dsc"),),
             lambda attempt: provisioner.must(attempt, *argv, self._description_file()),
             doing=f"installing the build dependencies of {self.name}",
             consent=provisioner.consent(f"install the build dependencies of {self.name}"),
             privileged=True,
         )
 
-    def unpack(self, attempt: Attempt, folder: Path) -> Package:
+    def unpack(self, attempt: Attempt, directory: Path) -> Package:
         """With Debian's own patches applied. The checksum is that of the file which lists those of all the others."""
         description = self._description_file()
-        remove(folder)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        run_step(self.runner.command("dpkg-source", "--no-copy", "-x", description, folder, where="clean"), attempt)
-        remove(folder / ".pc")
+        remove(directory)
+        directory.parent.mkdir(parents=True, exist_ok=True)
+        run_step(self.runner.command("dpkg-source", "--no-copy", "-x", description, directory, where="clean"), attempt)
+        remove(directory / ".pc")
         return Package(description.stem.removeprefix(f"{self.name}_"), sha256_of(description))
 
-    def unpack_upstream(self, attempt: Attempt, folder: Path) -> None:
+    def unpack_upstream(self, attempt: Attempt, directory: Path) -> None:
         """Fetches a companion without Debian's patches, which are for libraries that the system need not have."""
         run_step(self.fetch_step("--tar-only"), attempt)
-        tarball = next(self.folder.glob("*.orig.tar.*[z2]"), None)
+        tarball = next(self.directory.glob("*.orig.tar.*[z2]"), None)
         if tarball is None:
             raise XpubuildError(
                 f"The source package {self.name} has no upstream tarball.", "Check the distro's recipe."
             )
-        unpack_tree(tarball, folder.with_name("unpacked")).rename(folder)
+        unpack_tree(tarball, directory.with_name("unpacked")).rename(directory)
 
     def _description_file(self) -> Path:
-        found = next(self.folder.glob("*.dsc"), None)
+        found = next(self.directory.glob("*.dsc"), None)
         if found is None:
             raise XpubuildError(
                 f"The source package {self.name} is gone from the workdir.", "Run again with --redo system."

@@ -56,7 +56,7 @@ class _Walk:
         return moved_to(repository.path, files), self._submodules(repository, mirror, links)
 
     def added_repositories(self, fetched: set[str]) -> list[GitRepository]:
-        """The outermost of those that the checkout has and no commit records. Only its own folder can supply one."""
+        """The outermost of those that the checkout has and no commit records. Only its own directory can supply one."""
         added = sorted(self.commits.keys() - fetched)
         if not added:
             return []
@@ -70,10 +70,10 @@ class _Walk:
 
     def _local_clone(self, repository: GitRepository) -> str:
         """The submodules of a local clone spare us the network."""
-        folder = Path(self.top.url, repository.path)
-        if is_url(self.top.url) or not (folder / ".git").exists():
+        directory = Path(self.top.url, repository.path)
+        if is_url(self.top.url) or not (directory / ".git").exists():
             return ""
-        return str(folder)
+        return str(directory)
 
     def _submodules(self, parent: GitRepository, mirror: Path, links: dict[str, str]) -> list[GitRepository]:
         if not links:

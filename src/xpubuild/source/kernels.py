@@ -53,7 +53,7 @@ def remove_kernels_that_read(build: Build, names: Collection[str]) -> None:
         return
     changed = set(map(os.path.realpath, paths))
     file_names = set(map(posixpath.basename, paths))
-    # A link may stand for a whole folder.
+    # A link may stand for a whole directory.
     reaches_all = any(map(os.path.islink, paths))
     for kernel in kernel_objects(build):
         read = files_read_by(kernel)

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER, OPS_PIN, is_url
+from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN, is_url
 from xpubuild.engine.stage import Attempt
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import UsageError, XpubuildError
@@ -21,7 +21,7 @@ from xpubuild.workdir.pins import Pin
 
 def own_clone(spec: BuildSpec) -> Origin:
     """Where a user's checkout of PyTorch has its clone of the ops."""
-    return Origin("checkout", str(Path(spec.source.location, OPS_FOLDER)))
+    return Origin("checkout", str(Path(spec.source.location, OPS_DIRECTORY)))
 
 
 def pin_ops(spec: BuildSpec, pinner: Pinner) -> Pin | None:
@@ -38,7 +38,7 @@ def pin_ops(spec: BuildSpec, pinner: Pinner) -> Pin | None:
 
 def _pin_own_clone(spec: BuildSpec, pinner: Pinner) -> Pin | None:
     work_tree = source_kind(spec.source).work_tree
-    if not (spec.toolchain and work_tree and (work_tree / OPS_FOLDER / ".git").exists()) or has_our_link(work_tree):
+    if not (spec.toolchain and work_tree and (work_tree / OPS_DIRECTORY / ".git").exists()) or has_our_link(work_tree):
         return None
     clone = OpsClone(work_tree)
     # Its first fetch was cut short.
@@ -53,8 +53,8 @@ def _pin_own_clone(spec: BuildSpec, pinner: Pinner) -> Pin | None:
     if (not pin.edits or has_only_new_files) and clone.follows_the_pin():
         return None
     pinner.warnings.append(
-        f"{OPS_FOLDER} is built as it stands, at {pin.identity[:12]}, and not at the commit in {OPS_PIN}. "
-        f"To go back to that, run `git -C {OPS_FOLDER} checkout {clone.pinned_ref()}`."
+        f"{OPS_DIRECTORY} is built as it stands, at {pin.identity[:12]}, and not at the commit in {OPS_PIN}. "
+        f"To go back to that, run `git -C {OPS_DIRECTORY} checkout {clone.pinned_ref()}`."
     )
     return pin
 

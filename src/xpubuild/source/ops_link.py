@@ -1,4 +1,4 @@
-"""With `--develop --xpu-ops FOLDER`, third_party/torch-xpu-ops is a link to that folder.
+"""With `--develop --xpu-ops DIR`, third_party/torch-xpu-ops is a link to that directory.
 
 A link, because torch-xpu-ops and PyTorch's packaging spell that path out in several places.
 """
@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER, Layout
+from xpubuild.config.places import OPS_DIRECTORY, Layout
 from xpubuild.engine.stage import Attempt
 from xpubuild.files import write_atomically
 from xpubuild.source.backups import unused_place
@@ -18,7 +18,7 @@ _MARK = "xpubuild.ops"
 
 
 def has_our_link(checkout: Path) -> bool:
-    link = checkout / OPS_FOLDER
+    link = checkout / OPS_DIRECTORY
     return link.is_symlink() and os.readlink(link) in _marks(checkout)
 
 
@@ -30,11 +30,11 @@ def _marks(checkout: Path) -> list[str]:
 def is_linked_as_asked(layout: Layout) -> bool:
     if layout.ops_checkout is None:
         return not has_our_link(layout.source)
-    return (layout.source / OPS_FOLDER).resolve() == layout.ops_checkout.resolve()
+    return (layout.source / OPS_DIRECTORY).resolve() == layout.ops_checkout.resolve()
 
 
 def link_as_asked(layout: Layout, attempt: Attempt) -> None:
-    link = layout.source / OPS_FOLDER
+    link = layout.source / OPS_DIRECTORY
     if is_linked_as_asked(layout):
         return
     if has_our_link(layout.source):
@@ -45,7 +45,7 @@ def link_as_asked(layout: Layout, attempt: Attempt) -> None:
         place = unused_place(layout, link.name)
         place.parent.mkdir(exist_ok=True)
         shutil.move(link, place)
-        attempt.note(f"The clone in {OPS_FOLDER} was moved to {place}, to make room for a link to --xpu-ops.")
+        attempt.note(f"The clone in {OPS_DIRECTORY} was moved to {place}, to make room for a link to --xpu-ops.")
     _hide_from_git(layout.source)
     if str(layout.ops_checkout) not in _marks(layout.source):
         git("-C", layout.source, "config", "--add", _MARK, layout.ops_checkout)
@@ -53,9 +53,9 @@ def link_as_asked(layout: Layout, attempt: Attempt) -> None:
 
 
 def _hide_from_git(checkout: Path) -> None:
-    """A .gitignore that names the folder with a final slash does not cover a link."""
+    """A .gitignore that names the directory with a final slash does not cover a link."""
     file = checkout / git("-C", checkout, "rev-parse", "--git-path", "info/exclude").text
     rules = file.read_bytes() if file.is_file() else b""
-    rule = f"/{OPS_FOLDER}".encode()
+    rule = f"/{OPS_DIRECTORY}".encode()
     if rule not in rules.splitlines():
         write_atomically(file, b"\n".join([*rules.splitlines(), rule, b""]))

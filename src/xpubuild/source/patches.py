@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from xpubuild.config.options import is_pull_request
-from xpubuild.config.places import OPS_FOLDER, is_url
+from xpubuild.config.places import OPS_DIRECTORY, is_url
 from xpubuild.errors import UsageError
 from xpubuild.files import DATA, MEGABYTE, decode, read_user_bytes, read_user_text
 from xpubuild.resolve.build_spec import BuildSpec
@@ -43,8 +43,8 @@ def pull_request_patch(given: str, spec: BuildSpec, pinner: Pinner) -> Patch:
         pin = pinner.keep(origin.key, Pin(identity=pin.identity, commits={"": pin.identity, _BASE: base}))
         for commit in pin.commits.values():
             mirrors.fetch(url, commit)
-    folder = f"{OPS_FOLDER}/" if is_of_the_ops else ""
-    return Patch(name, _difference(given, mirrors.path(url), pin, folder))
+    directory = f"{OPS_DIRECTORY}/" if is_of_the_ops else ""
+    return Patch(name, _difference(given, mirrors.path(url), pin, directory))
 
 
 def _repository(spec: BuildSpec, is_of_the_ops: bool) -> str:
@@ -54,10 +54,10 @@ def _repository(spec: BuildSpec, is_of_the_ops: bool) -> str:
         return usual_address(spec) if is_of_the_ops else spec.release.url
     if is_url(origin.location):
         return origin.location
-    folder = Path(origin.location)
+    directory = Path(origin.location)
     # Whoever works in a fork has the project itself under this name.
-    upstream = try_git("-C", folder, "config", "remote.upstream.url").text
-    return upstream or origin_of(folder) or origin.location
+    upstream = try_git("-C", directory, "config", "remote.upstream.url").text
+    return upstream or origin_of(directory) or origin.location
 
 
 def _base_of(origin: Origin, head: str, mirrors: Mirrors) -> str:
@@ -80,9 +80,9 @@ def _base_of(origin: Origin, head: str, mirrors: Mirrors) -> str:
     return base
 
 
-def _difference(given: str, mirror: Path, pin: Pin, folder: str) -> bytes:
-    # The lines that name a renamed file would lack the folder.
-    options = ("--binary", "--no-renames", f"--src-prefix=a/{folder}", f"--dst-prefix=b/{folder}")
+def _difference(given: str, mirror: Path, pin: Pin, directory: str) -> bytes:
+    # The lines that name a renamed file would lack the directory.
+    options = ("--binary", "--no-renames", f"--src-prefix=a/{directory}", f"--dst-prefix=b/{directory}")
     diff, commits = ("--git-dir", mirror, "diff"), (pin.commits[_BASE], pin.identity)
     rows = git(*diff, "--raw", *commits, env=WITHOUT_USER_SETTINGS).text.splitlines()
     modes = [row.lstrip(":").split()[:2] for row in rows]

@@ -9,8 +9,8 @@ from xpubuild.system.archive import read_members
 from xpubuild.vcs.git import try_git
 
 
-def facts_of_folder(folder: Path) -> CheckoutFacts:
-    return _facts({name: (folder / name).read_bytes() for name in _file_names() if (folder / name).is_file()})
+def facts_of_directory(directory: Path) -> CheckoutFacts:
+    return _facts({name: (directory / name).read_bytes() for name in _file_names() if (directory / name).is_file()})
 
 
 def facts_of_commit(repository: Path, commit: str) -> CheckoutFacts:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from xpubuild.config.places import OPS_FOLDER, OPS_PIN
+from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN
 from xpubuild.config.schema import Release
 from xpubuild.files import short_digest
 from xpubuild.vcs.tree import LINK, Listing
@@ -10,7 +10,7 @@ from xpubuild.vcs.tree import LINK, Listing
 HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".inc", ".inl")
 _COMPILED_SUFFIXES = (*HEADER_SUFFIXES, ".c", ".cc", ".cpp", ".cu", ".cuh")
 # Test programs that CMake compiles, and the templates of PyTorch's code generators.
-_GENERATORS_FOLDERS = ("cmake/", "tools/", "torchgen/", f"{OPS_FOLDER}/cmake/", f"{OPS_FOLDER}/yaml/")
+_GENERATORS_DIRECTORIES = ("cmake/", "tools/", "torchgen/", f"{OPS_DIRECTORY}/cmake/", f"{OPS_DIRECTORY}/yaml/")
 
 
 def is_prose(name: str) -> bool:
@@ -19,7 +19,7 @@ def is_prose(name: str) -> bool:
 
 def may_be_built(release: Release, name: str) -> bool:
     """Prose, tests and the package's own Python files are used as they stand."""
-    plain_python = (f"{release.package}/", "test/", f"{OPS_FOLDER}/test/")
+    plain_python = (f"{release.package}/", "test/", f"{OPS_DIRECTORY}/test/")
     return not (is_prose(name) or (name.endswith((".py", ".pyi")) and name.startswith(plain_python)))
 
 
@@ -27,7 +27,7 @@ def may_be_read_by_cmake(release: Release, name: str) -> bool:
     """Of the other files that are built, CMake needs only the names. The nested project is all configure's concern."""
     if not may_be_built(release, name):
         return False
-    is_for_generators = name.startswith(_GENERATORS_FOLDERS) or "/templates/" in name
+    is_for_generators = name.startswith(_GENERATORS_DIRECTORIES) or "/templates/" in name
     return is_for_generators or name.startswith(f"{release.nested_source}/") or not name.endswith(_COMPILED_SUFFIXES)
 
 
@@ -47,6 +47,8 @@ def digests_of_parts(
     return {
         "build_files": short_digest("\0".join(globbed), digest_of(listing, read), sorted(commits.items())),
         "compiled": digest_of(listing, built),
-        "compiled_outside_ops": digest_of(listing, (name for name in built if not name.startswith(f"{OPS_FOLDER}/"))),
+        "compiled_outside_ops": digest_of(
+            listing, (name for name in built if not name.startswith(f"{OPS_DIRECTORY}/"))
+        ),
         "code": digest_of(listing, (name for name in listing if not is_prose(name))),
     }

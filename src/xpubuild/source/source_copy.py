@@ -52,7 +52,7 @@ class SourceCopy:
         """Those that stand where the source now has a file, with their versions."""
         written, found = self.index.written_names(), set()
         for name in listing.keys() - written:
-            path = self.index.folder / name
+            path = self.index.directory / name
             if path.is_symlink() or path.is_file():
                 found.add(name)
             elif path.is_dir():
@@ -61,7 +61,7 @@ class SourceCopy:
 
     def files_as_they_are(self, names: Collection[str]) -> Listing:
         """Of those that exist."""
-        return self.index.on_disk(name for name in names if os.path.lexists(self.index.folder / name))
+        return self.index.on_disk(name for name in names if os.path.lexists(self.index.directory / name))
 
     def edited_files(self) -> dict[str, str]:
         """The source's files that someone other than the build has changed, with their versions now."""

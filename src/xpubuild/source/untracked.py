@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.config.places import OPS_FOLDER, Layout
+from xpubuild.config.places import OPS_DIRECTORY, Layout
 from xpubuild.source.backups import save_files
 from xpubuild.source.build_tree import installed_files
 from xpubuild.store import Stored, read_stored, write_stored
@@ -19,7 +19,7 @@ _CODE_SUFFIXES = (
     *(".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".h", ".hh", ".hpp", ".inc", ".inl"),
     *(".py", ".pyi", ".cmake", ".in", ".jinja", ".yaml", "CMakeLists.txt"),
 )
-_TESTS = ("test/", f"{OPS_FOLDER}/test/")
+_TESTS = ("test/", f"{OPS_DIRECTORY}/test/")
 
 
 class Rewrite(msgspec.Struct, frozen=True):
@@ -111,7 +111,7 @@ class Untracked:
         """PyTorch's .gitignore names all that its build writes, outside its submodules. Debian's tree has none."""
         if not (self._layout.source / ".gitignore").is_file():
             return names
-        own = {name for name in names if not name.startswith("third_party/") or name.startswith(f"{OPS_FOLDER}/")}
+        own = {name for name in names if not name.startswith("third_party/") or name.startswith(f"{OPS_DIRECTORY}/")}
         return names - self._code_among(own)
 
     def _code_among(self, names: set[str]) -> set[str]:
@@ -130,19 +130,19 @@ class Untracked:
 
     def _ignored(self, names: Collection[str]) -> set[str]:
         # PyTorch ignores the whole of the ops, so there only the ops' own rules count.
-        prefix, source = f"{OPS_FOLDER}/", self._layout.source
+        prefix, source = f"{OPS_DIRECTORY}/", self._layout.source
         in_ops = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
         others = [name for name in names if not name.startswith(prefix)]
-        return _ignored_in(source, others) | {prefix + name for name in _ignored_in(source / OPS_FOLDER, in_ops)}
+        return _ignored_in(source, others) | {prefix + name for name in _ignored_in(source / OPS_DIRECTORY, in_ops)}
 
 
-def _ignored_in(folder: Path, names: list[str]) -> set[str]:
+def _ignored_in(directory: Path, names: list[str]) -> set[str]:
     if not names:
         return set()
     # A tarball has .gitignore files, but no repository.
     with tempfile.TemporaryDirectory() as repository:
         git("init", "--quiet", "--bare", "--template=", repository, env=WITHOUT_USER_SETTINGS)
-        where = ("-C", folder, "--git-dir", repository, "--work-tree", folder)
+        where = ("-C", directory, "--git-dir", repository, "--work-tree", directory)
         request = os.fsencode("\0".join(f"./{name}" for name in names))
         answer = try_git(*where, "check-ignore", "-z", "--stdin", env=WITHOUT_USER_SETTINGS, stdin=request)
     return {name.removeprefix("./") for name in os.fsdecode(answer.output).split("\0") if name}

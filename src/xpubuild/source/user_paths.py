@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.environment.build import Build
 from xpubuild.source.kinds.base import source_kind
 
@@ -12,21 +12,21 @@ class UserPaths:
     def __init__(self, build: Build) -> None:
         spec, layout = build.spec, build.layout
         checkout = source_kind(spec.source).work_tree or layout.source
-        ops = layout.source / OPS_FOLDER
+        ops = layout.source / OPS_DIRECTORY
         if spec.ops:
             users_ops = source_kind(spec.ops).work_tree or ops
         else:
-            users_ops = checkout / OPS_FOLDER if (checkout / OPS_FOLDER).is_dir() else ops
-        # The inner folders come first.
-        folders: dict[Path, Path] = {layout.build: layout.build, ops: users_ops, layout.source: checkout}
+            users_ops = checkout / OPS_DIRECTORY if (checkout / OPS_DIRECTORY).is_dir() else ops
+        # The inner directories come first.
+        directories: dict[Path, Path] = {layout.build: layout.build, ops: users_ops, layout.source: checkout}
         self.has_own_files = checkout != layout.source or users_ops != ops or layout.checkout is not None
         pins = (build.resolved.source, build.resolved.ops)
         self._edited = [name for pin in pins if pin for name in pin.edits]
-        self._folders = {built.as_posix(): users.as_posix() for built, users in folders.items()}
-        self._pattern = re.compile(f"({'|'.join(map(re.escape, self._folders))})(?![\\w.-])")
+        self._directories = {built.as_posix(): users.as_posix() for built, users in directories.items()}
+        self._pattern = re.compile(f"({'|'.join(map(re.escape, self._directories))})(?![\\w.-])")
 
     def within(self, text: str) -> str:
-        return self._pattern.sub(lambda found: self._folders[found[1]], text)
+        return self._pattern.sub(lambda found: self._directories[found[1]], text)
 
     def is_about_an_edit(self, error: str) -> bool:
         """Whether a compiler's error lies in a file that the user has changed and not committed."""

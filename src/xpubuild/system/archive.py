@@ -39,14 +39,14 @@ def _opened(archive: Path) -> Iterator[tarfile.TarFile]:
 
 
 def _members(tar: tarfile.TarFile, archive: Path) -> Iterator[tuple[str, tarfile.TarInfo]]:
-    """Each member with its normalised name. Raises at the first that would lead out of the folder."""
+    """Each member with its normalised name. Raises at the first that would lead out of the directory."""
     symlinks: set[str] = set()
     for member in tar:
         cancel.check()
         name = posixpath.normpath(member.name)
         if not _member_stays_inside(member, name) or _goes_through_link(name, symlinks):
             raise UsageError(
-                f"{archive} holds a path that leads outside its folder: {member.name!r}.", "Do not trust that file."
+                f"{archive} holds a path that leads outside its directory: {member.name!r}.", "Do not trust that file."
             )
         if member.issym():
             symlinks.add(name)
@@ -56,7 +56,7 @@ def _members(tar: tarfile.TarFile, archive: Path) -> Iterator[tuple[str, tarfile
 def _member_stays_inside(member: tarfile.TarInfo, name: str) -> bool:
     if not stays_inside(member.name):
         return False
-    # The target of a hard link starts at the top of the tarball, and that of a symbolic link at its own folder.
+    # The target of a hard link starts at the top of the tarball, and that of a symbolic link at its own directory.
     target = member.linkname
     if member.issym():
         target = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
@@ -69,10 +69,10 @@ def _goes_through_link(name: str, symlinks: set[str]) -> bool:
 
 
 def read_members(archive: Path, names: Collection[str]) -> dict[str, bytes]:
-    """Small files at the top of a tarball or of its one folder. Checks every path on the way."""
+    """Small files at the top of a tarball or of its one directory. Checks every path on the way."""
     at_top: dict[str, bytes] = {}
-    in_folder: dict[str, bytes] = {}
-    by_depth = {0: at_top, 1: in_folder}
+    in_directory: dict[str, bytes] = {}
+    by_depth = {0: at_top, 1: in_directory}
     with _opened(archive) as tar:
         for path, member in _members(tar, archive):
             name = posixpath.basename(path)
@@ -82,15 +82,15 @@ def read_members(archive: Path, names: Collection[str]) -> dict[str, bytes]:
             file = tar.extractfile(member)
             if file:
                 found[name] = file.read(64 * MEGABYTE)
-    return in_folder | at_top
+    return in_directory | at_top
 
 
-def unpack(archive: Path, folder: Path) -> None:
+def unpack(archive: Path, directory: Path) -> None:
     symlinks = {}
-    folder.mkdir(parents=True, exist_ok=True)
+    directory.mkdir(parents=True, exist_ok=True)
     with _opened(archive) as tar:
         for name, member in _members(tar, archive):
-            path = folder / name
+            path = directory / name
             path.parent.mkdir(parents=True, exist_ok=True)
             if member.isdir():
                 path.mkdir(exist_ok=True)
@@ -103,9 +103,9 @@ def unpack(archive: Path, folder: Path) -> None:
         make_link(path, target)
     # Links that each stay inside can still lead outside together.
     for path in symlinks:
-        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(directory)):
             raise UsageError(
-                f"{archive} holds a link that leads outside its folder: {path.name!r}.", "Do not trust that file."
+                f"{archive} holds a link that leads outside its directory: {path.name!r}.", "Do not trust that file."
             )
 
 
@@ -121,14 +121,14 @@ def _extract_file(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> 
         path.chmod(0o644)
 
 
-def unpack_tree(archive: Path, folder: Path) -> Path:
-    """Empties `folder` and unpacks into it. Gives the top of the tree, which is mostly one folder further in."""
-    remove(folder)
-    unpack(archive, folder)
-    inside = list(folder.iterdir())
+def unpack_tree(archive: Path, directory: Path) -> Path:
+    """Empties `directory` and unpacks into it. Gives the top of the tree, which is mostly one directory further in."""
+    remove(directory)
+    unpack(archive, directory)
+    inside = list(directory.iterdir())
     if len(inside) == 1 and inside[0].is_dir():
         return inside[0]
-    return folder
+    return directory
 
 
 def make_link(path: Path, target: str) -> None:

@@ -77,20 +77,20 @@ class Downloader:
 
     def __init__(
         self,
-        folder: Path,
+        directory: Path,
         *,
         offline: bool = False,
         progress: Callable[[Download, int, int | None], None] = lambda download, done, total: None,
         note: Callable[[str], None] = lambda text: None,
     ) -> None:
-        self._folder = folder
+        self._directory = directory
         self._offline = offline
         self._progress = progress
         self._note = note
 
     def path_of(self, download: Download) -> Path:
         address = without_credentials(download.url)
-        return self._folder / short_digest(address) / _file_name(address)
+        return self._directory / short_digest(address) / _file_name(address)
 
     def recorded_sha256(self, download: Download) -> str | None:
         """The checksum recorded at first use. Pinned and mutable downloads get no record."""
@@ -240,7 +240,7 @@ def reachable(url: str, timeout: float = 5) -> str | None:
     if local is None:
         return why_unreachable(url, timeout)
     if not os.path.exists(local):
-        return "there is no such file or folder"
+        return "there is no such file or directory"
     return None
 
 
@@ -272,7 +272,7 @@ def _path_of_file_url(url: str) -> Path:
     parts = urlsplit(url)
     if parts.netloc in ("", "localhost"):
         return Path(url2pathname(parts.path))
-    is_drive = parts.netloc.endswith(":")  # As in file://C:/folder.
+    is_drive = parts.netloc.endswith(":")  # As in file://C:/directory.
     if is_drive:
         return Path(parts.netloc + unquote(parts.path))
     windows_share = f"//{parts.netloc}"
@@ -280,7 +280,7 @@ def _path_of_file_url(url: str) -> Path:
 
 
 @contextmanager
-def _explained(download: Download, folder: Path) -> Iterator[None]:
+def _explained(download: Download, directory: Path) -> Iterator[None]:
     """Put the address in front of a reason, with no credentials in either."""
     try:
         yield
@@ -289,10 +289,10 @@ def _explained(download: Download, folder: Path) -> Iterator[None]:
         reason, fix = error.message.rstrip("."), error.fix
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            reason = f"the disk that holds {folder} is full"
+            reason = f"the disk that holds {directory} is full"
             fix = "Free some space and run again. The part already fetched is kept."
         else:
-            reason = f"{error.strerror or error} ({error.filename or folder})"
+            reason = f"{error.strerror or error} ({error.filename or directory})"
             fix = "Check that path and its permissions."
     # A password with an unencoded slash or space does not look like one to without_credentials.
     source = re.sub(r"(?<=://)[^/:@]*:(?!\d+/).*@", "***@", download.source)
@@ -340,7 +340,7 @@ def _move_into_place(partial: Path, target: Path, sha256: str, batch: _Batch) ->
     os.replace(partial, target)
 
 
-def _mismatch(download: Download, expected: str, actual: str, folder: Path) -> XpubuildError:
+def _mismatch(download: Download, expected: str, actual: str, directory: Path) -> XpubuildError:
     if download.sha256:
         return XpubuildError(
             f"its SHA-256 is {actual}, but {expected} is pinned",
@@ -348,5 +348,5 @@ def _mismatch(download: Download, expected: str, actual: str, folder: Path) -> X
         )
     return XpubuildError(
         f"it has changed since its first use: its SHA-256 was {expected} and is now {actual}",
-        f"If you trust the new file, delete {folder} and run again.",
+        f"If you trust the new file, delete {directory} and run again.",
     )

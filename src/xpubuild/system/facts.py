@@ -14,7 +14,7 @@ import platformdirs
 
 from xpubuild.resolve.facts import HostFacts
 
-LIBRARY_FOLDERS = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/local/lib")
+LIBRARY_DIRECTORIES = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/local/lib")
 _REPOSITORY_FILES = ("etc/apt/sources.list", "etc/apt/sources.list.d/*", "etc/yum.repos.d/*", "etc/zypp/repos.d/*")
 _INTEL_VENDOR = "0x8086"
 _DISPLAY_CLASS = "0x03"
@@ -86,7 +86,7 @@ def video_controllers(selection: str) -> str:
 
 
 def has_library(name: str, root: Path = Path("/")) -> bool:
-    return any(os.path.lexists(root / folder / name) for folder in LIBRARY_FOLDERS)
+    return any(os.path.lexists(root / directory / name) for directory in LIBRARY_DIRECTORIES)
 
 
 def has_driver(root: Path = Path("/")) -> bool:

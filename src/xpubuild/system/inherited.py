@@ -39,8 +39,8 @@ def system_path() -> str:
     if sys.platform != "win32":
         return LINUX_PATH
     windows = os.environ.get("SYSTEMROOT", r"C:\Windows")
-    folders = [rf"{windows}\System32", windows, rf"{windows}\System32\Wbem"]
-    return ";".join([*folders, rf"{windows}\System32\WindowsPowerShell\v1.0"])
+    directories = [rf"{windows}\System32", windows, rf"{windows}\System32\Wbem"]
+    return ";".join([*directories, rf"{windows}\System32\WindowsPowerShell\v1.0"])
 
 
 def clean_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
@@ -68,9 +68,9 @@ def which(name: str, search: str) -> Path | None:
 
 def find_program(name: str) -> Path | None:
     """A helper such as git or ccache, wherever the user has it, but not from an active conda or oneAPI."""
-    folders = [folder for folder in os.environ.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
+    directories = [directory for directory in os.environ.get("PATH", "").split(os.pathsep) if os.path.isabs(directory)]
     for variable in ("CONDA_PREFIX", "ONEAPI_ROOT"):
         active_prefix = os.environ.get(variable)
         if active_prefix:
-            folders = [folder for folder in folders if not Path(folder).is_relative_to(active_prefix)]
-    return which(name, os.pathsep.join([*folders, system_path()]))
+            directories = [directory for directory in directories if not Path(directory).is_relative_to(active_prefix)]
+    return which(name, os.pathsep.join([*directories, system_path()]))

@@ -75,7 +75,7 @@ class Machine:
 
 
 class Sandbox(Machine):
-    """`shared` folders have the same path inside and outside; nothing else of the host can be written."""
+    """`shared` directories have the same path inside and outside; nothing else of the host can be written."""
 
     def __init__(self, root: Path, home: Path, shared: Sequence[Path], read_only: Sequence[Path]) -> None:
         self.root, self.home, self.shared, self.read_only = root, home, shared, read_only
@@ -94,13 +94,13 @@ class Sandbox(Machine):
         return self._outside(inside)
 
     def _outside(self, inside: Path) -> Path:
-        if any(inside.is_relative_to(folder) for folder in (*self.shared, *self.read_only)):
+        if any(inside.is_relative_to(directory) for directory in (*self.shared, *self.read_only)):
             return inside
         return self.root / inside.relative_to("/")
 
     def which(self, name: str, search: str | None = None) -> Path | None:
-        for folder in (search or inherited.LINUX_PATH).split(":"):
-            program = Path(folder, name)
+        for directory in (search or inherited.LINUX_PATH).split(":"):
+            program = Path(directory, name)
             if program.is_absolute() and self.path(program).is_file():
                 return program
         return None

@@ -106,9 +106,9 @@ def _cgroups(root: Path, controller: str) -> Iterator[Path]:
         else:
             continue
         group = top / path.lstrip("/")
-        for folder in (group, *group.parents):
-            if folder.is_relative_to(top):
-                yield folder
+        for directory in (group, *group.parents):
+            if directory.is_relative_to(top):
+                yield directory
 
 
 def _words(path: Path) -> list[str]:

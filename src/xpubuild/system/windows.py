@@ -21,7 +21,7 @@ _JOB_OBJECT_EXTENDED_LIMIT_INFORMATION = 9
 
 
 class VisualStudio(NamedTuple):
-    folder: Path
+    directory: Path
     toolsets: tuple[str, ...]  # oldest first
 
     def newest_toolset(self, up_to: str) -> str:
@@ -38,11 +38,11 @@ def visual_studio() -> VisualStudio | None:
     if not vswhere.is_file():
         return None
     found = subprocess.run([vswhere, *VSWHERE_ARGUMENTS, "-utf8"], capture_output=True, stdin=subprocess.DEVNULL)
-    folder = found.stdout.decode(errors="replace").strip()
-    toolsets = sorted((path.name for path in Path(folder, "VC/Tools/MSVC").glob("*")), key=numbers)
-    if not folder or not toolsets:
+    directory = found.stdout.decode(errors="replace").strip()
+    toolsets = sorted((path.name for path in Path(directory, "VC/Tools/MSVC").glob("*")), key=numbers)
+    if not directory or not toolsets:
         return None
-    return VisualStudio(Path(folder), tuple(toolsets))
+    return VisualStudio(Path(directory), tuple(toolsets))
 
 
 @functools.cache
@@ -87,9 +87,9 @@ def has_long_paths() -> bool:
 
 
 def can_make_symlinks() -> bool:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as directory:
         try:
-            os.symlink(folder, Path(folder, "link"), target_is_directory=True)
+            os.symlink(directory, Path(directory, "link"), target_is_directory=True)
         except OSError:
             return False
     return True

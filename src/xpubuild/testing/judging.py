@@ -25,7 +25,7 @@ def _dotted(test: str) -> tuple[list[str], str]:
 
 
 def _spellings(test: str) -> list[str]:
-    """Its whole id first, and then with ever fewer of the folders, file and class before its name."""
+    """Its whole id first, and then with ever fewer of the directories, file and class before its name."""
     parts, parameters = _dotted(test)
     return [".".join(parts[start:]) + parameters for start in range(len(parts))]
 
@@ -46,7 +46,7 @@ class KnownFailures:
     def __init__(self, entries: Iterable[str]) -> None:
         self._patterns: list[_Pattern] = []
         self._ids: set[str] = set()
-        # A runner that starts deeper in the tree than the list's author did leaves out the first folders.
+        # A runner that starts deeper in the tree than the list's author did leaves out the first directories.
         self._ends_of_ids: set[str] = set()
         for entry in entries:
             if "*" in entry:

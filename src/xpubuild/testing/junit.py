@@ -30,7 +30,7 @@ class Report(msgspec.Struct):
 
 
 def read_report(path: Path) -> Report:
-    """`path` is a file, or a folder of them. Raises if there is no whole report."""
+    """`path` is a file, or a directory of them. Raises if there is no whole report."""
     files = [path]
     if path.is_dir():
         files = sorted(path.rglob("*.xml"))

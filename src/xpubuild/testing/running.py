@@ -32,14 +32,14 @@ class SuiteRun:
 
     def __post_init__(self) -> None:
         self.build = self.shell.runner.build
-        self.folder = self.build.layout.verify / "suites" / slug(self.suite.name)
+        self.directory = self.build.layout.verify / "suites" / slug(self.suite.name)
         self.report = Report()
         self.has_report = False
 
     def run(self, attempt: Attempt) -> SuiteResult:
         """Whatever goes wrong with the suite is in the result, so that the next one still runs."""
-        remove(self.folder)
-        self.folder.mkdir(parents=True)
+        remove(self.directory)
+        self.directory.mkdir(parents=True)
         started = time.monotonic()
         try:
             self._install_requirements(attempt)
@@ -55,7 +55,7 @@ class SuiteRun:
     def _install_requirements(self, attempt: Attempt) -> None:
         if not self.suite.requirements:
             return
-        requirements, constraints = self.folder / "requirements.txt", self.folder / "constraints.txt"
+        requirements, constraints = self.directory / "requirements.txt", self.directory / "constraints.txt"
         write_atomically(requirements, "\n".join(requirement_lines(self.suite, self.build.layout)), PRIVATE)
         # Without it, a package that wants another torch would have pip replace the one under test.
         write_atomically(constraints, f"{self.build.release.package}=={self.build.version}\n")
@@ -66,7 +66,7 @@ class SuiteRun:
             raise XpubuildError("did not start, because pip could not install its requirements") from error
 
     def _run_command(self, attempt: Attempt) -> int:
-        written = self.folder / "written.xml"
+        written = self.directory / "written.xml"
         variables = {"XPUBUILD_JUNIT": str(written), **self._selection()}
         attempt.write(f"$ {self.suite.command}")
         started = time.monotonic()
@@ -87,7 +87,7 @@ class SuiteRun:
         """Any runner can read the list, and pytest is made to."""
         if not self.only:
             return {}
-        listing = self.folder / "tests.txt"
+        listing = self.directory / "tests.txt"
         write_atomically(listing, "".join(f"{test}\n" for test in self.only))
         variables = {"XPUBUILD_TESTS": str(listing)}
         # Not by PYTHONPATH, which the command may set anew.
@@ -99,7 +99,7 @@ class SuiteRun:
 
     def _write_clean_report(self, result: SuiteResult) -> Path:
         """One file with each test once, in which known failures are not red, and which is fit to be published."""
-        path = self.folder / "junit.xml"
+        path = self.directory / "junit.xml"
         # The messages lost their secrets when they were read, but a test's parameters may hold one too.
         hidden = redactor.name
         report = Report(

@@ -18,7 +18,7 @@ class Shell:
     runner: Runner
     venv: Path
     where: Where
-    folder: Path
+    directory: Path
     deadline: float = math.inf  # for all commands together, by time.monotonic
 
     def run(
@@ -40,8 +40,8 @@ class Shell:
         words = ["bash", "-c", command]
         if build.spec.emulates:
             words.insert(0, str(Emulator(self.runner, self.venv).launcher))
-        argv: list[str] | str = build.machine.enter(words, self.folder)
+        argv: list[str] | str = build.machine.enter(words, self.directory)
         if build.spec.windows:
             argv = f'"{env.get("COMSPEC", "cmd.exe")}" /d /s /c "{command}"'
         deadline = min(self.deadline, time.monotonic() + (seconds or math.inf))
-        return process.run(argv, env, output or log, cwd=self.folder, errors=log, watch=process.until(deadline))
+        return process.run(argv, env, output or log, cwd=self.directory, errors=log, watch=process.until(deadline))

@@ -1,4 +1,4 @@
-"""Turns the folders in sample/ into git repositories, which have the same commits on every machine."""
+"""Turns the directories in sample/ into git repositories, which have the same commits on every machine."""
 
 import functools
 from pathlib import Path
@@ -10,13 +10,13 @@ from xpubuild.vcs.git import WITHOUT_USER_SETTINGS, git, submodule_urls
 from xpubuild.vcs.tree import PLAIN, SUBMODULE, files_in, write_file
 
 SAMPLE = DATA / "sample"
-# The stand-in for the real PyTorch tree. It is no part of the sample, but builds its kernels with the sample's files.
+# The mock for the real PyTorch tree. It is no part of the sample, but builds its kernels with the sample's files.
 TORCH_OPS = "torch-ops"
 _BORROWED = {
     f"{TORCH_OPS}/cmake/kernels.cmake": "ops/CMakeLists.txt",
     f"{TORCH_OPS}/cmake/compile_kernel.cmake": "ops/cmake/compile_kernel.cmake",
 }
-# The stand-in for SYCL-TLA, and the tag that the sample's ops clone.
+# The mock for SYCL-TLA, and the tag that the sample's ops clone.
 _TLA, _TLA_TAG = "tla", "v0.6"
 _ISOLATED = {
     **WITHOUT_USER_SETTINGS,
@@ -50,44 +50,44 @@ def builtin_digest(name: str) -> str:
 
 def builtin_repository(cache: Path, name: str) -> Path:
     """The sample's repositories lie side by side: main, ops, tla, and the submodules."""
-    folder, top_repository = cache / "sample" / builtin_digest(name), _top_repository(name)
-    with locks.lock_entry(folder):
-        if not folder.is_dir():
-            remove_partials(folder.parent, folder.name)
-            with replacing(folder) as partial:
+    directory, top_repository = cache / "sample" / builtin_digest(name), _top_repository(name)
+    with locks.lock_entry(directory):
+        if not directory.is_dir():
+            remove_partials(directory.parent, directory.name)
+            with replacing(directory) as partial:
                 _commit(_files_of(top_repository), partial, top_repository)
-    return folder / name
+    return directory / name
 
 
 def _commit(files: Files, top: Path, name: str) -> str:
-    folder = top / name
+    directory = top / name
 
     def run_git(*arguments: str) -> None:
-        git("-C", folder, *arguments, env=_ISOLATED)
+        git("-C", directory, *arguments, env=_ISOLATED)
 
-    _write(files, name, folder)
-    if (folder / OPS_PIN).exists():
-        write_file(folder / OPS_PIN, PLAIN, f"{_commit(files, top, 'ops')}\n".encode())
+    _write(files, name, directory)
+    if (directory / OPS_PIN).exists():
+        write_file(directory / OPS_PIN, PLAIN, f"{_commit(files, top, 'ops')}\n".encode())
         git("-C", top / _TLA, "tag", _TLA_TAG, _commit(files, top, _TLA), env=_ISOLATED)
     run_git("init", "--quiet", "--template=", "--initial-branch=main")
     run_git("add", "--all")
-    for path, url in submodule_urls("config", "--file", folder / ".gitmodules").items():
+    for path, url in submodule_urls("config", "--file", directory / ".gitmodules").items():
         commit = _commit(files, top, url.removeprefix("../"))
         run_git("update-index", "--add", "--cacheinfo", f"{SUBMODULE},{commit},{path}")
-        (folder / path).mkdir(parents=True)
+        (directory / path).mkdir(parents=True)
     run_git("commit", "--quiet", "--message", f"The sample's {name} repository")
-    # A folder named like main@topic holds the files that the branch `topic` adds.
+    # A directory named like main@topic holds the files that the branch `topic` adds.
     for branch in sorted(path.name.partition("@")[2] for path in SAMPLE.glob(f"{name}@*")):
         run_git("switch", "--quiet", "--create", branch)
-        _write(files, f"{name}@{branch}", folder)
+        _write(files, f"{name}@{branch}", directory)
         run_git("add", "--all")
         run_git("commit", "--quiet", "--message", f"Build with {branch}")
         run_git("switch", "--quiet", "main")
-    return git("-C", folder, "rev-parse", "HEAD").text
+    return git("-C", directory, "rev-parse", "HEAD").text
 
 
-def _write(files: Files, name: str, folder: Path) -> None:
+def _write(files: Files, name: str, directory: Path) -> None:
     for path, content in files.items():
         if path.startswith(f"{name}/"):
             # Dot files are stored under other names, so that git and packaging tools do not obey them.
-            write_file(folder / path.removeprefix(f"{name}/").replace("dot-git", ".git"), PLAIN, content)
+            write_file(directory / path.removeprefix(f"{name}/").replace("dot-git", ".git"), PLAIN, content)

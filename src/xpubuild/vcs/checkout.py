@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE
 from xpubuild.vcs.git import try_git
@@ -33,25 +33,25 @@ class Checkout:
     warnings: list[str] = field(default_factory=list)
 
 
-def head_of(folder: Path) -> str:
-    head = try_git("-C", folder, "rev-parse", "--verify", "HEAD")
+def head_of(directory: Path) -> str:
+    head = try_git("-C", directory, "rev-parse", "--verify", "HEAD")
     if head.code:
-        raise UsageError(f"git cannot read {folder}:\n{head.errors}", "The checkout needs at least one commit.")
+        raise UsageError(f"git cannot read {directory}:\n{head.errors}", "The checkout needs at least one commit.")
     return head.text
 
 
-def branch_of(folder: Path) -> str:
-    return try_git("-C", folder, "symbolic-ref", "--quiet", "--short", "HEAD").text
+def branch_of(directory: Path) -> str:
+    return try_git("-C", directory, "symbolic-ref", "--quiet", "--short", "HEAD").text
 
 
-def origin_of(folder: Path) -> str:
-    return try_git("-C", folder, "config", "remote.origin.url").text
+def origin_of(directory: Path) -> str:
+    return try_git("-C", directory, "config", "remote.origin.url").text
 
 
-def read_checkout(folder: Path, everything: bool = False) -> Checkout:
+def read_checkout(directory: Path, everything: bool = False) -> Checkout:
     """A submodule at its recorded commit is listed only with `everything`: checking it out changes no build."""
-    checkout = Checkout({"": head_of(folder)})
-    _Repository(checkout, folder, "", everything).read()
+    checkout = Checkout({"": head_of(directory)})
+    _Repository(checkout, directory, "", everything).read()
     return checkout
 
 
@@ -60,14 +60,14 @@ class _Repository:
     """The checkout's top repository or one inside it, which adds what it finds to `checkout`."""
 
     checkout: Checkout
-    folder: Path
+    directory: Path
     prefix: str
     everything: bool
     edited_bytes: int = 0
 
     def read(self) -> None:
         changes = self._status()
-        refuse_unstorable(changes, self.folder)
+        refuse_unstorable(changes, self.directory)
         submodules = {}
         for row in re.findall(_SPECIAL_ROW, "\0" + self._git("ls-files", "--stage", "-v", "-z")):
             description, name = row[1:].split("\t", 1)
@@ -90,13 +90,13 @@ class _Repository:
         return {row[3:]: row[:2] for row in self._git("status", *options).split("\0") if row}
 
     def _git(self, *arguments: str) -> str:
-        result = try_git("-C", self.folder, *arguments)
+        result = try_git("-C", self.directory, *arguments)
         if result.code:
-            raise UsageError(f"git cannot read {self.folder}:\n{result.errors}", "Mend the checkout.")
+            raise UsageError(f"git cannot read {self.directory}:\n{result.errors}", "Fix the checkout.")
         return os.fsdecode(result.output)
 
     def _read_file(self, name: str, state: str) -> None:
-        path = self.folder / name
+        path = self.directory / name
         if not (path.is_symlink() or path.is_file()):
             if "D" in state:
                 self.checkout.edits[self.prefix + name] = Edit("")
@@ -104,14 +104,14 @@ class _Repository:
         self.edited_bytes += path.lstat().st_size
         if self.edited_bytes > EDITS_LIMIT:
             raise UsageError(
-                f"The uncommitted files in {self.folder}, such as {name}, pass the limit of 200 MB.",
+                f"The uncommitted files in {self.directory}, such as {name}, pass the limit of 200 MB.",
                 "List large files in .git/info/exclude.",
             )
         self.checkout.edits[self.prefix + name] = Edit(*read_file(path), added=state[0] in "?A")
 
     def _read_hidden_file(self, name: str, staged_blob: str, is_sparse: bool) -> None:
         """One that is marked assume-unchanged or skip-worktree."""
-        path = self.folder / name
+        path = self.directory / name
         if path.is_symlink() or path.is_file():
             if entry_of(path).blob != staged_blob:
                 self._read_file(name, " M")
@@ -121,9 +121,9 @@ class _Repository:
     def _read_untracked_clone(self, name: str) -> None:
         path = self.prefix + name
         # It is a source of its own, even where .gitignore does not name it.
-        if path == OPS_FOLDER:
+        if path == OPS_DIRECTORY:
             return
-        head = try_git("-C", self.folder / name, "rev-parse", "--verify", "HEAD")
+        head = try_git("-C", self.directory / name, "rev-parse", "--verify", "HEAD")
         if head.code:
             self.checkout.warnings.append(f"{path} is a git repository without a commit, and is left out.")
             return
@@ -132,9 +132,9 @@ class _Repository:
 
     def _read_submodule(self, name: str, staged_commit: str, state: str) -> None:
         path, commit = self.prefix + name, staged_commit
-        is_checked_out = (self.folder / name / ".git").exists()
+        is_checked_out = (self.directory / name / ".git").exists()
         if is_checked_out and state[1] != " ":
-            commit = head_of(self.folder / name)
+            commit = head_of(self.directory / name)
         if commit != staged_commit:
             self.checkout.warnings.append(
                 f"The submodule {path} is built at {commit[:12]}, where it stands, but the checkout names "
@@ -148,4 +148,4 @@ class _Repository:
             self._read_inner(name)
 
     def _read_inner(self, name: str) -> None:
-        _Repository(self.checkout, self.folder / name, f"{self.prefix}{name}/", self.everything).read()
+        _Repository(self.checkout, self.directory / name, f"{self.prefix}{name}/", self.everything).read()

@@ -35,7 +35,7 @@ def page_of(url: str, commit: str) -> str:
 class Commits(msgspec.Struct, frozen=True):
     repo: str
     url: str
-    folder: Path  # a repository with the history of `url`
+    directory: Path  # a repository with the history of `url`
 
     def describe(self, commit: str) -> Commit:
         return self._log("--max-count=1", commit)[0]
@@ -45,23 +45,23 @@ class Commits(msgspec.Struct, frozen=True):
         return self._log(f"--max-count={most}", f"{good}..{bad}")
 
     def count(self, good: str, bad: str) -> int:
-        return int(git("-C", self.folder, "rev-list", "--count", f"{good}..{bad}").text)
+        return int(git("-C", self.directory, "rev-list", "--count", f"{good}..{bad}").text)
 
     def descends(self, good: str, bad: str) -> bool:
-        return good != bad and not try_git("-C", self.folder, "merge-base", "--is-ancestor", good, bad).code
+        return good != bad and not try_git("-C", self.directory, "merge-base", "--is-ancestor", good, bad).code
 
     def parents(self, commits: list[str]) -> list[str]:
-        return git("-C", self.folder, "rev-parse", *(f"{commit}^@" for commit in commits)).text.split()
+        return git("-C", self.directory, "rev-parse", *(f"{commit}^@" for commit in commits)).text.split()
 
     def suspects(self, good_ones: list[str], bad: str) -> list[str]:
         """`bad` comes first."""
-        return git("-C", self.folder, "rev-list", "--topo-order", bad, "--not", *good_ones).text.split()
+        return git("-C", self.directory, "rev-list", "--topo-order", bad, "--not", *good_ones).text.split()
 
     def halfway(self, good_ones: list[str], bad: str) -> str:
-        return git("-C", self.folder, "rev-list", "--bisect", bad, "--not", *good_ones).text
+        return git("-C", self.directory, "rev-list", "--bisect", bad, "--not", *good_ones).text
 
     def _log(self, *which: str) -> list[Commit]:
-        listing = git("-C", self.folder, "log", "--no-show-signature", "-z", "--format=%H%n%an%n%s", *which, "--")
+        listing = git("-C", self.directory, "log", "--no-show-signature", "-z", "--format=%H%n%an%n%s", *which, "--")
         commits = []
         for row in listing.output.decode(errors="replace").split("\0")[:-1]:
             commit, author, subject = row.split("\n", 2)

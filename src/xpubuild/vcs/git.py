@@ -76,7 +76,7 @@ def remove_stale_locks(repository: Path) -> None:
 class Mirrors(msgspec.Struct, frozen=True):
     """One bare repository for each address. A commit that was fetched is kept under refs/pins/."""
 
-    folder: Path
+    directory: Path
     prefixes: Mapping[str, str]
     offline: bool = False
     note: Callable[[str], None] = lambda _: None
@@ -84,7 +84,7 @@ class Mirrors(msgspec.Struct, frozen=True):
     def path(self, url: str, suffix: str = "") -> Path:
         last_part = re.split(r"[/\\:]", url.rstrip("/"))[-1]
         name = re.sub(r"\W", "-", last_part.removesuffix(".git"))[:30]
-        return self.folder / f"{name}-{short_digest(without_credentials(url))}{suffix}.git"
+        return self.directory / f"{name}-{short_digest(without_credentials(url))}{suffix}.git"
 
     def has(self, url: str, commit: str) -> bool:
         mirror = self.path(url)
@@ -300,32 +300,32 @@ def joined_url(parent: str, url: str) -> str:
     return base
 
 
-def detached_head(folder: Path) -> str:
+def detached_head(directory: Path) -> str:
     """The commit, without starting git. It is something else on a branch, and empty without a repository."""
-    head = folder / ".git" / "HEAD"
+    head = directory / ".git" / "HEAD"
     return head.read_text(errors="replace").strip() if head.is_file() else ""
 
 
-def has_own_commits(folder: Path) -> bool:
+def has_own_commits(directory: Path) -> bool:
     """Whether someone committed or stashed in a repository that `point_at` made."""
     others = ("--all", "--reflog", "--not", "refs/complete")
-    return bool(try_git("--git-dir", folder / ".git", "rev-list", "--max-count=1", *others).text)
+    return bool(try_git("--git-dir", directory / ".git", "rev-list", "--max-count=1", *others).text)
 
 
-def point_at(folder: Path, mirror: Path, commit: str) -> None:
-    """Make `folder`, whose files are written by other means, a repository that has `commit` checked out.
+def point_at(directory: Path, mirror: Path, commit: str) -> None:
+    """Make `directory`, whose files are written by other means, a repository that has `commit` checked out.
 
     It is its own origin, so the `git fetch` in PyTorch's configure needs no network.
     """
-    repository = folder / ".git"
+    repository = directory / ".git"
     remove_stale_locks(repository)
     # refs/complete is written last, so it shows that an earlier call got to its end.
     completed = try_git("--git-dir", repository, "rev-parse", "--verify", "--quiet", "refs/complete").text
-    if completed == commit and detached_head(folder) == commit:
+    if completed == commit and detached_head(directory) == commit:
         return
     remove(repository)
-    git("init", "--quiet", "--template=", folder)
-    inside = ("-C", folder)
+    git("init", "--quiet", "--template=", directory)
+    inside = ("-C", directory)
     fetched = try_git(*inside, "fetch", "--quiet", "--no-tags", "--depth=1", "--", mirror, f"refs/pins/{commit}")
     if fetched.code:
         raise DamagedMirror(mirror)

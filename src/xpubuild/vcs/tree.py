@@ -1,4 +1,4 @@
-"""Brings a folder to a listed state by content, so that an unchanged file keeps its time and is not rebuilt."""
+"""Brings a directory to a listed state by content, so that an unchanged file keeps its time and is not rebuilt."""
 
 import hashlib
 import os
@@ -102,11 +102,11 @@ def version_of(path: Path) -> str:
     return entry_of(path).version
 
 
-def files_in(folder: Path, skip: Collection[Path] = ()) -> Iterator[str]:
-    """Files and links, by their paths within `folder`. Nothing named .git counts."""
+def files_in(directory: Path, skip: Collection[Path] = ()) -> Iterator[str]:
+    """Files and links, by their paths within `directory`. Nothing named .git counts."""
     # With plain strings, since every build walks the whole source.
     skipped = set(map(str, skip))
-    unread = [(str(folder), "")]
+    unread = [(str(directory), "")]
     while unread:
         path, prefix = unread.pop()
         for entry in _entries_of(path):
@@ -118,9 +118,9 @@ def files_in(folder: Path, skip: Collection[Path] = ()) -> Iterator[str]:
                 unread.append((entry.path, f"{prefix}{entry.name}/"))
 
 
-def _entries_of(folder: str) -> list[os.DirEntry[str]]:
+def _entries_of(directory: str) -> list[os.DirEntry[str]]:
     try:
-        return list(os.scandir(folder))
+        return list(os.scandir(directory))
     except OSError:
         return []
 
@@ -133,13 +133,13 @@ def refuse_unstorable(names: Iterable[str], where: object) -> None:
             raise UsageError(f"The name of the file {shown} in {where} is not UTF-8.", "Rename it, or move it away.")
 
 
-def list_folder(folder: Path, skip: Collection[Path] = ()) -> Listing:
+def list_directory(directory: Path, skip: Collection[Path] = ()) -> Listing:
     listing = {}
-    for name in files_in(folder, skip):
-        path = folder / name
+    for name in files_in(directory, skip):
+        path = directory / name
         if path.is_symlink() or path.is_file():
             listing[name] = entry_of(path)
-    refuse_unstorable(listing, folder)
+    refuse_unstorable(listing, directory)
     return listing
 
 
@@ -156,10 +156,10 @@ def list_commit(mirror: Path, commit: str) -> Listing:
     return listing
 
 
-def moved_to(folder: str, listing: Listing) -> Listing:
-    if not folder:
+def moved_to(directory: str, listing: Listing) -> Listing:
+    if not directory:
         return listing
-    return {f"{folder}/{name}": entry for name, entry in listing.items()}
+    return {f"{directory}/{name}": entry for name, entry in listing.items()}
 
 
 def content_of(entry: Entry) -> bytes:
@@ -206,22 +206,22 @@ def write_file(path: Path, mode: str, content: bytes) -> None:
     _set_mode(path, mode)
 
 
-def write_files(folder: Path, listing: Listing) -> None:
-    """A file from another file is copied as a stream, since a plain folder may hold one of gigabytes."""
+def write_files(directory: Path, listing: Listing) -> None:
+    """A file from another file is copied as a stream, since a plain directory may hold one of gigabytes."""
     in_memory = {}
     for name, entry in listing.items():
         cancel.check()
         if entry.mirror or entry.mode == LINK:
             in_memory[name] = entry
             continue
-        _make_room(folder / name)
-        shutil.copyfile(entry.file, folder / name)
-        _set_mode(folder / name, entry.mode)
-        if entry_of(folder / name).blob != entry.blob:
+        _make_room(directory / name)
+        shutil.copyfile(entry.file, directory / name)
+        _set_mode(directory / name, entry.mode)
+        if entry_of(directory / name).blob != entry.blob:
             raise ChangedMeanwhile(entry.file)
     for name, content in contents(in_memory):
         cancel.check()
-        write_file(folder / name, listing[name].mode, content)
+        write_file(directory / name, listing[name].mode, content)
 
 
 def _make_room(path: Path) -> None:
@@ -234,11 +234,11 @@ def _set_mode(path: Path, mode: str) -> None:
 
 
 class Tree:
-    """`manifest` records what was written to `folder`. Anything else in it is left alone."""
+    """`manifest` records what was written to `directory`. Anything else in it is left alone."""
 
-    def __init__(self, folder: Path, manifest: Path) -> None:
-        self.folder, self.manifest = folder, manifest
-        self._prefix = f"{folder}/"
+    def __init__(self, directory: Path, manifest: Path) -> None:
+        self.directory, self.manifest = directory, manifest
+        self._prefix = f"{directory}/"
 
     def written_names(self) -> KeysView[str]:
         return self._read().keys()
@@ -253,7 +253,7 @@ class Tree:
         return changed
 
     def on_disk(self, names: Iterable[str]) -> Listing:
-        return {name: entry_of(self.folder / name) for name in names}
+        return {name: entry_of(self.directory / name) for name in names}
 
     def sync(self, listing: Listing, keep: Collection[str] = ()) -> None:
         """Files named in `keep` are left as they are."""
@@ -266,16 +266,16 @@ class Tree:
         self._write({**dict.fromkeys(listing, _PENDING), **written, **dict.fromkeys(stale, _PENDING)})
         for name in written.keys() - listing.keys() - kept.keys():
             self.delete(name)
-        write_files(self.folder, stale)
+        write_files(self.directory, stale)
         self._write({name: self._record(name, entry) for name, entry in wanted.items()} | kept)
 
     def delete(self, name: str) -> None:
-        """With the folders that this leaves empty."""
-        path = self.folder / name
+        """With the directories that this leaves empty."""
+        path = self.directory / name
         if path.is_symlink() or path.is_file():
             path.unlink()
         for parent in path.parents:
-            if parent == self.folder or parent.is_symlink() or not parent.is_dir() or os.listdir(parent):
+            if parent == self.directory or parent.is_symlink() or not parent.is_dir() or os.listdir(parent):
                 break
             parent.rmdir()
 
@@ -294,7 +294,7 @@ class Tree:
             return record.version
         if stat.S_ISDIR(status.st_mode):
             return ""
-        return version_of(self.folder / name)
+        return version_of(self.directory / name)
 
     def _read(self) -> Mapping[str, _Written]:
         try:
@@ -314,12 +314,12 @@ def _same(found: str, wanted: str) -> bool:
 
 
 def _check_paths(listing: Listing) -> None:
-    folders: set[str] = set()
-    for folder in {name.rpartition("/")[0] for name in listing}:
-        folders.update(parent.as_posix() for parent in Path(folder, "x").parents)
+    directories: set[str] = set()
+    for directory in {name.rpartition("/")[0] for name in listing}:
+        directories.update(parent.as_posix() for parent in Path(directory, "x").parents)
     for name in listing:
-        # A file that is also a folder is a link, through which another would be written.
-        if not stays_inside(name) or ".git" in name.lower().split("/") or name in folders:
+        # A file that is also a directory is a link, through which another would be written.
+        if not stays_inside(name) or ".git" in name.lower().split("/") or name in directories:
             raise XpubuildError(f"The source holds a path that is not safe to write: {name!r}.", "Do not trust it.")
 
 

@@ -32,16 +32,16 @@ class Checks:
     runner: Runner
     venv: Path
     where: Where
-    folder: Path
+    directory: Path
     deadline: float
 
     def __post_init__(self) -> None:
         self.spec = self.runner.build.spec
 
     def write(self, _attempt: Attempt) -> None:
-        remove(self.folder)
-        self.folder.mkdir(parents=True)
-        shutil.copyfile(TEMPLATES / "checks" / f"{self.spec.release.checks}.py", self.folder / "checks.py")
+        remove(self.directory)
+        self.directory.mkdir(parents=True)
+        shutil.copyfile(TEMPLATES / "checks" / f"{self.spec.release.checks}.py", self.directory / "checks.py")
 
     def step(self) -> Step:
         """Without the emulator, whose libraries could hide what the package lacks."""
@@ -100,13 +100,15 @@ class Checks:
         argv = [*launcher, self.spec.layout.python(self.venv), "-I", "checks.py", "result.json"]
         if self.spec.toolchain:
             argv.append("xpu")
-        if self.spec.has_stand_in_ops:
+        if self.spec.has_mock_ops:
             argv.append("stand-in")
         stop_in_time = process.until(self.deadline)
-        return self.runner.command(*argv, *wanted, where=self.where, cwd=self.folder, doing=doing, watch=stop_in_time)
+        return self.runner.command(
+            *argv, *wanted, where=self.where, cwd=self.directory, doing=doing, watch=stop_in_time
+        )
 
     def _report(self) -> _Report:
-        report = msgspec.json.decode((self.folder / "result.json").read_bytes(), type=_Report)
+        report = msgspec.json.decode((self.directory / "result.json").read_bytes(), type=_Report)
         home, package = self.spec.layout.checkout or self.venv, self.spec.release.package
         if not Path(report.module).resolve().is_relative_to(home.resolve()):
             raise XpubuildError(f"Another {package} was imported, not the one in {home}.", "Uninstall it.")

@@ -17,14 +17,14 @@ from xpubuild.wheels.libraries import matches_any, needs, shared_libraries
 class Inspection:
     """Each check raises, or gives the names of what it proved."""
 
-    def __init__(self, runner: Runner, package_folders: list[Path]) -> None:
+    def __init__(self, runner: Runner, package_directories: list[Path]) -> None:
         self.runner, self.build, self.spec = runner, runner.build, runner.build.spec
         self.libraries: list[Path] = []
-        for folder in package_folders:
+        for directory in package_directories:
             if self.spec.windows:
-                self.libraries += sorted(folder.rglob("*.dll"))
+                self.libraries += sorted(directory.rglob("*.dll"))
             else:
-                self.libraries += shared_libraries(folder)
+                self.libraries += shared_libraries(directory)
 
     def check_loading(self, attempt: Attempt) -> list[str]:
         if self.spec.windows:

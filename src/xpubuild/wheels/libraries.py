@@ -7,8 +7,8 @@ from pathlib import Path
 from xpubuild.system.machine import Machine
 
 
-def shared_libraries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*.so*") if path.is_file() and _is_elf(path))
+def shared_libraries(directory: Path) -> list[Path]:
+    return sorted(path for path in directory.rglob("*.so*") if path.is_file() and _is_elf(path))
 
 
 def _is_elf(path: Path) -> bool:

@@ -8,7 +8,7 @@ from xpubuild.environment.build import Build
 from xpubuild.files import replacing, sha256_of
 from xpubuild.wheels.publishing import write_checksum
 
-_FOLDERS = ("lib/", "include/", "share/cmake/")
+_DIRECTORIES = ("lib/", "include/", "share/cmake/")
 
 
 def libtorch_zip(build: Build) -> Path:
@@ -39,7 +39,7 @@ def cut_libtorch(wheel: Path, package: str, notes: dict[str, str], target: Path)
 def _is_for_cpp(name: str) -> bool:
     path = PurePosixPath(name)
     is_for_python = path.suffix in (".py", ".pyi", ".pyc") or "torch_python" in path.name
-    return name.startswith(_FOLDERS) and not is_for_python
+    return name.startswith(_DIRECTORIES) and not is_for_python
 
 
 def _copy(source: zipfile.ZipFile, member: zipfile.ZipInfo, archive: zipfile.ZipFile, name: str) -> None:

@@ -16,7 +16,7 @@ from xpubuild.wheels.libraries import matches_any, needs, shared_libraries
 
 @contextmanager
 def unpacked(runner: Runner, attempt: Attempt, wheel: Path) -> Iterator[Path]:
-    """The wheel's files in a folder. Afterwards they are packed in its place."""
+    """The wheel's files in a directory. Afterwards they are packed in its place."""
     scratch = runner.build.layout.scratch / "unpacked-wheel"
     remove(scratch)
     run_step(runner.command("python", "-m", "wheel", "unpack", "--dest", scratch, wheel), attempt)
@@ -27,17 +27,17 @@ def unpacked(runner: Runner, attempt: Attempt, wheel: Path) -> Iterator[Path]:
     remove(scratch)
 
 
-def look_first_in(runner: Runner, library: Path, folder: Path) -> None:
-    """Its other folders stay only if they are relative: the rest are the build machine's."""
-    first = f"$ORIGIN/{os.path.relpath(folder, library.parent)}".removesuffix("/.")
-    folders = dict.fromkeys([first, *relative_rpath(runner, library)])
+def look_first_in(runner: Runner, library: Path, directory: Path) -> None:
+    """Its other directories stay only if they are relative: the rest are the build machine's."""
+    first = f"$ORIGIN/{os.path.relpath(directory, library.parent)}".removesuffix("/.")
+    directories = dict.fromkeys([first, *relative_rpath(runner, library)])
     # RPATH, unlike RUNPATH, wins over another oneAPI on the user's LD_LIBRARY_PATH.
-    process.must(_patchelf(runner, "--force-rpath", "--set-rpath", ":".join(folders), library), "patchelf failed")
+    process.must(_patchelf(runner, "--force-rpath", "--set-rpath", ":".join(directories), library), "patchelf failed")
 
 
 def relative_rpath(runner: Runner, library: Path) -> list[str]:
-    folders = _patchelf(runner, "--print-rpath", library).text.split(":")
-    return [folder for folder in folders if folder.startswith("$ORIGIN")]
+    directories = _patchelf(runner, "--print-rpath", library).text.split(":")
+    return [directory for directory in directories if directory.startswith("$ORIGIN")]
 
 
 def _patchelf(runner: Runner, *arguments: object) -> process.Captured:
@@ -70,17 +70,17 @@ class _Bundler:
         assert spec.toolchain is not None, "--portable is refused for a CPU build"
         self.runner, self.machine = runner, runner.build.machine
         self.recipe = recipe_data.libraries().portable
-        self.toolchain_folders = [folder for folder in (spec.toolchain.root, spec.pti_prefix) if folder]
-        self.toolchain_folders += [library.folder for library in spec.supplies]
+        self.toolchain_directories = [directory for directory in (spec.toolchain.root, spec.pti_prefix) if directory]
+        self.toolchain_directories += [library.directory for library in spec.extra_libraries]
         self.own_libraries = shared_libraries(top)
         self.target = top / spec.release.package / "lib"
 
     def add_runtime(self) -> list[str]:
         needed = self._from_toolchain(self.own_libraries)
-        folders = {path.parent for path in needed.values()}
-        plugins = self._found_in(folders, self.recipe.plugins)
+        directories = {path.parent for path in needed.values()}
+        plugins = self._found_in(directories, self.recipe.plugins)
         runtime = needed | plugins | self._from_toolchain(list(plugins.values()))
-        device_libraries = self._found_in(folders, (self.recipe.device_libraries,))
+        device_libraries = self._found_in(directories, (self.recipe.device_libraries,))
         for name, path in (runtime | device_libraries).items():
             (self.target / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(self.machine.path(path), self.target / name)
@@ -98,21 +98,23 @@ class _Bundler:
         for name, path in needs(self.machine, libraries, self.runner.environment("runtime")).items():
             if path is None or matches_any(name, self.recipe.never):
                 continue
-            if any(path.is_relative_to(folder) for folder in self.toolchain_folders):
+            if any(path.is_relative_to(directory) for directory in self.toolchain_directories):
                 found[name] = path
         return found
 
-    def _found_in(self, folders: set[Path], patterns: tuple[str, ...]) -> dict[str, Path]:
-        """By their paths within the folder that has them."""
+    def _found_in(self, directories: set[Path], patterns: tuple[str, ...]) -> dict[str, Path]:
+        """By their paths within the directory that has them."""
         found: dict[str, Path] = {}
-        for folder in sorted(folders):
-            on_host = self.machine.path(folder)
+        for directory in sorted(directories):
+            on_host = self.machine.path(directory)
             names = [path.relative_to(on_host).as_posix() for pattern in patterns for path in on_host.glob(pattern)]
-            found |= {name: folder / name for name in sorted(names)}
+            found |= {name: directory / name for name in sorted(names)}
         return found
 
     def _needs_our_rpath(self, library: Path) -> bool:
         """Intel's own libraries mostly look beside themselves already, and not all survive patchelf."""
-        looks_beside_itself = any(folder.rstrip("/.") == "$ORIGIN" for folder in relative_rpath(self.runner, library))
+        looks_beside_itself = any(
+            directory.rstrip("/.") == "$ORIGIN" for directory in relative_rpath(self.runner, library)
+        )
         finds_the_others = looks_beside_itself and library.parent == self.target
         return not finds_the_others and bool(self._from_toolchain([library]))

@@ -1,4 +1,4 @@
-"""The cache folder, which may also hold other people's files."""
+"""The cache directory, which may also hold other people's files."""
 
 from pathlib import Path
 

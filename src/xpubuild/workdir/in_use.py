@@ -27,11 +27,11 @@ def task(name: str) -> Iterator[None]:
             _open_markers.popitem()[1].close()
 
 
-def use(folder: Path) -> None:
-    """Keeps `clean` from emptying a folder of ours until this task ends."""
-    if folder in _open_markers or not is_ours(folder):
+def use(directory: Path) -> None:
+    """Keeps `clean` from emptying a directory of ours until this task ends."""
+    if directory in _open_markers or not is_ours(directory):
         return
-    marker = _open_markers[folder] = (folder / MARKER).open("rb")
+    marker = _open_markers[directory] = (directory / MARKER).open("rb")
     if sys.platform != "win32":
         # Some network file systems have no such locks, which must not stop a build.
         with contextlib.suppress(OSError):
@@ -39,13 +39,13 @@ def use(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def used_by_nobody(folder: Path) -> Iterator[None]:
-    """Refuses if a command uses the folder. One that starts meanwhile waits."""
-    marker = folder / MARKER
+def used_by_nobody(directory: Path) -> Iterator[None]:
+    """Refuses if a command uses the directory. One that starts meanwhile waits."""
+    marker = directory / MARKER
     busy = WorkdirBusy(
-        f"Another xpubuild is using {folder}.", "Wait for the build, nightly, bisect or shell that uses it to end."
+        f"Another xpubuild is using {directory}.", "Wait for the build, nightly, bisect or shell that uses it to end."
     )
-    if not is_ours(folder):
+    if not is_ours(directory):
         yield
     elif sys.platform == "win32":
         try:

@@ -12,16 +12,16 @@ _BLOCK_BYTES = 512
 _SLACK_NS = 5 * 10**9
 
 
-def clear_debris(layout: Layout) -> None:
+def remove_partial_files(layout: Layout) -> None:
     """Only for the workdir's holder."""
     written_to = [layout.workdir, layout.state, layout.state / "blobs", layout.build, layout.dist]
     written_to += [layout.env, layout.env / "wrappers", layout.env / "wrappers/aot", *layout.companions.glob("*")]
-    for folder in written_to:
-        remove_partials(folder)
+    for directory in written_to:
+        remove_partials(directory)
     # On a full disk Python leaves half a .pyc, and from then on fails to import that module. Such a write ends
     # at a block's end; a whole file of that size is merely written again.
-    for folder in (layout.venv, layout.source / "tools", layout.source / "torchgen"):
-        for file in folder.glob("**/__pycache__/*.pyc"):
+    for directory in (layout.venv, layout.source / "tools", layout.source / "torchgen"):
+        for file in directory.glob("**/__pycache__/*.pyc"):
             if file.stat().st_size % _BLOCK_BYTES == 0:
                 remove(file)
 
@@ -46,14 +46,14 @@ def follow_clock_back(layout: Layout) -> bool:
     tree = layout.source
     if layout.checkout:
         tree = layout.build
-    for folder in (tree, layout.env, layout.venv, layout.state):
-        _move_back(folder, ahead + _SLACK_NS)
+    for directory in (tree, layout.env, layout.venv, layout.state):
+        _move_back(directory, ahead + _SLACK_NS)
     return True
 
 
-def _move_back(folder: Path, nanoseconds: int) -> None:
-    for name in files_in(folder):
-        path = folder / name
+def _move_back(directory: Path, nanoseconds: int) -> None:
+    for name in files_in(directory):
+        path = directory / name
         if not path.is_symlink():
             earlier = max(0, path.stat().st_mtime_ns - nanoseconds)
             os.utime(path, ns=(earlier, earlier))

@@ -36,9 +36,9 @@ class Status(Struct):
         return next((stage for stage in reversed(self.stages) if stage.state == "done"), None)
 
 
-def read_status(folder: Path, stages: Sequence[type[Stage]]) -> Status:
-    status = Status(ownership.is_held(folder), [])
-    checkpoints = Checkpoints(folder)
+def read_status(directory: Path, stages: Sequence[type[Stage]]) -> Status:
+    status = Status(ownership.is_held(directory), [])
+    checkpoints = Checkpoints(directory)
     current: dict[str, str] = {}
     for stage in stages:
         checkpoint = checkpoints.read(stage.name, stage.result_type)
@@ -50,7 +50,7 @@ def read_status(folder: Path, stages: Sequence[type[Stage]]) -> Status:
             current |= checkpoint.versions(stage.name)
         found = StageStatus(stage.name, state, checkpoint.done, checkpoint.total, _seconds_of(checkpoint, state))
         if checkpoint.log:
-            found.log = str(folder / checkpoint.log)
+            found.log = str(directory / checkpoint.log)
         status.stages.append(found)
     return status
 

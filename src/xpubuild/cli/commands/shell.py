@@ -26,7 +26,7 @@ from xpubuild.workdir import in_use
 
 
 @command(
-    Flag("command", "Run this line instead, in the source folder.", value="CMD"),
+    Flag("command", "Run this line instead, in the source directory.", value="CMD"),
     *WORKDIR_FLAGS,
     *shared("emulate", "pass-env", "jobs", "no-compiler-cache", "remote-cache", "distcc"),
     takes_command=True,
@@ -40,10 +40,10 @@ def shell(arguments: Arguments) -> int:
     layout = build.layout
     if not build.results.env().programs:
         raise UsageError(f"The environment in {layout.workdir} is not ready.", "Run `xpubuild build --until env`.")
-    folder = layout.source if line else _folder_to_start_in(layout)
+    directory = layout.source if line else _directory_to_start_in(layout)
     if arguments.dry:
         what = line or shlex.join(argv) or "a shell"
-        output.say(f"Would run {what} in {folder}, after {script_file(layout, 'build')}.")
+        output.say(f"Would run {what} in {directory}, after {script_file(layout, 'build')}.")
         return 0
     in_use.use(layout.workdir)
     in_use.use(layout.cache)
@@ -57,16 +57,16 @@ def shell(arguments: Arguments) -> int:
     # Ctrl-C is for the shell; a handler, unlike ignoring, is not inherited.
     signal.signal(signal.SIGINT, lambda *_: None)
     if layout.windows:
-        code = subprocess.call(_on_windows(env, line, argv), env=env, cwd=folder)
+        code = subprocess.call(_on_windows(env, line, argv), env=env, cwd=directory)
     else:
-        entered = build.machine.enter([*launcher, *_bash(line, argv)], folder)
-        code = subprocess.call(entered, env={**env, "PS1": r"(xpubuild) \w \$ "}, cwd=folder)
+        entered = build.machine.enter([*launcher, *_bash(line, argv)], directory)
+        code = subprocess.call(entered, env={**env, "PS1": r"(xpubuild) \w \$ "}, cwd=directory)
     if code < 0:
         return 128 - code  # As a shell reports a signal.
     return code
 
 
-def _folder_to_start_in(layout: Layout) -> Path:
+def _directory_to_start_in(layout: Layout) -> Path:
     """The current one, if it is a part of the source, so that the paths which the user typed hold."""
     here = Path.cwd()
     for tree in filter(None, (layout.source, layout.ops_checkout)):

@@ -10,7 +10,7 @@ class Check(Struct, frozen=True):
     status: Literal["ok", "warn", "fail"]
     detail: str
     fix: str = ""
-    build_mends: bool = False  # so a build need not mention it
+    build_fixes: bool = False  # so a build need not mention it
 
 
 def verdict(name: str, fine: bool, detail: str, fix: str, otherwise: Literal["warn", "fail"] = "fail") -> Check:
@@ -27,4 +27,4 @@ def presence(name: str, what: object, is_there: bool, fix: str, otherwise: Liter
 
 def not_yet(name: str, detail: str, stage: str) -> Check:
     """Something that `stage` will install."""
-    return Check(name, "warn", detail, f"xpubuild build --until {stage} --yes", build_mends=True)
+    return Check(name, "warn", detail, f"xpubuild build --until {stage} --yes", build_fixes=True)

@@ -35,7 +35,7 @@ def python_checks(spec: BuildSpec) -> Iterator[Check]:
 def _cxx_runtime_checks(python: Python) -> Iterator[Check]:
     """A conda Python loads its own libstdc++, which may be too old for what the system's gcc compiles."""
     pythons_own = Path(os.path.realpath(python.path)).parent.parent / "lib" / _CXX_RUNTIME
-    candidates = [Path("/", folder, _CXX_RUNTIME) for folder in facts.LIBRARY_FOLDERS]
+    candidates = [Path("/", directory, _CXX_RUNTIME) for directory in facts.LIBRARY_DIRECTORIES]
     systems = next((path for path in candidates if path.exists()), None)
     if systems is None or not pythons_own.exists():
         return
@@ -113,7 +113,7 @@ def _visual_studio_check(spec: BuildSpec) -> Check:
         return Check("compiler", "fail", "Visual Studio 2022 with its C++ tools is not installed", fix)
     toolset = studio.newest_toolset(spec.newest_msvc)
     if toolset:
-        return Check("compiler", "ok", f"MSVC {toolset} in {studio.folder}")
+        return Check("compiler", "ok", f"MSVC {toolset} in {studio.directory}")
     detail = (
         f"MSVC {studio.toolsets[-1]} is newer than this SYCL compiler accepts; its version check will be turned off"
     )

@@ -24,9 +24,9 @@ def resource_checks(spec: BuildSpec, host: HostFacts, jobs: int) -> Iterator[Che
     if host.wsl:
         yield from _wsl_checks(spec, memory)
     yield from _disk_checks(spec)
-    for flag, folder in (("--workdir", spec.layout.workdir), ("--cache-dir", spec.layout.cache)):
-        if not os.access(resources.nearest_existing(folder), os.W_OK):
-            yield Check("permissions", "fail", f"you cannot write to {folder}", f"Choose another {flag}.")
+    for flag, directory in (("--workdir", spec.layout.workdir), ("--cache-dir", spec.layout.cache)):
+        if not os.access(resources.nearest_existing(directory), os.W_OK):
+            yield Check("permissions", "fail", f"you cannot write to {directory}", f"Choose another {flag}.")
     if len(spec.targets) > _MOST_TARGETS_IN_DEBUG and spec.options.profile == "debug":
         detail = "so many targets in a debug build can pass the linker's 2 GB limit"
         yield Check("link-limits", "warn", detail, "xpubuild build --arch pvc")
@@ -56,9 +56,9 @@ def _disk_checks(spec: BuildSpec) -> Iterator[Check]:
     )
 
 
-def _disk_check(name: str, folder: Path, needed: float, fix: str) -> Check:
-    free = resources.free_disk(folder) / GIGABYTE
-    detail = f"{free:.1f} GB free in {folder}; about {needed:.3g} GB is needed"
+def _disk_check(name: str, directory: Path, needed: float, fix: str) -> Check:
+    free = resources.free_disk(directory) / GIGABYTE
+    detail = f"{free:.1f} GB free in {directory}; about {needed:.3g} GB is needed"
     # The need is an estimate, so only far too little stops a build.
     if free < needed / 4:
         return Check(name, "fail", detail, fix)

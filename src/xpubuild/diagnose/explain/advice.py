@@ -106,7 +106,7 @@ class Facts(msgspec.Struct, frozen=True):
         return re.sub(r"\{(\w+)\}", value, part[0])
 
 
-def read_knowledge(path: Path, kind: type[T]) -> T:
+def read_recipe_data(path: Path, kind: type[T]) -> T:
     return typed(read_table(path, "recipe"), kind, f"The recipe {path}")
 
 
@@ -114,7 +114,7 @@ def read_knowledge(path: Path, kind: type[T]) -> T:
 def known_causes() -> dict[str, Cause]:
     causes: dict[str, Cause] = {}
     for path in sorted(_CAUSES.glob("*.toml")):
-        causes |= read_knowledge(path, dict[str, Cause])
+        causes |= read_recipe_data(path, dict[str, Cause])
     return causes
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from xpubuild.config.schema import Data
 from xpubuild.diagnose.explain import versions
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_knowledge
+from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
 from xpubuild.diagnose.explain.logtext import Line
 from xpubuild.diagnose.explain.search import Place
 
@@ -46,7 +46,7 @@ class _Table(Data, frozen=True):
 
 @cache
 def table() -> _Table:
-    return read_knowledge(TABLES / "signs.toml", _Table)
+    return read_recipe_data(TABLES / "signs.toml", _Table)
 
 
 class Circumstances:

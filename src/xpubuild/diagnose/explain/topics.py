@@ -7,11 +7,11 @@ from typing import Annotated
 import msgspec
 
 from xpubuild.config.schema import Data
-from xpubuild.diagnose.explain.advice import TABLES, Advice, read_knowledge
+from xpubuild.diagnose.explain.advice import TABLES, Advice, read_recipe_data
 from xpubuild.diagnose.explain.search import Place
 
-# The names of folders say what is installed, and not what went wrong.
-_FOLDERS = r"(?<!\S)\S*[\\/]"
+# The names of directories say what is installed, and not what went wrong.
+_DIRECTORIES = r"(?<!\S)\S*[\\/]"
 _ALWAYS = ""
 # The source line, and the marks that Python draws under it.
 _QUOTED_LINES = 2
@@ -28,12 +28,12 @@ class _Table(Data, frozen=True):
 
 @cache
 def table() -> _Table:
-    return read_knowledge(TABLES / "topics.toml", _Table)
+    return read_recipe_data(TABLES / "topics.toml", _Table)
 
 
 def with_topic(advice: Advice, place: Place) -> Advice:
     """The advice, with the causes of the message's topic before its usual ones."""
-    message = re.sub(_FOLDERS, "", _message(place))
+    message = re.sub(_DIRECTORIES, "", _message(place))
     for topic in table().row:
         if re.search(topic.words, message, re.IGNORECASE):
             return msgspec.structs.replace(advice, causes_if={**advice.causes_if, _ALWAYS: topic.causes})

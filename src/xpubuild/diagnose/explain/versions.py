@@ -8,12 +8,12 @@ from typing import NamedTuple
 from xpubuild.config import recipes
 from xpubuild.config.recipes import series_of
 from xpubuild.config.schema import Data
-from xpubuild.diagnose.explain.advice import TABLES, Advice, read_knowledge
+from xpubuild.diagnose.explain.advice import TABLES, Advice, read_recipe_data
 from xpubuild.diagnose.explain.logtext import Line
 from xpubuild.diagnose.explain.package_lists import listed_packages
 
 _COLLECT_ENVS_TORCH = r"PyTorch version\s*: (\d\S+)"
-_ONEAPI_FOLDER = r"(?i)oneapi[\\/]+(?:compiler[\\/]+|mkl[\\/]+)?(20\d\d\.\d)"
+_ONEAPI_DIRECTORY = r"(?i)oneapi[\\/]+(?:compiler[\\/]+|mkl[\\/]+)?(20\d\d\.\d)"
 # A nightly or a build from source can need other versions than the release of its number.
 _RELEASE = r"[\d.]+\+xpu"
 
@@ -40,7 +40,7 @@ class Mismatch(NamedTuple):
 
 @cache
 def table() -> _Table:
-    return read_knowledge(TABLES / "versions.toml", _Table)
+    return read_recipe_data(TABLES / "versions.toml", _Table)
 
 
 @cache
@@ -109,8 +109,8 @@ def _oneapi(torch: str, packages: dict[str, Listed], lines: list[Line]) -> Itera
         return
     found = {name: packages[name] for name in table().oneapi_packages if name in packages}
     for line in lines:
-        if folder := re.search(_ONEAPI_FOLDER, line.text):
-            found.setdefault("the oneAPI in use", Listed(folder[1], line))
+        if directory := re.search(_ONEAPI_DIRECTORY, line.text):
+            found.setdefault("the oneAPI in use", Listed(directory[1], line))
     for name, listed in found.items():
         if series_of(listed.version) != fitting:
             sentence = f"torch {torch} was built with oneAPI {fitting}, but {name} is {listed.version}."

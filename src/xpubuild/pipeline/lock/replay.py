@@ -6,7 +6,7 @@ from pathlib import Path
 from xpubuild.config import recipes
 from xpubuild.config.kinds import TOOLCHAIN_METHODS
 from xpubuild.config.options import BY_NAME
-from xpubuild.config.places import OPS_FOLDER, is_url
+from xpubuild.config.places import OPS_DIRECTORY, is_url
 from xpubuild.config.suites import by_name
 from xpubuild.config.tables import Table
 from xpubuild.config.user_options import UserOptions
@@ -102,7 +102,7 @@ class Replay:
             return self.lock.ops
         # xpu.txt may name a branch, which may have moved.
         for repository in self.lock.repositories:
-            if repository.path == OPS_FOLDER and is_url(repository.url):
+            if repository.path == OPS_DIRECTORY and is_url(repository.url):
                 pin = Pin(identity=repository.commit, commits={"": repository.commit})
                 return LockedSource(location=repository.url, pin=pin)
         return None

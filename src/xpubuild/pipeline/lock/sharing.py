@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from xpubuild.config.places import OPS_FOLDER
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.redact import Redactor
 from xpubuild.wording import some_of
 from xpubuild.workdir.lock import Lock, LockedSource
@@ -44,7 +44,7 @@ def for_sharing(lock: Lock, redactor: Redactor) -> Shared:
         patches.append(replace(patch, content=redactor.code(patch.content)))
         if patches[-1] != patch:
             redacted.update(re.findall(r"(?m)^\+\+\+ (?:b/)?([^\t\r\n]+)", patch.content.decode(errors="replace")))
-    ops = shared_source(lock.ops, f"{OPS_FOLDER}/") if lock.ops else None
+    ops = shared_source(lock.ops, f"{OPS_DIRECTORY}/") if lock.ops else None
     lock = replace(lock, source=shared_source(lock.source, ""), ops=ops, patches=patches)
     if left_out or redacted:
         notice = f"To keep private data out, changes to {some_of(left_out | redacted)} are left out or altered here."

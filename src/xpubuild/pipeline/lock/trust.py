@@ -40,8 +40,8 @@ def location_of(source: LockedSource) -> str:
     return location.replace("://***@", "://")
 
 
-def _has_commit(folder: str, commit: str) -> bool:
-    return os.path.isdir(folder) and not try_git("-C", folder, "cat-file", "-e", "--", commit).code
+def _has_commit(directory: str, commit: str) -> bool:
+    return os.path.isdir(directory) and not try_git("-C", directory, "cat-file", "-e", "--", commit).code
 
 
 def refuse_false_names(lock: Lock, path: Path) -> None:

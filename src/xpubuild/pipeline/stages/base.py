@@ -31,7 +31,7 @@ _PREFIXES = {"variable": "", "file": "the file in ", "library": ""}
 
 class BuildStage(Stage):
     # What it makes in the workdir, which `clean --all` deletes.
-    folders: ClassVar[tuple[str, ...]] = ()
+    directories: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -58,8 +58,8 @@ class BuildStage(Stage):
         return _LABELS.get(identifier) or super().label(identifier)
 
     @property
-    def folder(self) -> Path:
-        return self.layout.workdir / self.folders[0]
+    def directory(self) -> Path:
+        return self.layout.workdir / self.directories[0]
 
 
 class StageInEnvironment(BuildStage):

@@ -126,9 +126,9 @@ class _Addition:
         self.name, self.venv, self.results = name, venv, results
         self.recipe = self.build.release.companions[name]
         self.version = companion_version(self.build, name)
-        self.folder = self.build.layout.companions / name
-        self.source = self.folder / "source"
-        self.output = self.folder / "wheel"
+        self.directory = self.build.layout.companions / name
+        self.source = self.directory / "source"
+        self.output = self.directory / "wheel"
         self.distro_package = ""
         if self.build.spec.source_package:
             self.distro_package = self.build.spec.source_package.companions.get(name, "")
@@ -165,13 +165,13 @@ class _Addition:
     def _obtain(self, attempt: Attempt) -> str:
         """Leaves a wheel in `output`. Gives its commit, if it was built from one."""
         # A checkpoint for each companion, so that one's failure does not cost the others.
-        checkpoints = Checkpoints(self.folder)
+        checkpoints = Checkpoints(self.directory)
         inputs = {"version": self.version, **self.build.results.checkpoints.versions_of(Companions.reads)}
         done = checkpoints.read(self.name)
         if done and done.inputs == inputs and self._is_reusable(done.result["commit"]):
             attempt.note(f"{self.recipe.package} is up to date.")
             return str(done.result["commit"])
-        remove(self.folder)
+        remove(self.directory)
         commit = ""
         if self.recipe.index:
             self._download(attempt)
@@ -203,7 +203,7 @@ class _Addition:
             SourcePackageFiles(self.runner, self.distro_package).unpack_upstream(attempt, self.source)
             return ""
         commit, files = fetch_companion(self.build, self.build.fetcher.git(attempt.note), self.name)
-        Tree(self.source, self.folder / "tree.json").sync(files)
+        Tree(self.source, self.directory / "tree.json").sync(files)
         return commit
 
     def _compile(self, attempt: Attempt) -> None:

@@ -12,7 +12,7 @@ from xpubuild.engine.events import Progress
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.pipeline.backends import route_of
+from xpubuild.pipeline.backends import backend_of
 from xpubuild.pipeline.ninja import SlowSteps, Watcher, step_times
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
 from xpubuild.source.build_tree import installed_files, was_built_by_hand
@@ -64,7 +64,7 @@ class Compile(StageInEnvironment):
 
     @property
     def _target(self) -> str:
-        return self.options.target or route_of(self.runner).default_target
+        return self.options.target or backend_of(self.runner).default_target
 
     def _ninja(self, targets: Sequence[str], afresh: bool = False, watch: Callable[[int], None] | None = None) -> Step:
         env = {"CCACHE_RECACHE": "1"} if afresh else {}
@@ -72,9 +72,9 @@ class Compile(StageInEnvironment):
         return self.runner.command(*argv, env=env, watch=watch, doing="compiling")
 
     def _run(self, attempt: Attempt) -> None:
-        folder, bypass = self.layout.build, CacheBypass(self.runner)
+        directory, bypass = self.layout.build, CacheBypass(self.runner)
         bypass.notice_new_headers(load_listing(self.layout, "patch"), attempt)
-        times_before = step_times(folder)
+        times_before = step_times(directory)
         reset_statistics(self.layout)
         try:
             if uncached := bypass.targets_within(self._target):
@@ -87,10 +87,10 @@ class Compile(StageInEnvironment):
         if watcher.total:
             attempt.progress(Progress(watcher.total, watcher.total))
         cache = msgspec.convert(read_statistics(self.layout), dict[str, Hits])
-        slowest = _slowest(times_before, step_times(folder))
+        slowest = _slowest(times_before, step_times(directory))
         attempt.record(CompileResult(self.runner.jobs.total, cache, watcher.peak_memory, slowest))
         installed = [self.layout.source / name for name in installed_files(self.layout) if name.endswith(_LIBRARIES)]
-        for library in (*folder.glob("lib/*.so"), *folder.glob("bin/*.dll"), *filter(Path.exists, installed)):
+        for library in (*directory.glob("lib/*.so"), *directory.glob("bin/*.dll"), *filter(Path.exists, installed)):
             attempt.produced(library, "size")
 
     def _all_outputs(self) -> list[str]:

@@ -7,10 +7,10 @@ from functools import partial
 from xpubuild.config.places import Layout
 from xpubuild.config.schema import FeatureCheck, Preparation
 from xpubuild.engine.stage import Attempt, Step, action
-from xpubuild.environment.build_settings import shaping_settings
+from xpubuild.environment.build_settings import build_settings
 from xpubuild.environment.write import OUTCOME_FILE
 from xpubuild.errors import XpubuildError
-from xpubuild.pipeline.backends import route_of
+from xpubuild.pipeline.backends import backend_of
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
 from xpubuild.source.workspace import Deletion
 from xpubuild.source.workspaces import workspace_of
@@ -31,7 +31,7 @@ class Configure(StageInEnvironment):
         return workspace_of(layout).wiping()
 
     def inputs(self) -> dict[str, str]:
-        return {**shaping_settings(self.spec), "own_recipe": self.spec.own_recipe}
+        return {**build_settings(self.spec), "own_recipe": self.spec.own_recipe}
 
     def why_dirty(self) -> str:
         owner = self.workspace.other_owner()
@@ -49,18 +49,18 @@ class Configure(StageInEnvironment):
         ]
 
     def _preparation_step(self, preparation: Preparation) -> Step:
-        command = self.runner.command(*preparation.command, cwd=self.layout.source / preparation.folder)
+        command = self.runner.command(*preparation.command, cwd=self.layout.source / preparation.directory)
         return self.workspace.generating(self.build, command)
 
     def _cmake_commands(self) -> list[Step]:
-        first = route_of(self.runner).configure()
+        first = backend_of(self.runner).configure()
         if not self.release.forwards_variables_late:
             return [first]
         # Our include has only now reached the cache, too late for the top project's targets.
         return [first, self.runner.command("cmake", self.layout.build, doing="running CMake again")]
 
     def _check(self, attempt: Attempt) -> None:
-        # Not build.ninja: ninja deletes it when it is stopped while rerunning CMake, and `compile` mends that.
+        # Not build.ninja: ninja deletes it when it is stopped while rerunning CMake, and `compile` fixes that.
         for name in ("CMakeCache.txt", OUTCOME_FILE):
             attempt.produced(self.layout.build / name)
         lines = (self.layout.build / OUTCOME_FILE).read_text(errors="replace").splitlines()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from xpubuild.engine.stage import Step, remark
 from xpubuild.environment.runner import Runner
-from xpubuild.pipeline.backends import route_of
+from xpubuild.pipeline.backends import backend_of
 from xpubuild.pipeline.stages.base import StageInEnvironment
 from xpubuild.pipeline.stages.verify import Verify
 from xpubuild.pipeline.stages.wheel import Wheel
@@ -17,7 +17,7 @@ class InstallEditable(StageInEnvironment):
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
-        if self.spec.route == "setuptools":
+        if self.spec.backend == "setuptools":
             # There ninja itself installs the ops' libraries into the checkout.
             self.reads = ("configure", "patch.compiled_outside_ops")
 
@@ -25,7 +25,7 @@ class InstallEditable(StageInEnvironment):
         return {"version": self.build.version}
 
     def steps(self) -> list[Step]:
-        install = self.workspace.building(self.build, route_of(self.runner).install_editable())
+        install = self.workspace.building(self.build, backend_of(self.runner).install_editable())
         return [install, remark("the checkout is now installed as editable")]
 
 
@@ -37,6 +37,6 @@ class VerifyEditable(Verify):
     def venv(self) -> Path:
         return self.layout.venv
 
-    def package_folders(self) -> list[Path]:
+    def package_directories(self) -> list[Path]:
         # setup.py leaves the libraries in the checkout, and scikit-build-core installs them.
-        return [self.layout.source / self.release.package, *super().package_folders()]
+        return [self.layout.source / self.release.package, *super().package_directories()]

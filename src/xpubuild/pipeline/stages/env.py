@@ -6,7 +6,7 @@ from xpubuild.cache import identity
 from xpubuild.cache.identity import Program
 from xpubuild.config.recipes import numbers
 from xpubuild.engine.stage import Attempt, Step, action
-from xpubuild.environment.build_settings import shaping_settings
+from xpubuild.environment.build_settings import build_settings
 from xpubuild.environment.capture import capture
 from xpubuild.environment.host_programs import find_ccache, find_own_ocloc, host_compilers
 from xpubuild.environment.scripts import describe_build, script_file
@@ -15,7 +15,7 @@ from xpubuild.errors import XpubuildError
 from xpubuild.files import short_digest
 from xpubuild.pipeline.stages.base import BuildStage, if_so
 from xpubuild.provision.ocloc import FetchedOcloc
-from xpubuild.provision.pip_libraries import supply_steps
+from xpubuild.provision.pip_libraries import library_steps
 from xpubuild.resolve.arch import Target
 from xpubuild.resolve.toolchain import Toolchain, compiler_fits, misfit
 from xpubuild.system.ocloc import known_targets
@@ -27,7 +27,7 @@ Variables = dict[str, str]
 class WriteEnvironment(BuildStage):
     name = "env"
     result_type = EnvResult
-    folders = ("env",)
+    directories = ("env",)
     reads = ("toolchain", "python")
 
     def inputs(self) -> dict[str, str]:
@@ -35,7 +35,7 @@ class WriteEnvironment(BuildStage):
         own_ocloc = self.spec.ocloc_targets and self.spec.on_host and find_own_ocloc(self.build)
         locked = sorted((name, package.sha256) for name, package in self.build.resolved.ocloc_packages.items())
         return {
-            **shaping_settings(self.spec),
+            **build_settings(self.spec),
             "checkout": str(self.layout.checkout or ""),
             "ocloc": str(own_ocloc or ""),
             "locked_ocloc": if_so(locked, short_digest(locked)),
@@ -49,7 +49,7 @@ class WriteEnvironment(BuildStage):
         if fetched and not fetched.in_cache():
             what = f"take ocloc from Debian's {fetched.recipe.suite}, checked against its signed index, into the cache"
             steps.insert(0, Step((f"# {what}",), fetched.provide, doing="fetching ocloc"))
-        return [*supply_steps(self.runner), *steps]
+        return [*library_steps(self.runner), *steps]
 
     def _run(self, attempt: Attempt) -> None:
         tools = self._find_tools(attempt)
@@ -58,8 +58,8 @@ class WriteEnvironment(BuildStage):
         self._note_missing_caches(attempt)
         attempt.produced(script_file(self.layout, "build"))
         attempt.produced(script_file(self.layout, "runtime"))
-        for library in self.spec.supplies:
-            attempt.produced(library.folder / "lib")
+        for library in self.spec.extra_libraries:
+            attempt.produced(library.directory / "lib")
         for program in tools.programs.values():
             for file in program.files:
                 attempt.produced(self.build.machine.path(Path(file)), "unchanged")

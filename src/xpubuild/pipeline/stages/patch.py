@@ -1,4 +1,4 @@
-"""Applies the series in a scratch folder first, so that the tree gets all of it or none."""
+"""Applies the series in a scratch directory first, so that the tree gets all of it or none."""
 
 import os
 import re
@@ -53,34 +53,34 @@ class Patches(BuildStage):
         attempt.hand_on(digests_of_parts(self.release, files, commits, self.workspace.rewritten_files()))
 
     def _patched(self, attempt: Attempt, files: tree.Listing) -> tree.Listing:
-        series, folder = self.build.resolved.patches, self.layout.scratch / "patch"
-        remove(folder)
-        git("init", "--quiet", "--template=", folder, env=WITHOUT_USER_SETTINGS)
+        series, directory = self.build.resolved.patches, self.layout.scratch / "patch"
+        remove(directory)
+        git("init", "--quiet", "--template=", directory, env=WITHOUT_USER_SETTINGS)
         touched: set[str] = set()
         for patch in series:
-            touched |= _paths_in(patch, folder)
-        tree.write_files(folder, {name: files[name] for name in touched if name in files})
-        attempt.record(PatchResult([patch.name for patch in series if self._apply(attempt, patch, folder)]))
+            touched |= _paths_in(patch, directory)
+        tree.write_files(directory, {name: files[name] for name in touched if name in files})
+        attempt.record(PatchResult([patch.name for patch in series if self._apply(attempt, patch, directory)]))
 
         patched = {name: entry for name, entry in files.items() if name not in touched}
-        for name in tree.files_in(folder):
-            patched[name] = stored_entry(self.layout, *tree.read_file(folder / name))
+        for name in tree.files_in(directory):
+            patched[name] = stored_entry(self.layout, *tree.read_file(directory / name))
         moves_the_pin = OPS_PIN in files and OPS_PIN in patched and patched[OPS_PIN].blob != files[OPS_PIN].blob
         if self.spec.toolchain and moves_the_pin:
             raise XpubuildError(f"A patch changes {OPS_PIN}.", "Drop that part of it, and use --xpu-ops URL@REF.")
-        remove(folder)
+        remove(directory)
         return patched
 
-    def _apply(self, attempt: Attempt, patch: Patch, folder: Path) -> bool:
+    def _apply(self, attempt: Attempt, patch: Patch, directory: Path) -> bool:
         """False if it is rightly skipped."""
-        result = _git_apply(patch, folder)
+        result = _git_apply(patch, directory)
         if not result.code:
             return True
-        if not _git_apply(patch, folder, "--check", "--reverse").code:
+        if not _git_apply(patch, directory, "--check", "--reverse").code:
             attempt.note(f"{patch.name} is already in the source; skipping it.")
             return False
         # A source file with CRLF line ends, which the patch lost on its way here.
-        if not _git_apply(patch, folder, "--ignore-whitespace").code:
+        if not _git_apply(patch, directory, "--ignore-whitespace").code:
             attempt.note(f"{patch.name} applied only with differences in white space ignored.")
             return True
         is_release = self.build.resolved.source.identity == self.release.commit or self.spec.source_package
@@ -94,16 +94,16 @@ class Patches(BuildStage):
         )
 
 
-def _git_apply(patch: Patch, folder: Path, *options: str) -> Captured:
-    file = folder / ".git" / "current.patch"
+def _git_apply(patch: Patch, directory: Path, *options: str) -> Captured:
+    file = directory / ".git" / "current.patch"
     file.write_bytes(patch.content)
-    return try_git("-C", folder, "apply", "--whitespace=nowarn", *options, file, env=WITHOUT_USER_SETTINGS)
+    return try_git("-C", directory, "apply", "--whitespace=nowarn", *options, file, env=WITHOUT_USER_SETTINGS)
 
 
-def _paths_in(patch: Patch, folder: Path) -> set[str]:
+def _paths_in(patch: Patch, directory: Path) -> set[str]:
     # Reversed, a rename shows its old name.
-    forwards = _git_apply(patch, folder, "--numstat", "-z").output
-    backwards = _git_apply(patch, folder, "--numstat", "-z", "--reverse").output
+    forwards = _git_apply(patch, directory, "--numstat", "-z").output
+    backwards = _git_apply(patch, directory, "--numstat", "-z", "--reverse").output
     names = {row.split("\t", 2)[-1] for row in os.fsdecode(forwards + backwards).split("\0") if row}
     return {name for name in names if stays_inside(name)}
 

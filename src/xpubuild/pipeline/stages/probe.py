@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xpubuild.cache.wrappers import sycl_wrapper
 from xpubuild.engine.stage import Attempt, Step, action, remark, run_step
-from xpubuild.environment.build_settings import shaping_settings
+from xpubuild.environment.build_settings import build_settings
 from xpubuild.environment.scripts import target_names
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
@@ -22,18 +22,18 @@ _OBJECTS = ("probe.o", "device.o")
 
 class Probe(StageInEnvironment):
     name = "probe"
-    folders = ("probe",)
+    directories = ("probe",)
     reads = ("env",)
 
     def inputs(self) -> dict[str, str]:
         shaping = ("device", "arch", "pti", "toolchain", "variable:CXXFLAGS", "variable:LDFLAGS")
-        return {name: value for name, value in shaping_settings(self.spec).items() if name in shaping}
+        return {name: value for name, value in build_settings(self.spec).items() if name in shaping}
 
     def steps(self) -> list[Step]:
         if self.spec.toolchain is None:
             return [remark("a CPU build has no SYCL to probe")]
         steps = [
-            action(f"write a SYCL kernel to {self.layout.text(self.folder)}", self._write),
+            action(f"write a SYCL kernel to {self.layout.text(self.directory)}", self._write),
             self._compile(),
             self._device_link(self._targets).instead(self._link_or_blame),
             self._link(),
@@ -77,7 +77,7 @@ class Probe(StageInEnvironment):
         host_flags = f"{host_flags} {self.spec.variables.environment.get('CXXFLAGS', '')}".strip()
         argv += ["-c", "probe.cpp", "-o", "probe.o"]
         argv += [f"-fsycl-host-compiler={host}", f"-fsycl-host-compiler-options={host_flags}"]
-        return self.runner.command(*argv, *self._sycl_flags(), cwd=self.folder, doing="compiling a SYCL kernel")
+        return self.runner.command(*argv, *self._sycl_flags(), cwd=self.directory, doing="compiling a SYCL kernel")
 
     def _device_link(self, targets: Sequence[str]) -> Step:
         argv: list[object] = [sycl_wrapper(self.spec) or "icx", *self._sycl_flags()]
@@ -89,7 +89,7 @@ class Probe(StageInEnvironment):
             # Not upstream's -Xs, which also gives the SPIR-V this option: a CPU device would refuse to run it.
             argv += ["-Xsycl-target-backend=spir64_gen", f"-device {','.join(targets)}"]
             doing = f"compiling it for {','.join(targets)}"
-        return self.runner.command(*argv, "-o", "device.o", cwd=self.folder, doing=doing)
+        return self.runner.command(*argv, "-o", "device.o", cwd=self.directory, doing=doing)
 
     def _link(self) -> Step:
         libraries = self._compiler_root() / "lib"
@@ -101,7 +101,7 @@ class Probe(StageInEnvironment):
             library = "-lsycl-preview" if self._uses_preview_abi else "-lsycl"
             flags = shlex.split(self.spec.variables.environment.get("LDFLAGS", ""))
             argv = ["g++", *_OBJECTS, "-o", "probe.exe", *flags, f"-L{libraries}", library]
-        return self.runner.command(*argv, cwd=self.folder, doing="linking a program")
+        return self.runner.command(*argv, cwd=self.directory, doing="linking a program")
 
     def _compiler_root(self) -> Path:
         compiler, toolchain = self.build.results.env().programs.get("sycl"), self._toolchain
@@ -122,14 +122,14 @@ class Probe(StageInEnvironment):
             fix += " Or use --no-pti."
         configure = self.runner.command(
             *("cmake", "-S", ".", "-B", "libraries", *wanted),
-            cwd=self.folder,
+            cwd=self.directory,
             doing="looking for OpenCL and PTI",
             fix="The toolchain is not whole: run again with --redo toolchain. If only PTI is missing, use --no-pti.",
         )
         if not (self.spec.pti or self.release.includes_level_zero):
             return [configure]
         argv = ("cmake", "--build", "libraries")
-        return [configure, self.runner.command(*argv, cwd=self.folder, doing="compiling against them", fix=fix)]
+        return [configure, self.runner.command(*argv, cwd=self.directory, doing="compiling against them", fix=fix)]
 
     def _link_or_blame(self, attempt: Attempt) -> None:
         targets = self._targets
@@ -160,13 +160,13 @@ class Probe(StageInEnvironment):
         return failing
 
     def _write(self, _attempt: Attempt) -> None:
-        remove(self.folder)
-        self.folder.mkdir()
+        remove(self.directory)
+        self.directory.mkdir()
         for file in (TEMPLATES / "probe").iterdir():
-            shutil.copyfile(file, self.folder / file.name)
+            shutil.copyfile(file, self.directory / file.name)
 
     def _run_kernel(self, attempt: Attempt) -> None:
-        result = self.build.machine.capture([str(self.folder / "probe.exe")], self.runner.environment("runtime"))
+        result = self.build.machine.capture([str(self.directory / "probe.exe")], self.runner.environment("runtime"))
         attempt.write(result.everything)
         if result.code == NO_DEVICE:
             attempt.note("SYCL finds no device here, so the kernel was built but not run.")

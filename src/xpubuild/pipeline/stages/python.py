@@ -18,7 +18,7 @@ _TOOLS_REPORT, _MKL_REPORT = "report-tools.json", "report-mkl.json"
 class MakeVenv(BuildStage):
     name = "python"
     result_type = PythonResult
-    folders = ("venv",)
+    directories = ("venv",)
     overlaps = ("source", "patch", "toolchain")
 
     def inputs(self) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from xpubuild.config.places import OPS_FOLDER, OPS_PIN, is_url
+from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN, is_url
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.pipeline.stages.base import BuildStage, if_so
@@ -23,7 +23,7 @@ _NO_DATE = 315532800
 class Source(BuildStage):
     name = "source"
     result_type = SourceResult
-    folders = ("pytorch", "unpacked")
+    directories = ("pytorch", "unpacked")
 
     @property
     def kind(self) -> SourceKind:
@@ -63,7 +63,7 @@ class Source(BuildStage):
             addresses.append(ops.location)
             where = mirror(source_kind(ops).name) + if_so(ops.ref, f" at {ops.ref}")
             is_linked = self.layout.ops_checkout is not None
-            lines.append(f"# link {OPS_FOLDER} to {where}" if is_linked else f"# fetch torch-xpu-ops from {where}")
+            lines.append(f"# link {OPS_DIRECTORY} to {where}" if is_linked else f"# fetch torch-xpu-ops from {where}")
         if onednn := self.spec.onednn:
             addresses.append(onednn.location)
             lines.append(f"# take the GPU's oneDNN from {mirror(source_kind(onednn).name)} at {onednn.ref or 'HEAD'}")
@@ -100,13 +100,13 @@ class Source(BuildStage):
         for repository in source.repositories:
             attempt.produced(self.layout.source / repository.path)
         if self.spec.toolchain:
-            attempt.produced(self.layout.source / OPS_FOLDER / ".git")
+            attempt.produced(self.layout.source / OPS_DIRECTORY / ".git")
 
     def _add_ops(self, attempt: Attempt, source: Listed) -> None:
         ops = self.workspace.list_ops(self.runner, attempt, source.files)
-        repository = ops.repositories[0]._replace(path=OPS_FOLDER)
-        source.files = {name: entry for name, entry in source.files.items() if not name.startswith(f"{OPS_FOLDER}/")}
-        source.files |= moved_to(OPS_FOLDER, ops.files)
+        repository = ops.repositories[0]._replace(path=OPS_DIRECTORY)
+        source.files = {name: entry for name, entry in source.files.items() if not name.startswith(f"{OPS_DIRECTORY}/")}
+        source.files |= moved_to(OPS_DIRECTORY, ops.files)
         source.repositories.append(repository)
 
     def _epoch(self, repositories: list[GitRepository]) -> int:

@@ -16,7 +16,7 @@ class System(BuildStage):
     name = "system"
     result_type = SystemResult
     may_change_the_host = True
-    folders = ("root", "root.partial", "source-packages")
+    directories = ("root", "root.partial", "source-packages")
 
     def inputs(self) -> dict[str, str]:
         stream = self.spec.stream

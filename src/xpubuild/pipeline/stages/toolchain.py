@@ -40,8 +40,7 @@ class InstallToolchain(BuildStage):
     def _check(self, attempt: Attempt, kind: ToolchainKind) -> None:
         machine = self.build.machine
         fix = (
-            "The installation failed, whatever its exit code said. "
-            "If the toolchain is elsewhere, use --toolchain FOLDER."
+            "The installation failed, whatever its exit code said. If the toolchain is elsewhere, use --toolchain DIR."
         )
         attempt.produced(machine.path(kind.toolchain.proof), "unchanged", fix)
         pti_proof = kind.pti_proof()

@@ -52,15 +52,15 @@ class Verify(StageInEnvironment):
 
     name = "verify"
     result_type = VerifyResult
-    folders = ("verify",)
+    directories = ("verify",)
 
     def __init__(self, runner: Runner, host: str = "", deadline: float = math.inf) -> None:
         super().__init__(runner)
-        self.run_folder = self.folder / "run"
+        self.run_directory = self.directory / "run"
         # With the toolchain's script, its libraries would mix with pip's, and hide what those lack.
         self.where: Where = "clean" if self.options.pip_runtime else "runtime"
-        self.shell = Shell(runner, self.venv, self.where, self.run_folder, deadline)
-        self.checks = Checks(runner, self.venv, self.where, self.run_folder, deadline)
+        self.shell = Shell(runner, self.venv, self.where, self.run_directory, deadline)
+        self.checks = Checks(runner, self.venv, self.where, self.run_directory, deadline)
         self.host = host or platform.node()
         self.checked = VerifyResult()
         self.suites: list[SuiteResult] = []
@@ -69,7 +69,7 @@ class Verify(StageInEnvironment):
 
     @property
     def venv(self) -> Path:
-        return self.folder / "venv"
+        return self.directory / "venv"
 
     def inputs(self) -> dict[str, str]:
         return {
@@ -89,7 +89,7 @@ class Verify(StageInEnvironment):
         return checks
 
     def install_steps(self) -> list[Step]:
-        return [action(f"write the checks to {self.layout.text(self.run_folder)}", self.checks.write)]
+        return [action(f"write the checks to {self.layout.text(self.run_directory)}", self.checks.write)]
 
     def emulator_steps(self) -> list[Step]:
         if not self.spec.emulates:
@@ -122,12 +122,12 @@ class Verify(StageInEnvironment):
             steps.append(Step((shown,), partial(self._suite, suite=suite), doing=f"suite {suite.name}"))
         return steps
 
-    def package_folders(self) -> list[Path]:
+    def package_directories(self) -> list[Path]:
         package = self.release.package
         return [*self.venv.glob(f"lib/python*/site-packages/{package}"), self.venv / "Lib/site-packages" / package]
 
     def _inspect(self, attempt: Attempt) -> None:
-        inspection = Inspection(self.runner, self.package_folders())
+        inspection = Inspection(self.runner, self.package_directories())
         self._libraries = inspection.libraries
         self._proved = inspection.check_loading(attempt)
         self._proved += inspection.check_features(self.feature_checks())
@@ -148,7 +148,7 @@ class Verify(StageInEnvironment):
             raise TestFailed(f"The test `{without_secrets(test)}` failed with exit code {code}.", self._place(), start)
 
     def _place(self) -> str:
-        return f"It ran in {self.run_folder}, with the venv {self.venv}."
+        return f"It ran in {self.run_directory}, with the venv {self.venv}."
 
     def _suite(self, attempt: Attempt, suite: Suite) -> None:
         counts = Counts(self.build)
@@ -167,7 +167,7 @@ class VerifyWheel(Verify):
 
     def wheel(self) -> Path:
         name = self.build.results.wheel().name or f"{self.release.package}-{self.build.version}-TAGS.whl"
-        return self.layout.workdir / Wheel.folders[0] / name
+        return self.layout.workdir / Wheel.directories[0] / name
 
     def steps(self) -> list[Step]:
         return [*super().steps(), action("keep the verified wheel in dist", self._promote)]

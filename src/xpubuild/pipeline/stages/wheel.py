@@ -6,7 +6,7 @@ from pathlib import Path
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.pipeline.backends import route_of
+from xpubuild.pipeline.backends import backend_of
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
 from xpubuild.source.listing import REWRITTEN_BY_PACKING, load_listing
 from xpubuild.source.source_copy import SourceCopy
@@ -19,7 +19,7 @@ from xpubuild.workdir.results import WheelResult
 class Wheel(StageInEnvironment):
     name = "wheel"
     result_type = WheelResult
-    folders = ("wheel",)
+    directories = ("wheel",)
     reads = ("patch", "compile")
     _bundled: tuple[str, ...] = ()
 
@@ -31,7 +31,7 @@ class Wheel(StageInEnvironment):
         }
 
     def steps(self) -> list[Step]:
-        pack = self._after_clearing(route_of(self.runner).pack(self.folder))
+        pack = self._after_clearing(backend_of(self.runner).pack(self.directory))
         steps = [self.workspace.building(self.build, pack)]
         if self.options.portable:
             steps.append(action("put the SYCL and PTI runtime into the wheel", self._make_portable))
@@ -50,14 +50,14 @@ class Wheel(StageInEnvironment):
     def _clear(self, attempt: Attempt) -> None:
         # setuptools would pack whatever it once copied there.
         for pattern in ("lib.*", "bdist.*", "temp.*"):
-            for folder in self.layout.build.glob(pattern):
-                remove(folder)
-        remove(self.folder)
+            for directory in self.layout.build.glob(pattern):
+                remove(directory)
+        remove(self.directory)
         files = load_listing(self.layout, "patch")
         SourceCopy(self.layout).write(attempt, files, keep=files.keys() - {REWRITTEN_BY_PACKING})
 
     def _packed(self) -> Path:
-        found = list(self.folder.glob("*.whl"))
+        found = list(self.directory.glob("*.whl"))
         if len(found) != 1:
             raise XpubuildError(f"Packing ended well, but left {len(found)} wheels.", "The log may say why.")
         check_contents(found[0], self.spec)

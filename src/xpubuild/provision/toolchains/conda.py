@@ -50,8 +50,8 @@ class Kind(ToolchainKind):
         return Prefix(self.toolchain.root, specs, self.toolchain.proof)
 
     def _pti(self) -> Prefix | None:
-        folder, version = self.build.spec.pti_prefix, self.toolchain.recipe.conda_pti
-        if folder is None:
+        directory, version = self.build.spec.pti_prefix, self.toolchain.recipe.conda_pti
+        if directory is None:
             return None
         known = recipe_data.libraries().conda.pti_packages
         if version not in known:
@@ -60,15 +60,15 @@ class Kind(ToolchainKind):
         locked = self.locked()
         if locked and locked.pti_packages:
             specs = _pinned(locked.pti_packages)
-        return Prefix(folder, specs, folder / "lib/cmake/pti/PtiConfig.cmake", with_dependencies=False)
+        return Prefix(directory, specs, directory / "lib/cmake/pti/PtiConfig.cmake", with_dependencies=False)
 
     def _link_build_libraries(self) -> None:
-        folder = self.toolchain.build_libraries
-        assert folder is not None, "a bare prefix has one"
-        folder.mkdir()
+        directory = self.toolchain.build_libraries
+        assert directory is not None, "a bare prefix has one"
+        directory.mkdir()
         for pattern in recipe_data.libraries().conda.build_libraries:
             for library in (self.toolchain.root / "lib").glob(pattern):
-                (folder / library.name).symlink_to(Path("..", "lib", library.name))
+                (directory / library.name).symlink_to(Path("..", "lib", library.name))
 
 
 def _pinned(packages: dict[str, Package]) -> list[str]:

@@ -21,7 +21,9 @@ class Kind(ToolchainKind):
 
     def refuse_misfit(self) -> None:
         proof, host = self.toolchain.proof, Machine()
-        candidates = [folder / "bin" / "icpx" for folder in (self.toolchain.root, proof.parent, proof.parent.parent)]
+        candidates = [
+            directory / "bin" / "icpx" for directory in (self.toolchain.root, proof.parent, proof.parent.parent)
+        ]
         compiler = next((path for path in candidates if path.exists()), None)
         if compiler is None:
             return

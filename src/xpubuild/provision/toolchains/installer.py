@@ -54,7 +54,7 @@ class Kind(ToolchainKind):
         if self.has_compiler():
             return []
         if self.lacks_pti() or not self.build.spec.windows:
-            # In the cache, the compiler is installed into an emptied folder.
+            # In the cache, the compiler is installed into an emptied directory.
             return parts
         return parts[:1]
 

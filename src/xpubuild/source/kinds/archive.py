@@ -10,7 +10,7 @@ from xpubuild.source.kinds.base import UNKNOWN, Listed, Pinner, SourceKind
 from xpubuild.source.recognising import facts_of_archive
 from xpubuild.system import cancel
 from xpubuild.system.archive import unpack_tree
-from xpubuild.vcs.tree import ChangedMeanwhile, list_folder
+from xpubuild.vcs.tree import ChangedMeanwhile, list_directory
 from xpubuild.workdir.pins import Pin
 
 
@@ -33,15 +33,15 @@ class Kind(SourceKind):
             file = pinner.fetcher.downloader(pinner.warn).fetch(download)
         return Pin(identity=sha256_of(file), facts=facts_of_archive(file))
 
-    def describe(self, runner: Runner, folder: str) -> str:
-        return f"unpack {runner.build.fetcher.mirror(self.origin.location)} to {folder}"
+    def describe(self, runner: Runner, directory: str) -> str:
+        return f"unpack {runner.build.fetcher.mirror(self.origin.location)} to {directory}"
 
     def list_files(self, runner: Runner, attempt: Attempt, pin: Pin) -> Listed:
         location, fetcher = self.origin.location, runner.build.fetcher
         file = Path(location)
         if is_url(location):
             [file] = fetcher.fetch(attempt, [fetcher.download_of(location, pin.identity)])
-        folder = unpack_tree(file, runner.build.layout.unpacked)
+        directory = unpack_tree(file, runner.build.layout.unpacked)
         if not is_url(location) and sha256_of(file, cancel.check) != pin.identity:
             raise ChangedMeanwhile(file)
-        return Listed(list_folder(folder))
+        return Listed(list_directory(directory))

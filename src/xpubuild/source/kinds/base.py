@@ -74,8 +74,8 @@ class SourceKind(ABC):
         """What it is right now. This runs before every build, so it must be cheap."""
 
     @abstractmethod
-    def describe(self, runner: Runner, folder: str) -> str:
-        """For the plan: how it gets to `folder`."""
+    def describe(self, runner: Runner, directory: str) -> str:
+        """For the plan: how it gets to `directory`."""
 
     @abstractmethod
     def list_files(self, runner: Runner, attempt: Attempt, pin: Pin) -> Listed:

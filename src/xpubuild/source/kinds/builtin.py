@@ -1,4 +1,4 @@
-"""The sample, or a stand-in for torch-xpu-ops: git repositories made from the folders in sample/."""
+"""The sample, or a mock for torch-xpu-ops: git repositories made from the directories in sample/."""
 
 from dataclasses import replace
 
@@ -18,8 +18,8 @@ class Kind(SourceKind):
     def pin(self, pinner: Pinner) -> Pin:
         return Pin(identity=f"{builtin_digest(self.origin.location)} {self.origin.ref}".strip())
 
-    def describe(self, runner: Runner, folder: str) -> str:
-        return f"write the {self.name} and its submodules to {folder}"
+    def describe(self, runner: Runner, directory: str) -> str:
+        return f"write the {self.name} and its submodules to {directory}"
 
     def list_files(self, runner: Runner, attempt: Attempt, pin: Pin) -> Listed:
         repository = builtin_repository(runner.build.layout.cache, self.origin.location)

@@ -7,7 +7,7 @@ from xpubuild.provision.packages import Provisioner
 from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.source.distro_source import SourcePackageFiles
 from xpubuild.source.kinds.base import Listed, Pinner, SourceKind
-from xpubuild.vcs.tree import list_folder
+from xpubuild.vcs.tree import list_directory
 from xpubuild.workdir.pins import Pin
 
 
@@ -15,9 +15,9 @@ class Kind(SourceKind):
     def pin(self, pinner: Pinner) -> Pin:
         return Pin(identity=f"{pinner.spec.distro.title}'s package")
 
-    def describe(self, runner: Runner, folder: str) -> str:
+    def describe(self, runner: Runner, directory: str) -> str:
         spec = runner.build.spec
-        description = f"unpack the distro's source package to {folder}"
+        description = f"unpack the distro's source package to {directory}"
         nested = _nested(spec)
         if nested:
             description += f", and {nested.name} to its {spec.release.nested_source}"
@@ -46,9 +46,9 @@ class Kind(SourceKind):
         packages = {pytorch.name: pytorch.unpack(attempt, build.layout.unpacked)}
         nested = _nested(build.spec)
         if nested:
-            folder = build.layout.unpacked / build.release.nested_source
-            packages[nested.name] = SourcePackageFiles(runner, nested.name).unpack(attempt, folder)
-        return Listed(list_folder(build.layout.unpacked), packages=packages)
+            directory = build.layout.unpacked / build.release.nested_source
+            packages[nested.name] = SourcePackageFiles(runner, nested.name).unpack(attempt, directory)
+        return Listed(list_directory(build.layout.unpacked), packages=packages)
 
 
 def _pytorch(runner: Runner) -> SourcePackageFiles:

@@ -1,4 +1,4 @@
-"""A plain folder, known by the content of its files."""
+"""A plain directory, known by the content of its files."""
 
 from pathlib import Path
 
@@ -7,8 +7,8 @@ from xpubuild.engine.stage import Attempt
 from xpubuild.environment.runner import Runner
 from xpubuild.files import short_digest
 from xpubuild.source.kinds.base import Listed, Pinner, SourceKind
-from xpubuild.source.recognising import facts_of_folder
-from xpubuild.vcs.tree import ChangedMeanwhile, Listing, list_folder
+from xpubuild.source.recognising import facts_of_directory
+from xpubuild.vcs.tree import ChangedMeanwhile, Listing, list_directory
 from xpubuild.workdir.pins import Pin
 
 
@@ -19,10 +19,10 @@ def _identity(files: Listing) -> str:
 class Kind(SourceKind):
     def pin(self, pinner: Pinner) -> Pin:
         identity = _identity(self._files(pinner.spec.layout))
-        return Pin(identity=identity, facts=facts_of_folder(Path(self.origin.location)))
+        return Pin(identity=identity, facts=facts_of_directory(Path(self.origin.location)))
 
-    def describe(self, runner: Runner, folder: str) -> str:
-        return f"copy {self.origin.location} to {folder}"
+    def describe(self, runner: Runner, directory: str) -> str:
+        return f"copy {self.origin.location} to {directory}"
 
     def list_files(self, runner: Runner, attempt: Attempt, pin: Pin) -> Listed:
         files = self._files(runner.build.layout)
@@ -32,4 +32,4 @@ class Kind(SourceKind):
 
     def _files(self, layout: Layout) -> Listing:
         top = Path(self.origin.location)
-        return list_folder(top, skip=(top / "build", top / "dist", layout.workdir, layout.cache))
+        return list_directory(top, skip=(top / "build", top / "dist", layout.workdir, layout.cache))

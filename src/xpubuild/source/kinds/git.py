@@ -77,11 +77,11 @@ class Kind(SourceKind):
             mirrors.discard(damage.mirror)
             return mirrors.fetch(url, commit)
 
-    def describe(self, runner: Runner, folder: str) -> str:
+    def describe(self, runner: Runner, directory: str) -> str:
         build = runner.build
         what = build.resolved.source.identity or self.origin.ref or "HEAD"
         where = build.fetcher.mirror(self.origin.location)
-        return f"fetch {what} of {where} and its submodules, shallowly, into the cache; write the files to {folder}"
+        return f"fetch {what} of {where} and its submodules, shallowly, into the cache; write the files to {directory}"
 
     def list_files(self, runner: Runner, attempt: Attempt, pin: Pin) -> Listed:
         url, mirrors = self.origin.location, runner.build.fetcher.git(attempt.note)

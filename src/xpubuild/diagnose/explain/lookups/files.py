@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Literal
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_knowledge
+from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table
 from xpubuild.diagnose.explain.search import Place
 from xpubuild.diagnose.explain.versions import releases_built_with
@@ -26,7 +26,7 @@ class Component(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Component]:
-    return read_knowledge(TABLES / "files.toml", Table[Component])
+    return read_recipe_data(TABLES / "files.toml", Table[Component])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:
@@ -54,7 +54,7 @@ def _missing(names: dict[str, str]) -> str:
 
 
 def _is_named(name: str, pattern: str) -> bool:
-    """A pattern fits the end of a path, from any of its folders on."""
+    """A pattern fits the end of a path, from any of its directories on."""
     path = "/" + re.sub(r"[\\/]+", "/", name).lower()
     return fnmatchcase(path, f"*/{pattern.lower()}")
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 from functools import cache
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_knowledge
+from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table
 from xpubuild.diagnose.explain.package_lists import normalised
 from xpubuild.diagnose.explain.search import Place
@@ -22,7 +22,7 @@ class Project(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Project]:
-    return read_knowledge(TABLES / "requirements.toml", Table[Project])
+    return read_recipe_data(TABLES / "requirements.toml", Table[Project])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:

@@ -2,12 +2,12 @@
 
 from functools import cache
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_knowledge
+from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table, fits
 from xpubuild.diagnose.explain.search import Place
 
 
-class Folder(Row, frozen=True, kw_only=True):
+class Directory(Row, frozen=True, kw_only=True):
     owner: str
     path: str
     # If given, the row fits only such a message.
@@ -15,8 +15,8 @@ class Folder(Row, frozen=True, kw_only=True):
 
 
 @cache
-def table() -> Table[Folder]:
-    return read_knowledge(TABLES / "sources.toml", Table[Folder])
+def table() -> Table[Directory]:
+    return read_recipe_data(TABLES / "sources.toml", Table[Directory])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_knowledge
+from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table
 from xpubuild.diagnose.explain.search import Place
 
@@ -42,7 +42,7 @@ class Status(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Status]:
-    return read_knowledge(TABLES / "statuses.toml", Table[Status])
+    return read_recipe_data(TABLES / "statuses.toml", Table[Status])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:

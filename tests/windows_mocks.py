@@ -57,15 +57,15 @@ class _Run(socketserver.StreamRequestHandler):
     def handle(self):
         server, drive = self.server, f"{self.server.drive_c}/"
         given, *words = json.loads(self.rfile.readline())
-        folder, *argv = (re.sub(r"(?i)c:/", drive, word.replace("\\", "/")) for word in words)
+        directory, *argv = (re.sub(r"(?i)c:/", drive, word.replace("\\", "/")) for word in words)
         source = Path(argv[-1]).name
         if source == server.hangs_at:
             server.is_hanging.set()
             server.stopped.wait()
             return
         server.compiled.append(source)
-        done = sh(*argv, cwd=folder, input=given, check=False)
+        done = sh(*argv, cwd=directory, input=given, check=False)
         if "-MF" in argv and not done.returncode:
-            headers = Path(folder, argv[argv.index("-MF") + 1])
+            headers = Path(directory, argv[argv.index("-MF") + 1])
             headers.write_text(headers.read_text().replace(drive, "C:/"))
         self.wfile.write(json.dumps([done.returncode, done.stdout, done.stderr]).encode())

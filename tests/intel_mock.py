@@ -34,7 +34,7 @@ export LD_LIBRARY_PATH={toolchain}/lib LIBRARY_PATH={toolchain}/sycl-runtime
     }
 
 
-def write_installers(folder, toolchain):
+def write_installers(directory, toolchain):
     """They refuse to run unless they are called as Intel documents it."""
     names = ("l_intel-for-pytorch-gpu-dev_p_0.5.3.36_offline.sh", "l_intel-pti-dev_p_0.9.0.38_offline.sh")
     for name, files in zip(names, toolchain_files(toolchain).values(), strict=True):
@@ -43,7 +43,7 @@ def write_installers(folder, toolchain):
         for path, text in files.items():
             target = f'"$2/{path.removeprefix("opt/intel/oneapi/")}"'
             lines += [f'mkdir -p "$(dirname {target})"', f"cat >{target} <<'END'\n{text}\nEND"]
-        script(folder / "akdlm/IRC_NAS/884eaa22-d56f-45dc-9a65-901f1c625f9e" / name, "\n".join(lines) + "\n")
+        script(directory / "akdlm/IRC_NAS/884eaa22-d56f-45dc-9a65-901f1c625f9e" / name, "\n".join(lines) + "\n")
 
 
 class Repositories:
@@ -101,26 +101,24 @@ class Repositories:
             script(tree / path, text)
         return tree
 
-    def _apt(self, folder, suite, component, packages):
+    def _apt(self, directory, suite, component, packages):
         fields = f"Codename: {suite}\nArchitectures: amd64\nComponents: {component}\nSignWith: {self.fingerprint}\n"
-        script(self.top / folder / "conf/distributions", fields)
+        script(self.top / directory / "conf/distributions", fields)
         for name, files in packages.items():
             tree = self._tree("deb", name, files)
             control = f"Package: {name}\nVersion: 2\nArchitecture: amd64\nSection: devel\nPriority: optional\n"
             control += "Depends: libze-intel-gpu1 (>= 2)\n" * (name == "intel-ocloc")
-            script(tree / "DEBIAN/control", control + "Maintainer: xpubuild\nDescription: A stand-in\n")
+            script(tree / "DEBIAN/control", control + "Maintainer: xpubuild\nDescription: A mock\n")
             sh("dpkg-deb", "--root-owner-group", "--build", tree)
-            sh("reprepro", "--basedir", self.top / folder, "includedeb", suite, f"{tree}.deb", env=self.env)
+            sh("reprepro", "--basedir", self.top / directory, "includedeb", suite, f"{tree}.deb", env=self.env)
 
-    def _rpm(self, folder, packages):
-        target = self.top / folder / "packages"
+    def _rpm(self, directory, packages):
+        target = self.top / directory / "packages"
         for name, files in packages.items():
             tree, spec = self._tree("rpm", name, files), self.scratch / f"{name}.spec"
-            header = f"Name: {name}\nVersion: 2\nRelease: 1\nSummary: A stand-in\nLicense: none\nAutoReqProv: no\n"
+            header = f"Name: {name}\nVersion: 2\nRelease: 1\nSummary: A mock\nLicense: none\nAutoReqProv: no\n"
             listed = "".join(f"/{path}\n" for path in files)
-            spec.write_text(
-                f"{header}%description\nA stand-in\n%install\ncp -a {tree}/. %{{buildroot}}\n%files\n{listed}"
-            )
+            spec.write_text(f"{header}%description\nA mock\n%install\ncp -a {tree}/. %{{buildroot}}\n%files\n{listed}")
             defines = (
                 f"_rpmdir {target}",
                 f"_topdir {self.scratch}/top",
@@ -136,7 +134,7 @@ class Repositories:
             *Path(target).rglob("*.rpm"),
             env=self.env,
         )
-        sh("createrepo_c", self.top / folder)
+        sh("createrepo_c", self.top / directory)
         self._gpg(
-            "--local-user", self.fingerprint, "--armor", "--detach-sign", self.top / folder / "repodata/repomd.xml"
+            "--local-user", self.fingerprint, "--armor", "--detach-sign", self.top / directory / "repodata/repomd.xml"
         )
