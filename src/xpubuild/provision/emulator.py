@@ -136,7 +136,9 @@ class Emulator:
 
     def _compiler(self, attempt: Attempt) -> Path:
         machine = self._build.machine
-        gcc = machine.which("gcc")
+        # SLES has the build's gcc only under a name with its version.
+        found = (machine.which(f"gcc{suffix}") for suffix in (*self._build.spec.distro.gcc_suffixes, ""))
+        gcc = next(filter(None, found), None)
         if gcc and machine.path(Path("/usr/include/stdio.h")).exists():
             return gcc
         directory = self._directory.with_name(f"gcc-{short_digest(self._recipe.compiler)}")
