@@ -119,7 +119,13 @@ def test_the_table_of_stages_is_the_codes():
 def test_the_table_of_layers_is_the_import_linters():
     contracts = tomli.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
     layers = next(contract["layers"] for contract in contracts if contract["type"] == "layers")
-    assert first_column(page("maintainers/architecture.md"), "Layers") == [layer.split(" | ") for layer in layers]
+    documented = []
+    section = page("maintainers/architecture.md").partition("\n## Layers\n")[2]
+    for number, package in re.findall(r"(?m)^\| (\d )?\| `(\w+)` \|", section):
+        if number:
+            documented.append([])
+        documented[-1].append(package)
+    assert documented == [layer.split(" : ") for layer in layers]
 
 
 def test_the_source_files_that_the_architecture_names_exist():

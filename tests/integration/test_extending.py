@@ -12,7 +12,7 @@ SOURCE_KIND = """
 import zipfile
 
 from xpubuild.files import sha256_of
-from xpubuild.formats.pins import Pin
+from xpubuild.workdir.pins import Pin
 from xpubuild.vcs.tree import list_directory
 from xpubuild.source.kinds.base import Listed, SourceKind
 

@@ -79,14 +79,14 @@ def test_what_a_recipe_generates_in_the_tree_is_not_taken_for_an_edit(tool, samp
     written = generated.stat().st_mtime_ns
 
     done = tool.run("build", "--redo", "source", "--until", "configure")
-    assert "Files edited" not in done.stdout + done.stderr
+    assert "backup" not in done.stdout + done.stderr
     assert not (tool.work / "displaced").exists()
     assert generated.read_text().count("// generated") == 1
     assert generated.stat().st_mtime_ns == written
 
     generated.write_text("my work")
     done = tool.run("build", "--redo", "source", "--until", "patch")
-    assert "Files edited" in done.stdout + done.stderr
+    assert "There is a backup of c10/sum.cpp" in done.stdout
     assert [path.read_text() for path in tool.work.glob("displaced/*/c10/sum.cpp")] == ["my work"]
 
 
