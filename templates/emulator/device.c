@@ -66,3 +66,14 @@ bool is_gpu(const void* device) {
   const char* caller = library_at(__builtin_return_address(0));
   return lists_devices(caller) || ((__typeof__(is_gpu)*)real_function(IS_GPU, caller))(device);
 }
+
+// A GPU gives out local memory in kilobytes, and torch-xpu-ops' reductions of a few elements write past the bytes
+// that they ask for. The CPU runtime keeps local memory on the stack, where that crashes or gives wrong numbers.
+EXPORTED cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void* value) {
+  enum { LEAST_BYTES = 4096 };
+  // A null buffer has no value either, and refuses this size.
+  if (!value && size < LEAST_BYTES && REAL(clSetKernelArg)(kernel, index, LEAST_BYTES, NULL) == CL_SUCCESS) {
+    return CL_SUCCESS;
+  }
+  return REAL(clSetKernelArg)(kernel, index, size, value);
+}

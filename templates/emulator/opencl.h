@@ -35,3 +35,4 @@ cl_program clCreateProgramWithBinary(cl_context, cl_uint, const cl_device_id*, c
 cl_int clBuildProgram(cl_program, cl_uint, const cl_device_id*, const char*, void (*)(cl_program, void*), void*);
 cl_int clReleaseProgram(cl_program);
 cl_kernel clCreateKernel(cl_program, const char*, cl_int*);
+cl_int clSetKernelArg(cl_kernel, cl_uint, size_t, const void*);

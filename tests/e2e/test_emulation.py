@@ -86,6 +86,12 @@ def test_a_kernel_that_is_wrong_only_in_a_full_work_group_fails_verify(copy):
     assert "The kernel negate gives 0.0" in copy.run("logs").stdout
 
 
+def test_a_kernel_may_write_a_little_past_its_local_memory_as_on_a_gpu(copy):
+    spill = "for (int past = 0; past < 200; ++past) (&sums[0])[sums.size() + past] = -1;"
+    edit(copy.ops / "src/kernels/Powers.cpp", "float total = 0;", f"{spill} float total = 0;")
+    assert copy.build()["ran_on"] == "emulated"
+
+
 def verify(tool, wheel, *flags, code=0):
     return tool.json("verify", "--wheel", wheel, "--toolchain", tool.flags[5], *flags, code=code)
 
