@@ -1,13 +1,9 @@
 """The recipes that hold for every release: runtime libraries, companions, and what a lock file may bring."""
 
 import functools
-from typing import TypeVar
 
-from xpubuild.config.recipes import RECIPES
+from xpubuild.config.recipes import read_shipped
 from xpubuild.config.schema import Data
-from xpubuild.config.tables import read_table, typed
-
-T = TypeVar("T")
 
 
 class CondaRecipe(Data, frozen=True):
@@ -47,17 +43,13 @@ class Trust(Data, frozen=True):
 
 @functools.cache
 def libraries() -> Libraries:
-    return _read("libraries.toml", Libraries)
+    return read_shipped("libraries.toml", Libraries)
 
 
 @functools.cache
 def companions() -> Companions:
-    return _read("companions.toml", Companions)
+    return read_shipped("companions.toml", Companions)
 
 
 def trust() -> Trust:
-    return _read("trust.toml", Trust)
-
-
-def _read(name: str, kind: type[T]) -> T:
-    return typed(read_table(RECIPES / name, "recipe"), kind, name)
+    return read_shipped("trust.toml", Trust)

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -13,6 +14,8 @@ from xpubuild.config.schema import Distro, Gpus, Key, Keys, Release, ToolchainRe
 from xpubuild.config.tables import Table, merged, read_table, typed
 from xpubuild.errors import UsageError, nearest
 from xpubuild.files import DATA, short_digest
+
+T = TypeVar("T")
 
 RECIPES = DATA / "recipes"
 DEFAULT_RELEASE = "2.5.1"
@@ -186,8 +189,12 @@ def toolchain(name: str) -> ToolchainRecipe:
 
 @functools.cache
 def gpus() -> Gpus:
-    return typed(read_table(RECIPES / "gpus.toml", "recipe"), Gpus, "gpus.toml")
+    return read_shipped("gpus.toml", Gpus)
 
 
 def keys() -> dict[str, Key]:
-    return typed(read_table(RECIPES / "keys.toml", "recipe"), Keys, "keys.toml").keys
+    return read_shipped("keys.toml", Keys).keys
+
+
+def read_shipped(name: str, kind: type[T]) -> T:
+    return typed(read_table(RECIPES / name, "recipe"), kind, name)

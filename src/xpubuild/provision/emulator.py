@@ -7,9 +7,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from xpubuild.config.recipes import RECIPES, series_of
+from xpubuild.config.recipes import read_shipped, series_of
 from xpubuild.config.schema import Data, Release
-from xpubuild.config.tables import read_table, typed
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import run_alone
@@ -42,7 +41,7 @@ class EmulationRecipe(Data, frozen=True):
 
 @functools.cache
 def emulation_recipe() -> EmulationRecipe:
-    return typed(read_table(RECIPES / "emulation.toml", "recipe"), EmulationRecipe, "emulation.toml")
+    return read_shipped("emulation.toml", EmulationRecipe)
 
 
 def was_tried(release: Release) -> bool:

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from xpubuild.config.recipes import RECIPES
+from xpubuild.config.recipes import read_shipped
 from xpubuild.config.schema import Data
-from xpubuild.config.tables import read_table, typed
 from xpubuild.diagnose.explain.package_lists import listed_packages
 from xpubuild.repro.paste import Line
 
@@ -27,7 +26,7 @@ class Vocabulary(Data, frozen=True):
 
 @functools.cache
 def vocabulary() -> Vocabulary:
-    return typed(read_table(RECIPES / "reports.toml", "recipe"), Vocabulary, "reports.toml")
+    return read_shipped("reports.toml", Vocabulary)
 
 
 def facts_of_label(label: str) -> list[str]:
