@@ -12,7 +12,13 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 // OpenCL's own function of this name. Python loads its libraries privately, so RTLD_NEXT would not find it.
-#define REAL(name) ((__typeof__(name)*)dlsym(dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD), #name))
+// Each use looks it up once: every argument of every launch passes through here.
+#define REAL(name)                                                                     \
+  ({                                                                                   \
+    static void* _Atomic real;                                                         \
+    if (!real) real = dlsym(dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD), #name); \
+    (__typeof__(name)*)real;                                                           \
+  })
 
 // For a kernel that does not ask for a size. Intel's GPU compiler chooses this one or twice as much.
 enum { USUAL_SUB_GROUP_SIZE = 16 };
