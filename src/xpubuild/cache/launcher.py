@@ -132,7 +132,6 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
         command = job["command"] = with_prefix_map(command, config["source"], "..")
         if kind == "kernel":
             job = placeless_kernel_job(command, source, config)
-            key.append("placeless")  # Earlier releases stored kernels that are not.
     with scratch_beside(output) as directory:
         built = os.path.join(directory, "out.o")
         built_depfile = os.path.join(directory, "out.d")

@@ -16,7 +16,7 @@ from xpubuild.system.machine import Machine
 from xpubuild.templates import render
 
 # Raise this when the launcher changes what a cached result holds.
-REVISION = 1
+REVISION = 2
 KINDS = {"host": "host C++", "kernel": "SYCL kernels", "nested": "oneDNN", "link": "device links", "aot": "AOT images"}
 _DISTCC_DEFAULT_SLOTS = 4
 
