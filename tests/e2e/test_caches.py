@@ -172,11 +172,25 @@ def test_a_new_header_that_hides_an_old_one_is_seen(project):
     (hiding.parent / "keep.txt").touch()
     project.build()
     hiding.write_text("namespace ideep { inline float sum(const float*, int) { return 42; } }\n")
-    # Only the one file that includes it is compiled afresh, and only once.
-    assert project.build("--target", "c10")["cache"] == {"host": {"hits": 0, "misses": 1}}
+    # Only the one file that includes it is compiled afresh, once its hit has proved stale, and only once.
+    assert project.build("--target", "c10")["cache"] == {"host": {"hits": 1, "misses": 1}}
     (project.work / "pytorch/build/CMakeFiles/c10.dir/c10/sum.cpp.o").unlink()
     assert project.build()["cache"] == {"host": {"hits": 1, "misses": 0}}
     assert project.evaluate("minitorch.host_sum([1])") == 42
+
+
+def test_a_hidden_header_of_a_kernel_or_of_onednn_is_seen_through_the_shared_cache(project, cache, redis, tmp_path):
+    """The sources are as they were, so ccache alone would give the objects that Redis has."""
+    header = (project.sample / "ops/src/ATen/xpu/ScaleHost.h").read_text()
+    script(project.sample / KERNELS / "ATen/xpu/ScaleHost.h", header.replace("kHostOffset = 0", "kHostOffset = 100"))
+    nested = project.sample / "main/third_party/ideep/mkl-dnn/src"
+    script(nested / "prefix_sum.h", "#error hidden\n")
+    other = Tool(tmp_path / "other", cache_that_borrows(tmp_path / "cache", cache, *FETCHED), project.flags)
+    other.build("--remote-cache", f"{redis}|read-only", code=1)
+    assert "#error hidden" in other.run("logs").stdout
+    (nested / "prefix_sum.h").unlink()
+    other.build("--remote-cache", f"{redis}|read-only")
+    assert other.run_kernel("scale", [1, 2]) == [102, 104]
 
 
 def test_a_new_ocloc_misses_and_a_dead_server_does_no_harm(project, ocloc):

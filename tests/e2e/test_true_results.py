@@ -115,6 +115,14 @@ def test_what_was_compiled_by_hand_and_undone_is_compiled_again(developer):
     assert "undone" not in built_marks(developer)
 
 
+def test_ninja_by_hand_installs_a_library_that_was_linked_in_the_same_second(developer):
+    """CMake compares whole seconds, and would call the installed one up to date."""
+    append_mark(developer.checkout / "c10/sum.cpp", "edited")
+    same_time = "touch -r build/lib/libc10.so minitorch/lib/libc10.so"
+    developer.run("shell", "--command", f"ninja -C build && {same_time} && ninja -C build install")
+    assert "edited" in built_marks(developer)
+
+
 def test_deleted_libraries_are_installed_again(developer):
     shutil.rmtree(developer.checkout / "minitorch/lib")
     assert ran(developer.build()) == ["compile"] and "common" in built_marks(developer)

@@ -11,7 +11,7 @@ import pytest
 from harness import require, script, sh
 
 from xpubuild.cache import launcher
-from xpubuild.cache.wrappers import read_statistics
+from xpubuild.cache.wrappers import copy_launcher, read_statistics
 from xpubuild.config.places import Layout
 
 
@@ -28,10 +28,12 @@ def compile_with(tmp_path):
         "source": str(tmp_path),
         "statistics": str(statistics.parent),
         "identities": {"sycl": "", "host": "gcc"},
+        "includes": {},
         "stamps": {},
     }
     (tmp_path / "launcher.json").write_text(json.dumps(config))
-    command = [sys.executable, "-I", "-S", str(shutil.copy(launcher.__file__, tmp_path))]
+    copy_launcher(tmp_path)
+    command = [sys.executable, "-I", "-S", str(tmp_path)]
     script(tmp_path / "inner", f'#!/bin/sh\nexec {shlex.join(command)} inner "$@"\n')
     (tmp_path / "a.h").write_text("int one(void);\n")
     (tmp_path / "a.c").write_text('#include "a.h"\nint one(void) { return 1; }\n')

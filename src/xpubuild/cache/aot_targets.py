@@ -12,13 +12,8 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-LAUNCHER = [
-    sys.executable,
-    "-I",
-    "-S",
-    os.path.join(os.path.dirname(os.path.abspath(__file__)), "launcher.py"),
-    "ocloc",
-]
+# The program that is running is the workdir's directory of wrappers.
+LAUNCHER = [sys.executable, "-I", "-S", sys.argv[0], "one-target"]
 MAGIC = b"!<arch>\n"
 HEADER_SIZE = 60
 ALIGNMENT = 8
@@ -100,7 +95,3 @@ def members_of(archive: bytes) -> list[tuple[bytes, bytes]]:
             members.append((name, archive[start:end]))
         start = end
     return members
-
-
-if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))

@@ -1,10 +1,12 @@
 """Names a compiler or ocloc by what it is, not by where it lies, so that machines can share a cache."""
 
+import posixpath
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from xpubuild.files import sha256_of, short_digest
 from xpubuild.system.facts import LIBRARY_DIRECTORIES
@@ -21,18 +23,31 @@ class Program(msgspec.Struct, frozen=True):
     identity: str = ""
     # The paths are as the build sees them. If one of these files changes, the identity may change too.
     files: tuple[str, ...] = ()
+    includes: tuple[str, ...] = ()  # the directories in which a compiler looks for headers by itself
 
 
 def sycl_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
     banner = _first_line(machine, path, env, "--version")
-    return _identified(machine, path, banner, _version_in(banner, r"\b20\d\d\.\d+\.\d+"), [])
+    program = _identified(machine, path, banner, _version_in(banner, r"\b20\d\d\.\d+\.\d+"), [])
+    return program if path.suffix == ".exe" else replace(program, includes=_includes(machine, path, env, "-fsycl"))
 
 
 def host_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
     """gcc or MSVC. Any other compiler gets no version here, since torch-xpu-ops refuses it."""
     if path.stem.lower() == "cl":
-        return _msvc(machine, path, env)
-    return _gcc(machine, path, env)
+        return replace(_msvc(machine, path, env), includes=tuple(filter(None, env.get("INCLUDE", "").split(";"))))
+    return replace(_gcc(machine, path, env), includes=_includes(machine, path, env))
+
+
+def _includes(machine: Machine, path: Path, env: Mapping[str, str], *options: str) -> tuple[str, ...]:
+    # CPATH has a place of its own in the order.
+    env = {name: value for name, value in env.items() if name != "CPATH"} | {"LC_ALL": "C"}
+    answer = machine.capture([str(path), *options, "-v", "-fsyntax-only", "-x", "c++", "/dev/null"], env).everything
+    # The compiler does not say where an absent one would stand.
+    directories = re.findall(r'ignoring nonexistent directory "(.+)"', answer)
+    for listing in re.findall(r"(?s)<\.\.\.> search starts here:\n(.*?)End of search list", answer):
+        directories += map(str.strip, listing.splitlines())
+    return tuple(dict.fromkeys(map(posixpath.normpath, directories)))
 
 
 def offline_compiler(machine: Machine, path: Path, env: Mapping[str, str], self_contained: bool = False) -> Program:

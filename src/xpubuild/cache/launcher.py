@@ -1,5 +1,5 @@
-"""Stands between the build and the SYCL compiler or ocloc. It is copied into the workdir and run there,
-by the build's own Python, thousands of times: so it uses the standard library only, and little of that.
+"""Stands between the build and a compiler or ocloc. It is copied into the workdir with the modules that it imports, and
+run there by the build's own Python, thousands of times: so they use the standard library only, and little of that.
 
 ccache does the storing, but never sees the real command. It is given a plain C compile of the same source
 with one macro, a digest of everything else that matters, and this program as its compiler. On a miss, that
@@ -21,15 +21,17 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-HERE = os.path.dirname(os.path.abspath(__file__))
-HOST_OPTIONS = "-fsycl-host-compiler-options="
+from xpubuild.cache.depfiles import HOST_OPTIONS, read_depfile, read_text, write_depfile
+
+# The workdir's directory of wrappers.
+HERE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 LINK_JOBS = "-fsycl-max-parallel-link-jobs="
 STAND_IN_SOURCES = ["key.c", "key.h"]
 # The variable that carries the real work past ccache to `inner`, as JSON.
 JOB = "_XPUBUILD_JOB"
 # While this variable is set, ccache is neither read nor fed.
 NO_CACHE = "_XPUBUILD_NO_CACHE"
-# Beside each kernel's object lies a record of its compile.
+# Beside each object that the SYCL compiler makes lies a record of its compile.
 RECORD_SUFFIX = ".json"
 # Variables that change what a compiler or ocloc writes.
 KEY_VARIABLES = re.compile(r"IGC_|NEO|Override|SYCL_|ICP?XCFG|CPATH$|CPLUS_INCLUDE_PATH$|C_INCLUDE_PATH$")
@@ -43,8 +45,14 @@ def main(arguments: list[str] | None = None) -> int:
     mode, *rest = arguments
     if mode == "inner":
         return inner(rest)
-    config = read_config()
+    if mode == "xpubuild-host":
+        return compile_on_host(rest)
     if mode == "ocloc":
+        from xpubuild.cache import aot_targets
+
+        return aot_targets.main(rest)
+    config = read_config()
+    if mode == "one-target":
         return ocloc([config["ocloc"], *rest], config)
     if mode == "nested":
         return compile_source(rest, "nested", config)
@@ -141,8 +149,7 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
         if code == 0:
             dependencies = [os.path.abspath(path) for path in read_depfile(built_depfile)]
             write_depfile(depfile, target or output, dependencies)
-        if kind == "kernel":
-            write_record(output, {"directory": os.getcwd(), "file": source, "command": command, "read": dependencies})
+        write_record(output, {"directory": os.getcwd(), "file": source, "command": command, "read": dependencies})
         if code == 0:
             os.replace(built, output)
     return code
@@ -253,6 +260,8 @@ def cached_file(kind: str, key: list[str], job: dict[str, Any], config: dict[str
         stand_in = ["-c", "key.c", "-o", "out.o", "-MD", "-MF", "out.d"]
         # ccache would otherwise distrust a header that was written this very moment.
         os.environ["CCACHE_SLOPPINESS"] = "locale,include_file_ctime,include_file_mtime"
+        # That is for results which a header has made wrong, and this key is complete.
+        os.environ.pop("CCACHE_RECACHE", None)
         os.chdir(directory)
         code = through_cache(kind, key, job, stand_in, config)
         if code == 0:
@@ -291,7 +300,7 @@ def key_digest(kind: str, key: list[str], config: dict[str, Any]) -> str:
 def ccache_environment(kind: str, config: dict[str, Any]) -> dict[str, str]:
     environment = dict(os.environ, CCACHE_COMPILERCHECK="none", CCACHE_COMPILERTYPE="other")
     environment["CCACHE_STATSLOG"] = os.path.join(config["statistics"], f"{kind}.log")
-    # The prefix is distcc, which is only for host C++.
+    # The prefix is only for host C++.
     environment.pop("CCACHE_PREFIX", None)
     # ccache disables itself for its children, but an ocloc that runs within a cached link is to be cached too.
     environment.pop("CCACHE_DISABLE", None)
@@ -353,8 +362,27 @@ def run_compile(command: list[str], output: str, depfile: str, shortened: list[s
     if os.path.exists(header_list):
         paths += read_text(header_list).splitlines()
     # The compiler's temporary headers are gone by now, and are left out.
-    write_depfile(depfile, output, [tidy(path) for path in paths if os.path.isfile(path)])
+    read = [tidy(path) for path in paths if os.path.isfile(path)]
+    write_depfile(depfile, output, read + unread_headers(command, read))
     return 0
+
+
+def compile_on_host(command: list[str]) -> int:
+    """ccache runs this in place of the host compiler, or of distcc, on a miss."""
+    code = call(command)
+    depfile = value_of(command, "-MF")
+    if code == 0 and os.path.isfile(depfile):
+        read = read_depfile(depfile)
+        if unread := unread_headers(command, read):
+            write_depfile(depfile, value_of(command, "-MT") or value_of(command, "-o"), read + unread)
+    return code
+
+
+def unread_headers(command: list[str], read: list[str]) -> list[str]:
+    # Only now, since a cache hit has no use for it.
+    from xpubuild.cache.includes import Headers, search_paths
+
+    return Headers().with_unread(read, search_paths(command, os.getcwd(), read_config()["includes"], os.environ))
 
 
 def tidy(path: str) -> str:
@@ -364,37 +392,6 @@ def tidy(path: str) -> str:
     if parent:
         return os.path.join(os.path.realpath(way_up + parent), rest)
     return path
-
-
-def read_text(path: str) -> str:
-    with open(path, encoding="utf-8", errors="surrogateescape") as file:
-        return file.read()
-
-
-def read_depfile(path: str) -> list[str]:
-    """The files that the first target depends on."""
-    text = read_text(path).replace("\\\n", " ")
-    after_target = re.split(r":(?:\s|$)", text, maxsplit=1)[-1]
-    words = re.findall(r"(?:\\.|\S)+", after_target)
-    # A word that ends in a colon is a further target, such as -MP adds for each header.
-    return [make_unescaped(word) for word in words if not word.endswith(":")]
-
-
-def write_depfile(path: str, target: str, dependencies: list[str]) -> None:
-    # Each path has a line of its own, because torch-xpu-ops drops both where a line has two.
-    line_break = " \\\n  "
-    listed = line_break.join(map(make_escaped, dict.fromkeys(dependencies)))
-    with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
-        file.write(f"{make_escaped(target)}:{line_break}{listed}\n")
-
-
-def make_escaped(path: str) -> str:
-    """The path as a makefile spells it."""
-    return re.sub(r"([ #])", r"\\\1", path).replace("$", "$$")
-
-
-def make_unescaped(word: str) -> str:
-    return re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")
 
 
 def call(command: list[str], cwd: str | None = None) -> int:
@@ -476,7 +473,3 @@ def stamp(path: str) -> str:
     except OSError:
         return ""
     return f"{status.st_size} {status.st_mtime_ns}"
-
-
-if __name__ == "__main__":
-    sys.exit(main())

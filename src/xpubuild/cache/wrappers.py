@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from xpubuild.cache import aot_targets, launcher
+from xpubuild.cache import launcher
+from xpubuild.cache.depfiles import make_escaped
 from xpubuild.cache.identity import Program
 from xpubuild.config.amounts import bytes_in
 from xpubuild.config.places import Layout
@@ -19,6 +20,16 @@ from xpubuild.templates import render
 REVISION = 2
 KINDS = {"host": "host C++", "kernel": "SYCL kernels", "nested": "oneDNN", "link": "device links", "aot": "AOT images"}
 _DISTCC_DEFAULT_SLOTS = 4
+_COPIED_MODULES = (
+    "__init__",
+    "cache/__init__",
+    "cache/launcher",
+    "cache/aot_targets",
+    "cache/depfiles",
+    "cache/includes",
+)
+# ccache splits its prefix at spaces, so this wrapper goes by its name alone, and has a link on the PATH.
+HOST_WRAPPER = "xpubuild-host"
 
 
 def wrappers_directory(layout: Layout) -> Path:
@@ -39,14 +50,14 @@ def sycl_wrapper(spec: BuildSpec) -> Path | None:
 def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, Program], ccache: Path | None) -> None:
     layout, directory = spec.layout, wrappers_directory(spec.layout)
     _statistics(layout).mkdir(parents=True, exist_ok=True)
-    if not sycl_wrapper(spec):
+    if spec.windows and not sycl_wrapper(spec):
         return
     files: list[str] = []
     for program in programs.values():
         files += program.files
     config = {
         "revision": REVISION,
-        "sycl": programs["sycl"].path,
+        "sycl": programs.get("sycl", Program()).path,
         "ocloc": programs["ocloc"].path,
         "strip_aot": spec.strips_aot,
         "quick": spec.is_quick,
@@ -55,19 +66,27 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "source": str(layout.source),
         "statistics": str(_statistics(layout)),
         "identities": {name: program.identity for name, program in programs.items()},
+        "includes": {name: program.includes for name, program in programs.items()},
         "stamps": {file: launcher.stamp(str(machine.path(Path(file)))) for file in files},
     }
     update_file(directory / "launcher.json", json.dumps(config, indent=1), spec.options.file_mode)
-    for program_file in (Path(launcher.__file__), Path(aot_targets.__file__)):
-        update_file(directory / program_file.name, program_file.read_text(encoding="utf-8"))
+    copy_launcher(directory)
     python = layout.python(layout.venv)
     if spec.windows:
         _make_exe(directory, python)
         return
-    for name in ("sycl", "nested", "inner", "aot/ocloc"):
+    for name in ("sycl", "nested", "inner", "aot/ocloc", HOST_WRAPPER):
         update_file(
             directory / name, render("wrapper.sh", python=python, directory=directory, mode=Path(name).name), 0o755
         )
+
+
+def copy_launcher(directory: Path) -> None:
+    """Python can then run the directory as a program."""
+    for module in _COPIED_MODULES:
+        text = (Path(__file__).parents[1] / f"{module}.py").read_text(encoding="utf-8")
+        update_file(directory / "xpubuild" / f"{module}.py", text)
+    update_file(directory / "__main__.py", "from xpubuild.cache.launcher import main\n\nraise SystemExit(main())\n")
 
 
 def _make_exe(directory: Path, python: Path) -> None:
@@ -78,7 +97,7 @@ def _make_exe(directory: Path, python: Path) -> None:
     maker.executable, maker.variants, maker.clobber = f'"{python}"', {""}, True
     # The .exe is the script, so Python does not look for modules beside it.
     maker.script_template = "import os, sys\nsys.path.insert(0, os.path.dirname(sys.path[0]))\n" + maker.script_template
-    maker.make("sycl = launcher:sycl_main")
+    maker.make("sycl = xpubuild.cache.launcher:sycl_main")
 
 
 def cache_variables(spec: BuildSpec, ccache: Path | None, distcc: Path | None) -> dict[str, str]:
@@ -92,8 +111,7 @@ def cache_variables(spec: BuildSpec, ccache: Path | None, distcc: Path | None) -
         variables |= {"DISTCC_HOSTS": spec.options.distcc, "DISTCC_DIR": layout.text(layout.env)}
     if ccache:
         variables |= _ccache_variables(spec)
-    if ccache and distcc:
-        variables["CCACHE_PREFIX"] = layout.text(distcc)
+        variables["CCACHE_PREFIX"] = f"{HOST_WRAPPER} {layout.text(distcc)}" if distcc else HOST_WRAPPER
     return variables
 
 
@@ -124,7 +142,7 @@ def _base_directory(layout: Layout) -> str:
     """
     if layout.ops_checkout:
         way_there = os.path.relpath(layout.ops_checkout.resolve(), layout.source.resolve())
-        if launcher.make_escaped(way_there) != way_there:
+        if make_escaped(way_there) != way_there:
             return ""
     return layout.text(layout.checkout or layout.workdir)
 

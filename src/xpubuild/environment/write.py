@@ -121,7 +121,7 @@ def link_helpers(build: Build, ocloc: str) -> None:
 def _keep_links(directory: Path, wanted: dict[str, Path]) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     for link in list(directory.iterdir()):
-        if link.readlink() != wanted.get(link.name):
+        if link.is_symlink() and link.readlink() != wanted.get(link.name):
             remove(link)
     for name, target in wanted.items():
         if not (directory / name).is_symlink():
@@ -135,6 +135,7 @@ def _helper_links(build: Build, ocloc: str) -> dict[str, Path]:
         targets["ocloc"] = Path(ocloc)
     # Where the usual name is right anyway, CMake and distcc are better off without a detour.
     links = {name: target for name, target in targets.items() if target and target != SYSTEM_PROGRAMS / name}
+    links[wrappers.HOST_WRAPPER] = wrappers.wrappers_directory(build.layout) / wrappers.HOST_WRAPPER
     if "g++" in links:
         links |= {"cc": compilers["gcc"], "c++": compilers["g++"]}
     return links

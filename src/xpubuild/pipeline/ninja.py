@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from xpubuild.engine.events import Progress
 from xpubuild.engine.stage import Attempt
 from xpubuild.resolve.build_spec import BuildSpec
+from xpubuild.source.build_tree import step_times
 from xpubuild.system.leftovers import memory_of_family
 
 # ninja counts the steps that bring its own rules up to date apart, before it knows the real ones.
@@ -15,15 +16,6 @@ _STATUS = re.compile(rb"(?m)^\[(\d+)/(\d+)\] (?!Re-checking globbed directories|
 # Only the log's end is read, so a flood of output costs nothing.
 _TAIL_BYTES = 256 * 1024
 _SECONDS_BETWEEN_SAMPLES = 1
-
-
-def step_times(directory: Path) -> dict[str, tuple[int, int]]:
-    """When each output's step started and ended, in milliseconds."""
-    log = directory / ".ninja_log"
-    if not log.is_file():
-        return {}
-    rows = re.findall(r"(?m)^(\d+)\t(\d+)\t\S+\t(.+)\t\w+\r?$", log.read_text(errors="replace"))
-    return {output: (int(start), int(end)) for start, end, output in rows}
 
 
 class SlowSteps:

@@ -22,10 +22,12 @@ from xpubuild.pipeline.stages.patch import Patches
 from xpubuild.pipeline.stages.sequence import STAGE_NAMES, stages_of
 from xpubuild.pipeline.stages.source import Source
 from xpubuild.pipeline.stages.verify import Verify, VerifyWheel, rejected_by
+from xpubuild.pipeline.stages.wheel import Wheel
 from xpubuild.source.copy_workspace import EditedCopy
 from xpubuild.source.workspaces import workspace_of
 from xpubuild.system import cancel
 from xpubuild.testing.judging import SuiteResult
+from xpubuild.wheels.publishing import recorded_sha256
 from xpubuild.wording import counted
 from xpubuild.workdir import ownership
 from xpubuild.workdir.cache_directory import use_cache
@@ -101,10 +103,13 @@ class Result:
 
     @property
     def wheel(self) -> Path | None:
-        name = self.build.results.wheel().name
-        if not name or not self.reaches("wheel") or self.status != "ok":
+        packed, layout = self.build.results.wheel(), self.build.layout
+        if not packed.name or not self.reaches(Wheel.name) or self.status != "ok":
             return None
-        return self.build.layout.dist / name
+        # Until this one has passed `verify`, dist keeps an earlier wheel of its name.
+        if recorded_sha256(layout.dist / packed.name) != packed.sha256:
+            return layout.workdir / Wheel.directories[0] / packed.name
+        return layout.dist / packed.name
 
 
 def plan_build(build: Build) -> list[Decision]:

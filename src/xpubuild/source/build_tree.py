@@ -4,6 +4,7 @@ ninja goes by file times. The tree's stamp records what it was given, so that co
 """
 
 import os
+import re
 from pathlib import Path
 
 import msgspec
@@ -42,8 +43,6 @@ class Stamp(_Summary, kw_only=True):
     nested: str = ""  # a digest of the nested project's source
     launcher: str = ""  # and of the launcher's settings
     files: dict[str, tuple[str, Signature | None]] = {}  # each with its content's version
-    headers: list[str] = []  # that the source had at the last compile
-    uncached: list[str] = []  # objects that must once be compiled without the cache
 
 
 def was_built_by_hand(layout: Layout) -> bool:
@@ -62,6 +61,21 @@ def installed_files(layout: Layout) -> set[str]:
         return set()
     paths = map(Path, manifest.read_text(errors="replace").splitlines())
     return {path.relative_to(layout.source).as_posix() for path in paths if path.is_relative_to(layout.source)}
+
+
+def step_times(directory: Path) -> dict[str, tuple[int, int]]:
+    """When each output's step started and ended, in milliseconds."""
+    log = directory / ".ninja_log"
+    if not log.is_file():
+        return {}
+    rows = re.findall(r"(?m)^(\d+)\t(\d+)\t\S+\t(.+)\t\w+\r?$", log.read_text(errors="replace"))
+    return {output: (int(start), int(end)) for start, end, output in rows}
+
+
+def rebuild_nested(build: Build) -> None:
+    """Has the next build run the nested project's ninja again."""
+    for stamp in list(build.layout.build.glob(f"{build.release.nested_build}/src/*-stamp/*-build")):
+        remove(stamp)
 
 
 class BuildTree:
@@ -163,8 +177,7 @@ class BuildTree:
         forget_generated_code(self._layout, release.ops_codegen, changed + dirty)
         # For a file that has changed, `prepare_for_configure` does more than this.
         if release.nested_build and any(name.startswith(f"{release.nested_source}/") for name in dirty):
-            for stamp in list(self._layout.build.glob(f"{release.nested_build}/src/*-stamp/*-build")):
-                remove(stamp)
+            rebuild_nested(build)
 
     def _make_newer(self, name: str, version: str, last_run: int) -> None:
         path = Path(self._prefix + name)

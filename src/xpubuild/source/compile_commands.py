@@ -1,22 +1,25 @@
 """Writes compile_commands.json for editors: CMake's own entries, and the kernels, of which CMake knows nothing."""
 
 import functools
+import json
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import msgspec
 
-from xpubuild.cache.launcher import HOST_OPTIONS
+from xpubuild.cache.depfiles import HOST_OPTIONS
+from xpubuild.config.places import Layout
 from xpubuild.environment.build import Build
 from xpubuild.files import update_file
-from xpubuild.source.kernels import KernelRecord, kernel_records
+from xpubuild.source.kernels import CompileRecord, kernel_records
 from xpubuild.source.user_paths import UserPaths
 
 # shlex would take seconds for PyTorch's thousands of long commands.
 _WORD = re.compile(r"""(?:[^\s"\\]+|\\.|"(?:\\.|[^"\\])*")+""")
+_OUTPUT = re.compile(r' (?:-o |/Fo)("[^"]+"|\S+)')
 _DIRECTORY_OPTIONS = ("-I", "-isystem", "-iquote")
 # Of a kernel's options, those that say what its text means. clangd knows none of the SYCL compiler's own.
 _FOR_PARSING = (*_DIRECTORY_OPTIONS, "-D", "-U", "-include", "-std=")
@@ -48,6 +51,22 @@ def write_compile_commands(build: Build) -> None:
     update_file(layout.compile_commands, text, build.options.file_mode)
 
 
+def host_commands(layout: Layout, objects: Collection[str]) -> dict[str, list[str]]:
+    """The command that compiles each of these objects, if CMake knows one."""
+    if not objects:
+        return {}
+    text = (layout.build / "compile_commands.json").read_text(encoding="utf-8", errors="surrogateescape")
+    commands = {}
+    for entry in json.loads(text):
+        output = _OUTPUT.search(entry["command"])
+        name = output[1].strip('"').replace("\\", "/") if output else ""
+        if name in objects and layout.windows:
+            commands[name] = [word.replace('"', "") for word in re.findall(r'(?:[^\s"]+|"[^"]*")+', entry["command"])]
+        elif name in objects:
+            commands[name] = _words(entry["command"])
+    return commands
+
+
 def _host_entry(entry: _CMakeEntry) -> _Entry:
     return _Entry(entry.directory, entry.file, _words(entry.command))
 
@@ -61,7 +80,7 @@ def _unquoted(word: str) -> str:
     return "".join(shlex.split(word)) if '"' in word or "\\" in word else word
 
 
-def _kernel_entry(build: Build, record: KernelRecord) -> _Entry:
+def _kernel_entry(build: Build, record: CompileRecord) -> _Entry:
     """The host's pass over the kernel, which any C++ parser can follow."""
     programs = build.results.env().programs
     words = []

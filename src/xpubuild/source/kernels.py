@@ -13,7 +13,7 @@ from xpubuild.files import remove
 from xpubuild.source.roles import may_be_built
 
 
-class KernelRecord(msgspec.Struct):
+class CompileRecord(msgspec.Struct):
     directory: str
     file: str
     command: list[str]
@@ -24,21 +24,15 @@ def kernel_objects(build: Build) -> list[Path]:
     return list(_matching(build, ""))
 
 
-def compiled_kernels(build: Build) -> set[Path]:
-    """With those whose object has been removed since."""
-    return {record.with_suffix("") for record in _matching(build, RECORD_SUFFIX)}.union(kernel_objects(build))
-
-
-def kernel_records(build: Build) -> list[KernelRecord]:
+def kernel_records(build: Build) -> list[CompileRecord]:
     """The newest come last. Some may be of kernels that are no longer built."""
     files = sorted(_matching(build, RECORD_SUFFIX), key=os.path.getmtime)
     return [record for file in files if (record := _read(file))]
 
 
-def files_read_by(kernel: Path) -> list[str]:
-    """Empty if that is unknown, as on Windows, where there is no launcher."""
-    record = _read(Path(f"{kernel}{RECORD_SUFFIX}"))
-    return record.read if record else []
+def record_of(compiled: Path) -> CompileRecord | None:
+    """None on Windows, where there is no launcher."""
+    return _read(Path(f"{compiled}{RECORD_SUFFIX}"))
 
 
 def remove_kernels(build: Build) -> None:
@@ -56,7 +50,8 @@ def remove_kernels_that_read(build: Build, names: Collection[str]) -> None:
     # A link may stand for a whole directory.
     reaches_all = any(map(os.path.islink, paths))
     for kernel in kernel_objects(build):
-        read = files_read_by(kernel)
+        record = record_of(kernel)
+        read = record.read if record else []
         namesakes = (path for path in read if path.rpartition("/")[2] in file_names)
         if reaches_all or not read or not changed.isdisjoint(map(os.path.realpath, namesakes)):
             remove(kernel)
@@ -67,8 +62,8 @@ def _matching(build: Build, suffix: str) -> Iterator[Path]:
         yield from build.layout.build.glob(pattern + suffix)
 
 
-def _read(file: Path) -> KernelRecord | None:
+def _read(file: Path) -> CompileRecord | None:
     try:
-        return msgspec.json.decode(file.read_bytes(), type=KernelRecord)
+        return msgspec.json.decode(file.read_bytes(), type=CompileRecord)
     except (FileNotFoundError, msgspec.DecodeError):
         return None

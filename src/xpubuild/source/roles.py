@@ -7,8 +7,7 @@ from xpubuild.config.schema import Release
 from xpubuild.files import short_digest
 from xpubuild.vcs.tree import LINK, Listing
 
-HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".inc", ".inl")
-_COMPILED_SUFFIXES = (*HEADER_SUFFIXES, ".c", ".cc", ".cpp", ".cu", ".cuh")
+_COMPILED_SUFFIXES = (".h", ".hpp", ".hh", ".inc", ".inl", ".c", ".cc", ".cpp", ".cu", ".cuh")
 # Test programs that CMake compiles, and the templates of PyTorch's code generators.
 _GENERATORS_DIRECTORIES = ("cmake/", "tools/", "torchgen/", f"{OPS_DIRECTORY}/cmake/", f"{OPS_DIRECTORY}/yaml/")
 

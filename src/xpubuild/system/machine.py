@@ -1,5 +1,6 @@
 """Where a build's commands run: on this host, or in a root file system entered with bubblewrap."""
 
+import functools
 import os
 import struct
 import sys
@@ -26,6 +27,10 @@ class Machine:
     def path(self, path: Path) -> Path:
         """Where this program finds the file that the build's commands know as `path`."""
         return Path(os.path.realpath(path))
+
+    def locate(self, path: str) -> str:
+        """Like `path`, but fast enough for every header of a build. It keeps the links that this host can follow."""
+        return path
 
     def which(self, name: str, search: str | None = None) -> Path | None:
         """A program on `search`, or else wherever the user has it."""
@@ -79,6 +84,15 @@ class Sandbox(Machine):
 
     def __init__(self, root: Path, home: Path, shared: Sequence[Path], read_only: Sequence[Path]) -> None:
         self.root, self.home, self.shared, self.read_only = root, home, shared, read_only
+        self._bound = tuple(f"{directory}/" for directory in (*shared, *read_only))
+        self._directory = functools.cache(lambda directory: str(self.path(Path(directory))))
+
+    def locate(self, path: str) -> str:
+        if path.startswith(self._bound):
+            return path
+        directory, name = os.path.split(path)
+        outside = os.path.join(self._directory(directory), name)
+        return str(self.path(Path(path))) if os.path.islink(outside) else outside
 
     def path(self, path: Path) -> Path:
         """Follows links as the sandbox sees them: an absolute one starts at its root."""

@@ -15,12 +15,12 @@ _SLACK_NS = 5 * 10**9
 def remove_partial_files(layout: Layout) -> None:
     """Only for the workdir's holder."""
     written_to = [layout.workdir, layout.state, layout.state / "blobs", layout.build, layout.dist]
-    written_to += [layout.env, layout.env / "wrappers", layout.env / "wrappers/aot", *layout.companions.glob("*")]
+    written_to += [layout.env, *layout.env.glob("wrappers/**/"), *layout.companions.glob("*")]
     for directory in written_to:
         remove_partials(directory)
     # On a full disk Python leaves half a .pyc, and from then on fails to import that module. Such a write ends
     # at a block's end; a whole file of that size is merely written again.
-    for directory in (layout.venv, layout.source / "tools", layout.source / "torchgen"):
+    for directory in (layout.venv, layout.env, layout.source / "tools", layout.source / "torchgen"):
         for file in directory.glob("**/__pycache__/*.pyc"):
             if file.stat().st_size % _BLOCK_BYTES == 0:
                 remove(file)

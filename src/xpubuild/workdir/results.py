@@ -70,6 +70,7 @@ class CompileResult(Struct):
 class WheelResult(Struct):
     name: str = ""  # --develop makes no wheel
     bundled: list[str] = []
+    sha256: str = ""
 
 
 class VerifyResult(Struct):

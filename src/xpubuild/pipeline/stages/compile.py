@@ -13,15 +13,17 @@ from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
 from xpubuild.pipeline.backends import backend_of
-from xpubuild.pipeline.ninja import SlowSteps, Watcher, step_times
+from xpubuild.pipeline.ninja import SlowSteps, Watcher
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
-from xpubuild.source.build_tree import installed_files, was_built_by_hand
-from xpubuild.source.cache_bypass import CacheBypass
+from xpubuild.source.build_tree import installed_files, step_times, was_built_by_hand
 from xpubuild.source.compile_commands import write_compile_commands
-from xpubuild.source.listing import load_listing
+from xpubuild.source.stale_objects import Object, StaleObjects
+from xpubuild.source.untracked_inputs import UntrackedInputs
+from xpubuild.wording import counted, some_of
 from xpubuild.workdir.results import CompileResult, Hits
 
 _SLOWEST_SHOWN = 3
+_MOST_ROUNDS = 4
 _LIBRARIES = (".so", ".dll")
 
 
@@ -39,7 +41,10 @@ class Compile(StageInEnvironment):
         }
 
     def why_dirty(self) -> str:
-        return if_so(was_built_by_hand(self.layout), "ninja has run in the build tree since")
+        if was_built_by_hand(self.layout):
+            return "ninja has run in the build tree since"
+        changes = UntrackedInputs.of(self.layout).changes()
+        return if_so(changes, f"{some_of(changes)} changed")
 
     def steps(self) -> list[Step]:
         prepare = partial(self._prepare, dirty=self._dirty_outputs())
@@ -66,21 +71,19 @@ class Compile(StageInEnvironment):
     def _target(self) -> str:
         return self.options.target or backend_of(self.runner).default_target
 
-    def _ninja(self, targets: Sequence[str], afresh: bool = False, watch: Callable[[int], None] | None = None) -> Step:
-        env = {"CCACHE_RECACHE": "1"} if afresh else {}
-        argv = ("cmake", "--build", self.layout.build, "--target", *targets, "--parallel", self.runner.jobs.total)
-        return self.runner.command(*argv, env=env, watch=watch, doing="compiling")
+    def _ninja(
+        self, targets: Sequence[str], afresh_in: Path | None = None, watch: Callable[[int], None] | None = None
+    ) -> Step:
+        env = {"CCACHE_RECACHE": "1"} if afresh_in else {}
+        argv = ("cmake", "--build", afresh_in or self.layout.build, "--target", *targets)
+        return self.runner.command(*argv, "--parallel", self.runner.jobs.total, env=env, watch=watch, doing="compiling")
 
     def _run(self, attempt: Attempt) -> None:
-        directory, bypass = self.layout.build, CacheBypass(self.runner)
-        bypass.notice_new_headers(load_listing(self.layout, "patch"), attempt)
+        directory = self.layout.build
         times_before = step_times(directory)
         reset_statistics(self.layout)
         try:
-            if uncached := bypass.targets_within(self._target):
-                self._compile_within_memory(attempt, uncached, afresh=True)
-                bypass.mark_compiled(uncached)
-            watcher = self._compile_within_memory(attempt, [self._target])
+            watcher = self._compile_until_nothing_is_stale(attempt)
         finally:
             # After a compile error the editor is needed most.
             write_compile_commands(self.build)
@@ -93,6 +96,28 @@ class Compile(StageInEnvironment):
         for library in (*directory.glob("lib/*.so"), *directory.glob("bin/*.dll"), *filter(Path.exists, installed)):
             attempt.produced(library, "size")
 
+    def _compile_until_nothing_is_stale(self, attempt: Attempt) -> Watcher:
+        """A cache hit can be checked only once it is there. One that is stale may be why the build failed."""
+        stale = StaleObjects(self.runner)
+        stale.remove()
+        compiled_afresh: set[Object] = set()
+        for _ in range(_MOST_ROUNDS):
+            try:
+                watcher = self._compile_within_memory(attempt, [self._target])
+            except XpubuildError:
+                if not (removed := stale.remove(compiled_afresh)).objects:
+                    raise
+            else:
+                if not (removed := stale.remove(compiled_afresh)).objects:
+                    return watcher
+            files = counted(len(removed.objects), "file")
+            attempt.note(f"Compiling {files} again, because of {some_of(removed.causes) or 'a header'}.")
+            for directory in {each.directory for each in removed.just_made}:
+                names = [each.name for each in removed.just_made if each.directory == directory]
+                self._compile_within_memory(attempt, names, afresh_in=directory)
+            compiled_afresh.update(removed.just_made)
+        raise XpubuildError(f"{some_of(removed.causes)} kept changing during the build.", "Run the same command again.")
+
     def _all_outputs(self) -> list[str]:
         # One target may need none of the slow steps.
         if self.options.target:
@@ -101,13 +126,15 @@ class Compile(StageInEnvironment):
         listing = self.build.machine.capture(argv, self.runner.environment("build"), self.layout.build).text
         return [line.rpartition(": ")[0] for line in listing.splitlines()]
 
-    def _compile_within_memory(self, attempt: Attempt, targets: Sequence[str], afresh: bool = False) -> Watcher:
+    def _compile_within_memory(
+        self, attempt: Attempt, targets: Sequence[str], afresh_in: Path | None = None
+    ) -> Watcher:
         watcher = Watcher(attempt, SlowSteps(self.spec, self._all_outputs()))
         is_last_try = False
         while True:
             start = attempt.log_position()
             try:
-                self._ninja(targets, afresh, watcher).run(attempt)
+                self._ninja(targets, afresh_in, watcher).run(attempt)
                 return watcher
             except XpubuildError:
                 if is_last_try or not _ran_out_of_memory(attempt.log_path, start):
@@ -118,7 +145,7 @@ class Compile(StageInEnvironment):
             is_last_try = fewer == 1
             attempt.note(f"A compiler was killed for memory. Going on with --jobs {fewer}, and remembering that.")
             self.runner.lower_jobs(fewer)
-            attempt.write(f"$ {self._ninja(targets, afresh).shown[0]}")
+            attempt.write(f"$ {self._ninja(targets, afresh_in).shown[0]}")
 
 
 def _slowest(before: dict[str, tuple[int, int]], after: dict[str, tuple[int, int]]) -> list[tuple[str, float]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove
+from xpubuild.files import remove, sha256_of
 from xpubuild.pipeline.backends import backend_of
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
 from xpubuild.source.listing import REWRITTEN_BY_PACKING, load_listing
@@ -75,6 +75,7 @@ class Wheel(StageInEnvironment):
         # An earlier wheel of this name gives way only once this one has passed `verify`.
         if not is_intact(self.layout.dist / wheel.name):
             publish(self.build, wheel, parts_of(self.build, bundled))
-        attempt.record(WheelResult(wheel.name, bundled))
+        attempt.record(WheelResult(wheel.name, bundled, sha256_of(wheel)))
         attempt.produced(wheel, "size")
         attempt.produced(self.layout.dist / wheel.name)
+        attempt.produced(self.layout.dist / f"{wheel.name}.sha256")

@@ -1,0 +1,215 @@
+"""Removes the objects for which the compiler would read other bytes today, though ninja or ccache would keep them."""
+
+import functools
+import os
+import re
+import tempfile
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from xpubuild.cache.includes import Headers, search_paths
+from xpubuild.config.places import OPS_DIRECTORY
+from xpubuild.environment.host_programs import find_ccache
+from xpubuild.environment.runner import Runner
+from xpubuild.errors import XpubuildError
+from xpubuild.files import remove, signature_of
+from xpubuild.source.build_tree import rebuild_nested, step_times
+from xpubuild.source.compile_commands import host_commands
+from xpubuild.source.kernels import CompileRecord, kernel_objects, record_of
+from xpubuild.source.listing import load_listing
+from xpubuild.source.roles import may_be_built
+from xpubuild.source.untracked_inputs import UntrackedInputs, Watched, changed_among
+from xpubuild.system import cancel
+from xpubuild.vcs.tree import LINK
+
+# ninja's times are those of the whole command, which goes on for a moment after it has written the object.
+_SLACK_NS = 10**8
+# A command line has a limit.
+_MOST_NAMED = 100
+
+
+class Object(NamedTuple):
+    directory: Path  # where its ninja runs: the build tree, or the nested project's
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.directory}/{self.name}"
+
+
+class _Made(NamedTuple):
+    started_ns: int
+    written_ns: int
+
+
+class Removed(NamedTuple):
+    objects: list[Object]
+    # Those among them that are new since the last look. If they came from the cache, it would give them again.
+    just_made: list[Object]
+    causes: set[str]
+
+
+class StaleObjects:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._build, self._layout = runner, runner.build, runner.build.layout
+        # Then each compile lists its unread headers, and any object may be a cache hit.
+        self._has_cache = find_ccache(self._build) is not None
+        listing = load_listing(self._layout, "patch")
+        self._listed = {name for name, entry in listing.items() if entry.mode != LINK}
+        tops = {self._layout.source: "", self._layout.ops_checkout: f"{OPS_DIRECTORY}/"}
+        self._tops = {f"{each}{os.sep}": name for top, name in tops.items() if top for each in (top, top.resolve())}
+
+    def remove(self, compiled_afresh: Collection[Object] = ()) -> Removed:
+        """Before ninja runs and after. It looks only at new objects, unless something that they rest on has changed."""
+        before = UntrackedInputs.of(self._layout)
+        inputs = UntrackedInputs.of(self._layout)
+        self._follow_rules(inputs)
+        changed = set(changed_among(before.headers))
+        has_changes = bool(changed or before.added_or_removed())
+        if has_changes:
+            inputs = UntrackedInputs(rules=inputs.rules, named_by_rules=inputs.named_by_rules)
+        objects = {each: made for each, made in self._objects() if inputs.objects.get(each.path) != made.written_ns}
+        locate = functools.cache(self._build.machine.locate)
+        headers, removed = Headers(locate), Removed([], [], set())
+        touched = functools.cache(lambda file: _time_of_change(locate(file)))
+        is_untracked = functools.cache(self._is_untracked)
+        unknown = dict(objects)
+
+        for each, record in self._records(objects):
+            cancel.check()
+            made, read = unknown.pop(each), set(record.read)
+            unread = headers.unread(read, search_paths(record.command, record.directory, self._own, self._environment))
+            untracked = set(filter(is_untracked, read))
+            is_new = before.objects.get(each.path) != made.written_ns
+            if not is_new:
+                causes = (read & changed) | unread.symmetric_difference(before.unread.get(each.path, ()))
+            else:
+                causes = {file for file in untracked | unread if touched(file) > made.started_ns}
+                if self._has_cache and each not in compiled_afresh:
+                    causes |= unread
+            if causes:
+                removed.objects.append(each)
+                removed.just_made.extend([each] * (is_new and self._has_cache))
+                removed.causes.update(causes)
+                continue
+            inputs.objects[each.path], inputs.unread[each.path] = made.written_ns, sorted(unread)
+            inputs.headers.update((file, Watched.of(locate(file))) for file in untracked - inputs.headers.keys())
+
+        # On Windows nothing records what a kernel read.
+        kernels = set(kernel_objects(self._build)) if has_changes and unknown else set()
+        for each, made in unknown.items():
+            if Path(each.path) in kernels and before.objects.get(each.path) == made.written_ns:
+                removed.objects.append(each)
+            inputs.objects[each.path] = made.written_ns
+        self._delete(removed.objects)
+        for directory, answers in headers.asked.items():
+            inputs.add_searches(locate(directory), answers)
+        inputs.save(self._layout)
+        return removed
+
+    def _delete(self, objects: list[Object]) -> None:
+        if any(each.directory != self._layout.build for each in objects):
+            rebuild_nested(self._build)
+        for each in objects:
+            remove(Path(each.path))
+
+    @functools.cached_property
+    def _own(self) -> dict[str, tuple[str, ...]]:
+        return {name: program.includes for name, program in self._build.results.env().programs.items()}
+
+    @property
+    def _environment(self) -> dict[str, str]:
+        return self._runner.environment("build")
+
+    def _name_in_source(self, file: str) -> str:
+        """Empty unless it is one of the source's files, whose changes the earlier stages see."""
+        for top, prefix in self._tops.items():
+            name = prefix + file[len(top) :].replace(os.sep, "/")
+            if file.startswith(top) and name in self._listed:
+                return name
+        return ""
+
+    def _is_untracked(self, file: str) -> bool:
+        """What lies in the build tree is ninja's own work."""
+        if file.startswith(f"{self._layout.build}{os.sep}"):
+            return False
+        name = self._name_in_source(file)
+        return not (name and may_be_built(self._build.release, name))
+
+    def _objects(self) -> Iterator[tuple[Object, _Made]]:
+        top, nested = self._layout.build, self._build.release.nested_build
+        for directory in (top, *(top.glob(f"{nested}/src/*-build") if nested else ())):
+            for name, (start, end) in step_times(directory).items():
+                each = Object(directory, name)
+                if name.endswith((".o", ".obj")) and not os.path.isabs(name) and os.path.isfile(each.path):
+                    written = os.stat(each.path).st_mtime_ns
+                    yield each, _Made(written - (end - start) * 10**6 + _SLACK_NS, written)
+
+    def _records(self, objects: Collection[Object]) -> Iterator[tuple[Object, CompileRecord]]:
+        """The launcher has those of kernels and of the nested project. ninja and CMake know the rest."""
+        top, others = self._layout.build, set()
+        for each in objects:
+            if record := record_of(Path(each.path)):
+                yield each, record
+            elif each.directory == top:
+                others.add(each.name)
+        commands = host_commands(self._layout, others)
+        if not commands:
+            return
+        whole = functools.cache(lambda file: os.path.normpath(os.path.join(top, file)))
+        for heading, files in self._ninja_lists("deps", *(commands if len(commands) <= _MOST_NAMED else ())):
+            name = heading.partition(": #deps")[0]
+            if name in commands:
+                yield Object(top, name), CompileRecord(str(top), "", commands[name], list(map(whole, files)))
+
+    def _follow_rules(self, inputs: UntrackedInputs) -> None:
+        """For the files that ninja's own rules name, such as a generator's. ninja overlooks one with an old time."""
+        top = self._layout.build
+        changed = changed_among(inputs.named_by_rules)
+        rules = signature_of(os.stat(top / "build.ninja")) if (top / "build.ninja").exists() else None
+        if rules is None or (rules == inputs.rules and not changed):
+            return
+        leaves = {os.path.normpath(top / name): name for name, _ in self._ninja_lists("targets", "rule")}
+        names = sorted(leaves[file] for file in leaves.keys() & changed)
+        for start in range(0, len(names), _MOST_NAMED):
+            for _, lines in self._ninja_lists("query", *names[start : start + _MOST_NAMED]):
+                for output in lines[lines.index("outputs:") + 1 :]:
+                    path = os.path.normpath(top / output)
+                    if os.path.isfile(path) and output != "build.ninja" and not self._name_in_source(path):
+                        os.remove(path)
+        kept = {file: watched for file, watched in inputs.named_by_rules.items() if file not in changed}
+        locate = self._build.machine.locate
+        wanted = filter(self._is_untracked, leaves)
+        inputs.named_by_rules = {file: kept.get(file) or Watched.of(locate(file)) for file in wanted}
+        inputs.rules = rules
+
+    def _ninja_lists(self, *tool: str) -> Iterator[tuple[str, list[str]]]:
+        """Each line of a tool's output, with the indented ones below it. That of `deps` has millions of lines."""
+        import mmap
+
+        with tempfile.TemporaryFile() as output:
+            if self._build.machine.run(["ninja", "-t", *tool], self._environment, output, cwd=self._layout.build):
+                output.seek(0)
+                raise XpubuildError(
+                    f"`ninja -t {tool[0]}` failed: {os.fsdecode(output.read(500))}", "Run `xpubuild clean`."
+                )
+            if not os.fstat(output.fileno()).st_size:
+                return
+            with mmap.mmap(output.fileno(), 0, access=mmap.ACCESS_READ) as text:
+                start = 0
+                while end := re.compile(rb"\n(?! )").search(text, start):
+                    heading, *lines = map(str.strip, os.fsdecode(text[start : end.start()]).split("\n"))
+                    start = end.end()
+                    if heading:
+                        yield heading, lines
+
+
+def _time_of_change(path: str) -> int:
+    """By the time that nobody can set. One in the future is from before the clock went back."""
+    try:
+        changed = os.stat(path).st_ctime_ns
+    except OSError:
+        return time.time_ns()
+    return changed if changed <= time.time_ns() else 0
