@@ -179,18 +179,22 @@ def test_a_new_header_that_hides_an_old_one_is_seen(project):
     assert project.evaluate("minitorch.host_sum([1])") == 42
 
 
-def test_a_hidden_header_of_a_kernel_or_of_onednn_is_seen_through_the_shared_cache(project, cache, redis, tmp_path):
-    """The sources are as they were, so ccache alone would give the objects that Redis has."""
-    header = (project.sample / "ops/src/ATen/xpu/ScaleHost.h").read_text()
-    script(project.sample / KERNELS / "ATen/xpu/ScaleHost.h", header.replace("kHostOffset = 0", "kHostOffset = 100"))
-    nested = project.sample / "main/third_party/ideep/mkl-dnn/src"
-    script(nested / "prefix_sum.h", "#error hidden\n")
+def test_a_header_that_hides_another_from_a_kernel_counts_through_the_shared_cache(project, cache, redis, tmp_path):
+    """Every file that was read is as it was, so ccache alone would give the object that Redis has."""
+    script(project.sample / "ops/src/sycl/sycl.hpp", "#error hidden\n")
     other = Tool(tmp_path / "other", cache_that_borrows(tmp_path / "cache", cache, *FETCHED), project.flags)
-    other.build("--remote-cache", f"{redis}|read-only", code=1)
+    assert other.build("--remote-cache", redis, code=1)["failed_stage"] == "compile"
     assert "#error hidden" in other.run("logs").stdout
-    (nested / "prefix_sum.h").unlink()
-    other.build("--remote-cache", f"{redis}|read-only")
-    assert other.run_kernel("scale", [1, 2]) == [102, 104]
+
+
+def test_a_header_that_hides_another_from_onednn_counts(project):
+    directory = project.sample / "main/third_party/ideep/mkl-dnn/src"
+    source = directory / "prefix_sum.cpp"
+    source.write_text('#include "stddef.h"\n' + source.read_text())
+    project.build()
+    script(directory / "stddef.h", '#include <stddef.h>\n[[gnu::used]] static const char* mark = "MARK:hiding";\n')
+    assert counts(project.build(), "nested") == (1, 1)
+    assert b"MARK:hiding" in (project.work / "pytorch/minitorch/lib/libminitorch_xpu.so").read_bytes()
 
 
 def test_a_new_ocloc_misses_and_a_dead_server_does_no_harm(project, ocloc):
