@@ -23,6 +23,7 @@ from xpubuild.workdir.cache_directory import claim_cache
 
 ROOT = Path(__file__).resolve().parent.parent
 STAGES = ["system", "source", "patch", "toolchain", "python", "env", "probe", "configure", "compile", "wheel", "verify"]
+TAKE_CHOICES = ("build", "plan", "env", "doctor", "bisect", "bundle")
 # No test may reach these: each is mapped to a directory that does not exist, unless the test maps it itself.
 FAR_SERVERS = [
     "https://github.com/",
@@ -172,6 +173,7 @@ class Tool:
     flags: tuple = ()
     env: dict = field(default_factory=dict)
     program: tuple = (sys.executable, "-m", "xpubuild")
+    starts_afresh: bool = True
 
     def __post_init__(self):
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -188,8 +190,16 @@ class Tool:
         env = {**inherited, "XPUBUILD_CACHE_DIR": str(self.cache), **self.env}
         return {"cwd": self.directory, "env": env}
 
+    def whole(self, words):
+        """A test's command that names its source means just what it says, unless the test is about that."""
+        words = list(words)
+        names_it = not {"--source", "--distro", "--lock", "--torch", "--settings"}.isdisjoint(words)
+        if self.starts_afresh and names_it and words[0] in TAKE_CHOICES and "--amend" not in words:
+            words.insert(1, "--fresh")
+        return words
+
     def run(self, *words, code=0, input=""):
-        done = sh(*self.program, *words, check=False, input=input, **self.options())
+        done = sh(*self.program, *self.whole(words), check=False, input=input, **self.options())
         assert "Traceback" not in done.stderr or "checks.py" in done.stderr, done.stderr
         assert code is None or done.returncode == code, f"{done.stdout[-3000:]}\n{done.stderr[-5000:]}"
         return done
@@ -202,7 +212,7 @@ class Tool:
 
     def start(self, *words, **options):
         options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
-        argv = list(map(str, [*self.program, *words]))
+        argv = list(map(str, [*self.program, *self.whole(words)]))
         return subprocess.Popen(argv, stdin=subprocess.DEVNULL, start_new_session=True, **self.options(), **options)
 
     def reruns(self, *flags):

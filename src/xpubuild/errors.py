@@ -55,7 +55,8 @@ def from_os_error(error: OSError) -> XpubuildError:
     if error.filename:
         problem += f": {error.filename}"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return XpubuildError(problem, "Free some space in the workdir, the cache or TMPDIR, and run this again.")
+        place = "on the disk that holds that file" if error.filename else "in the workdir, the cache or TMPDIR"
+        return XpubuildError(problem, f"Free some space {place}, and run this again.")
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         return XpubuildError(problem, "Make it writable, or choose another --workdir or --cache-dir.")
     return XpubuildError(problem, "Fix that, and run this again.")

@@ -1,5 +1,6 @@
 """Reading users' text files, and writing ours so that a kill never leaves half of one."""
 
+import errno
 import hashlib
 import json
 import os
@@ -74,6 +75,11 @@ def replacing(target: Path) -> Iterator[Path]:
     try:
         yield partial
         os.replace(partial, target)
+    except OSError as error:
+        # A failed write names no file, and a failed copy the one that it read.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            error.filename = str(target)
+        raise
     finally:
         remove(partial)
 

@@ -77,18 +77,6 @@ def test_a_changed_requirement_installs_or_removes_that_package_alone(tiny):
     assert (packages / "cmake/__init__.py").stat().st_ino == untouched
 
 
-def test_amend_keeps_the_other_choices_and_dropping_them_is_announced(tiny):
-    tiny.settings(profile="debug")
-    tiny.build("--profile", "quick", "--set", "A=1", "--set", "B=1", "--until", "source")
-    told = tiny.run("plan", "--source", tiny.checkout, "--set", "B=2").stderr
-    assert "This drops what the workdir last had: --device cpu --set A=..." in told and "--amend" in told
-
-    lock = json.loads(Path(tiny.json("build", "--amend", "--set", "B=2", "--until", "source")["lock"]).read_text())
-    options = lock["options"]
-    assert (options["device"], options["profile"], sorted(options["set"])) == ("cpu", "quick", ["A=1", "B=2"])
-    assert "no build" in tiny.json("build", "--amend", "--workdir", "new", code=2)["error"]
-
-
 def test_verbose_streams_every_line_of_the_logs_without_secrets(tiny):
     append(tiny.checkout / "CMakeLists.txt", 'message(STATUS "It is $ENV{MY_TOKEN}.")\n')
     done = tiny.run("build", *tiny.flags, "--set", "MY_TOKEN=hunter22", "--verbose", "--json")

@@ -10,7 +10,7 @@ from stored_support import assert_is_whole
 
 from xpubuild.bisect.verdicts import Search
 from xpubuild.config.places import Layout
-from xpubuild.config.settings import read_user_options
+from xpubuild.config.settings import read_layers
 from xpubuild.config.user_options import UserOptions
 from xpubuild.pipeline.lock.replay import Replay
 from xpubuild.pipeline.prepare import status_of
@@ -66,7 +66,7 @@ def test_a_bisection():
 
 
 def test_a_settings_file():
-    options = read_user_options({"settings": str(STORED / "settings.toml")}, {}, STORED).options
+    options = read_layers({"settings": str(STORED / "settings.toml")}, {}, STORED).merged.options
     assert (options.source, options.patch, list(options.suite)) == ("sample", (str(STORED / "fix.patch"),), ["ops"])
     assert list(options.variables) == ["SERVICE_TOKEN"] and len(options.mirrors) == 7
 

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from xpubuild.config.settings import read_user_options
+from xpubuild.config.settings import read_layers
 from xpubuild.resolve.build_spec import make_spec
 from xpubuild.resolve.facts import CheckoutFacts, HostFacts
 
@@ -32,7 +32,7 @@ def spec_for(tmp_path):
             exists=lambda path: any(f"{file}/".startswith(f"{path}/") for file in files),
         )
         named = {name.replace("_", "-"): value for name, value in flags.items()}
-        given = read_user_options({"workdir": "work", **named}, {}, tmp_path)
+        given = read_layers({"workdir": "work", **named}, {}, tmp_path).merged
         return make_spec(given.options, host, checkout or CheckoutFacts())
 
     return make

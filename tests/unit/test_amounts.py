@@ -1,7 +1,7 @@
 import pytest
 
 from xpubuild.config.amounts import as_bytes, as_seconds, bytes_in
-from xpubuild.config.settings import read_user_options
+from xpubuild.config.settings import read_layers
 from xpubuild.errors import UsageError
 
 
@@ -18,7 +18,7 @@ def test_what_is_no_duration(text):
 
 @pytest.mark.parametrize("text", ["2G", "2 GB", "2gib", "2Gi", "2048M", "2.0g"])
 def test_a_size_means_the_same_everywhere(text, tmp_path):
-    given = read_user_options({"cache-size": text}, {}, tmp_path)
+    given = read_layers({"cache-size": text}, {}, tmp_path).merged
     assert as_bytes(text, "it") == bytes_in(given.options.cache_size) == 2 << 30
 
 
@@ -27,4 +27,4 @@ def test_what_is_no_size(text, tmp_path):
     with pytest.raises(UsageError, match="cannot be"):
         as_bytes(text, "it")
     with pytest.raises(UsageError, match="cannot be"):
-        read_user_options({"cache-size": text}, {}, tmp_path)
+        read_layers({"cache-size": text}, {}, tmp_path)

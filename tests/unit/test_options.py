@@ -3,7 +3,7 @@
 import pytest
 
 from xpubuild.config.options import BUILD_FLAGS, Options
-from xpubuild.config.settings import read_user_options, settings_from
+from xpubuild.config.settings import read_layers, settings_from
 from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
 
@@ -12,7 +12,7 @@ from xpubuild.errors import UsageError
 def read(tmp_path):
     def given(flags=None, variables=None, settings=b""):
         (tmp_path / "xpubuild.toml").write_bytes(settings)
-        return read_user_options(flags or {}, variables or {}, tmp_path)
+        return read_layers(flags or {}, variables or {}, tmp_path).merged
 
     return given
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from xpubuild.config.settings import read_user_options
+from xpubuild.config.settings import read_layers
 from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError
 
@@ -11,9 +11,7 @@ def test_flags_win_over_variables_and_those_over_settings(tmp_path):
     (tmp_path / "xpubuild.toml").write_text(
         'jobs = 1\nprofile = "debug"\narch = "pvc"\nno_pti = true\n[set]\nA = 1\nB = true\n'
     )
-    given = read_user_options(
-        {"jobs": "3", "set": ["A=3"]}, {"XPUBUILD_JOBS": "2", "XPUBUILD_PROFILE": "quick"}, tmp_path
-    )
+    given = read_layers({"jobs": "3", "set": ["A=3"]}, {"XPUBUILD_JOBS": "2", "XPUBUILD_PROFILE": "quick"}, tmp_path)
     assert given == UserOptions(jobs=3, profile="quick", arch="pvc", pti=False, set_=("A=3", "B=1"))
 
 
@@ -21,7 +19,7 @@ def test_flags_win_over_variables_and_those_over_settings(tmp_path):
 def test_settings_as_editors_save_them(tmp_path, encoding):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/s.toml").write_text('# Réglages\nProfile = "Quick"\nCACHE_DIR = "café"\n', encoding, newline="\r\n")
-    given = read_user_options({"settings": "in/s.toml"}, {}, tmp_path)
+    given = read_layers({"settings": "in/s.toml"}, {}, tmp_path).merged
     assert given == UserOptions(profile="quick", cache_dir=str(tmp_path / "in/café"))
 
 
@@ -41,4 +39,4 @@ def test_settings_as_editors_save_them(tmp_path, encoding):
 def test_ambiguous_settings_name_the_cause(tmp_path, text, advice):
     (tmp_path / "xpubuild.toml").write_text(text)
     with pytest.raises(UsageError, match=advice):
-        read_user_options({}, {}, tmp_path)
+        read_layers({}, {}, tmp_path)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from xpubuild.config.settings import read_user_options, settings_from
+from xpubuild.config.settings import read_layers, settings_from
 from xpubuild.config.suites import Suite, read_inline_suite
 from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.testing.judging import KnownFailures, judge
@@ -16,7 +16,7 @@ TEST = "test.xpu.test_ops.TestCommon::test_add[a.b/c, d]"
 def read(tmp_path):
     def given(text):
         (tmp_path / "xpubuild.toml").write_text(text)
-        return read_user_options({}, {}, tmp_path)
+        return read_layers({}, {}, tmp_path).merged
 
     return given
 

@@ -39,7 +39,6 @@ class Question:
 
 class Bisection:
     def __init__(self, given: UserOptions, question: Question, listener: Listener, ask: Ask) -> None:
-        """`given` must have all its choices, since each build adds one and would then forget the workdir's."""
         _refuse_wrong_options(given, question)
         self.given, self.criteria, self.listener, self.ask = given, question.criteria, listener, ask
         self.build = prepare(given).build
@@ -125,7 +124,7 @@ def _refuse_wrong_options(given: UserOptions, question: Question) -> None:
         raise UsageError("With --ops-good, --good and --bad are PyTorch's.", "Drop --repo.")
     for attribute in _REFUSED_OPTIONS:
         if getattr(options, attribute):
-            raise UsageError(f"`bisect` does not go with --{flag_name(attribute)}.", "Drop it.")
+            raise UsageError(f"`bisect` does not go with --{flag_name(attribute)}.", "Drop it, or add --fresh.")
 
 
 def _address_of_history(build: Build, repo: str) -> str:

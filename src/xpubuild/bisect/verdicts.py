@@ -20,6 +20,7 @@ from xpubuild.pipeline.stages.sequence import STAGES_A_COMMIT_BREAKS
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.system import cancel
 from xpubuild.workdir import ownership
+from xpubuild.workdir.saved import Memory, load_saved
 
 # A failure of these kinds is this machine's, and says nothing of the commit.
 _MACHINES_FAULT = ("out-of-memory", "disk-full", "network", "proxy")
@@ -47,6 +48,9 @@ class Judge:
         self.workdir = workdir_of(given)
         self.directory = self.workdir / "bisect"
         self.search = Search(question="")
+        # The commits that are tried are no choice of the user's.
+        saved = load_saved(self.workdir)
+        self._memory = saved if saved.version else Memory(choices=dict(given.choices().without("test").values))
         # The points that an earlier run judged, whose test may have read a file that has changed since.
         self._inherited: set[str] = set()
         self._announced: set[str] = set()
@@ -109,7 +113,7 @@ class Judge:
     def _try(self, point: Point) -> None:
         subjects = (self.ranges[repo].commits.describe(commit).subject for repo, commit in point.items())
         self.listener.noted("bisect", f"trying {_short(point)} {' + '.join(subjects)}")
-        result = run_build(self._options_at(point), self.listener, self.ask)
+        result = run_build(self._options_at(point), self.listener, self.ask, self._memory)
         verdicts = self._judge(result, point)
         self.search.verdicts[name_of(point)] = worst(list(verdicts.values()))
         if self.criteria.cases:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from invoke import Config
 from xpubuild.cli import output
 from xpubuild.cli.configuration import options_in
 from xpubuild.config.flags import Flag
-from xpubuild.config.settings import options_without_file, read_user_options
+from xpubuild.config.settings import Layers, read_layers, take_turned_off
 from xpubuild.config.tables import as_list
 from xpubuild.config.user_options import UserOptions
 from xpubuild.errors import UsageError, nearest
-from xpubuild.pipeline.prepare import dropped_choices, with_remembered_choices, workdir_of
+from xpubuild.pipeline.prepare import workdir_of
+from xpubuild.workdir.choices import Recalled, recall
 from xpubuild.workdir.locating import workdir_around
 from xpubuild.workdir.saved import load_saved
 
@@ -54,46 +56,43 @@ class Arguments:
             raise UsageError(f"--{name} cannot be `{value}`.", nearest(value, choices))
         return value
 
-    def own_options(self, also_in: Path | None = None) -> UserOptions:
-        """With those from variables, the settings file and invoke.yaml, which may also ask for JSON."""
-        given = read_user_options(self._values, os.environ, Path.cwd(), also_in).over(options_in(self._config))
-        output.choose_json(given.options.json)
-        return given
+    def own_options(self) -> UserOptions:
+        """With those from variables, the settings file and invoke.yaml."""
+        return self._layers(self._values).merged
 
     def options(self) -> UserOptions:
         """For a task that works on one workdir, which the current directory may name."""
-        given = self._with_workdir_around(self.own_options())
-        if not given.options.amend:
-            return given
-        workdir = workdir_of(given)
-        saved = load_saved(workdir)
-        if not saved.version:
-            raise UsageError(f"There is no build in {workdir} to amend.", "Give its --workdir, or drop --amend.")
-        # The settings file had its say when the choices were made, and a flag may have overruled it.
-        changes = options_without_file(self._values, os.environ, Path.cwd()).choices()
-        return changes.over(saved.given_choices().over(given))
+        return self._layers_with_workdir().merged
 
-    def _with_workdir_around(self, given: UserOptions) -> UserOptions:
-        workdir = None if given.options.workdir else workdir_around(Path.cwd())
-        # Another source is another build, which gets its own ./work.
-        if workdir is None or given.options.source not in ("", load_saved(workdir).choices.get("source")):
-            return given
-        return self.own_options(also_in=workdir.parent).changed(workdir=str(workdir))
+    def recall(self, but: Sequence[str] = ()) -> Recalled:
+        """With the choices that the workdir remembers, `but` for these. It says which it adds or drops."""
+        layers = self._layers_with_workdir()
+        workdir = workdir_of(layers.merged)
+        saved = load_saved(workdir)
+        if layers.merged.options.amend and not saved.version:
+            raise UsageError(f"There is no build in {workdir} to amend.", "Give its --workdir, or drop --amend.")
+        saved.choices = {attribute: value for attribute, value in saved.choices.items() if attribute not in but}
+        recalled = recall(layers, take_turned_off(self._values)[1], saved)
+        if recalled.note:
+            output.note(recalled.note)
+        return recalled
 
     def build_options(self) -> UserOptions:
-        """Says what the workdir adds or loses: after a trial build, a plain `build` would pass for the real one."""
-        given = self.options()
-        completed = with_remembered_choices(given)
-        if completed != given:
-            output.note(f"As this workdir last had it: {_as_flags(completed.choices())}")
-        elif given.options.amend:
-            output.note(f"Amended to: {_as_flags(given.choices())}")
-        elif dropped := _as_flags(dropped_choices(given)):
-            output.note(f"This drops what the workdir last had: {dropped}. To keep that, add --amend.")
-        return completed
+        return self.recall().given
 
+    def _layers(self, values: dict[str, Any], also_in: Path | None = None) -> Layers:
+        layers = read_layers(values, os.environ, Path.cwd(), also_in)
+        layers = replace(layers, files=layers.files.over(options_in(self._config)))
+        output.choose_json(layers.merged.options.json)
+        return layers
 
-def _as_flags(choices: UserOptions) -> str:
-    # A variable may hold a secret, and this may be a CI log.
-    names = tuple(f"{name}=..." for name in choices.options.variables)
-    return " ".join(choices.without_secrets().changed(set_=names).as_flags())
+    def _layers_with_workdir(self) -> Layers:
+        values, _ = take_turned_off(self._values)
+        layers = self._layers(values)
+        options = layers.merged.options
+        workdir = None if options.workdir else workdir_around(Path.cwd())
+        # Another source is another build, which gets its own ./work.
+        if workdir is None or options.source not in ("", load_saved(workdir).choices.get("source")):
+            return layers
+        layers = self._layers(values, also_in=workdir.parent)
+        return replace(layers, own=layers.own.changed(workdir=str(workdir)))

@@ -69,7 +69,7 @@ class Flag(Struct, frozen=True):
     @property
     def can_be_axis(self) -> bool:
         # An axis is published in its cells' names, and a build variable may hold a secret.
-        return self.chooses and self.per_cell and not self.by_name
+        return self.chooses and self.per_cell and not (self.by_name or self.negates)
 
 
 def choice(description: str, default: object = "", **traits: Any) -> Any:
@@ -80,7 +80,8 @@ def choice(description: str, default: object = "", **traits: Any) -> Any:
 def setting(description: str, default: object = "", **traits: Any) -> Any:
     """Declares an option that says how one run goes.
 
-    The default tells the kind: False for a switch, () for a list, and None for a switch that has an `opposite`.
+    The default tells the kind: False for a switch, None for one that may be left to a recipe, and () for a list.
+    A switch's `opposite` is the help of its --no-NAME.
     """
     return dataclasses.field(default=default, metadata={"help": description, **traits})
 

@@ -139,7 +139,7 @@ class Options:
     )
     python: str = choice("An interpreter or a version. Default: the distro's.", value="VERSION", is_path=_has_slash)
     set_: tuple[str, ...] = choice(
-        "A build variable, such as USE_DISTRIBUTED=0. Repeatable.",
+        "A build variable, such as USE_DISTRIBUTED=0. A name alone removes it. Repeatable.",
         (),
         value="NAME=VALUE",
         form=_ASSIGNMENT,
@@ -155,7 +155,12 @@ class Options:
         choices=("triton", "vision", "audio", LIBTORCH),
         **_LOCKED_AND_HARMLESS,
     )
-    develop: bool = choice("Build a local checkout in place, as an editable install.", False, per_cell=False)
+    develop: bool = choice(
+        "Build a local checkout in place, as an editable install.",
+        False,
+        opposite="Build a wheel again.",
+        per_cell=False,
+    )
     test: tuple[str, ...] = choice(
         "A command that must pass in verify's venv. Repeatable.",
         (),
@@ -164,9 +169,17 @@ class Options:
         multiline=True,
         locked=True,
     )
-    portable: bool = choice("Put the SYCL and PTI runtime inside the wheel.", False, **_LOCKED_AND_HARMLESS)
+    portable: bool = choice(
+        "Put the SYCL and PTI runtime inside the wheel.",
+        False,
+        opposite="Leave the runtime out again.",
+        **_LOCKED_AND_HARMLESS,
+    )
     pip_runtime: bool = choice(
-        "Let the wheel require Intel's runtime packages, as the official one does.", False, **_LOCKED_AND_HARMLESS
+        "Let the wheel require Intel's runtime packages, as the official one does.",
+        False,
+        opposite="Let it require none again.",
+        **_LOCKED_AND_HARMLESS,
     )
     dev_date: str = choice(
         "Version the wheel as a nightly: YYYYMMDD gives .devYYYYMMDD.",
@@ -176,7 +189,10 @@ class Options:
         **_LOCKED_AND_HARMLESS,
     )
     sandbox: bool = choice(
-        "Build in a root file system of the distro, and leave the host alone.", False, **_LOCKED_AND_HARMLESS
+        "Build in a root file system of the distro, and leave the host alone.",
+        False,
+        opposite="Build on the host again.",
+        **_LOCKED_AND_HARMLESS,
     )
     sandbox_root: str = choice(
         "A root tarball for the sandbox, as `docker export` writes it.",
@@ -187,7 +203,8 @@ class Options:
     lock: str = choice("Build exactly what this lock file or report archive records.", per_cell=False, **_FILE)
     bundle: str = choice("Take every download from this bundle.", **_FILE)
 
-    amend: bool = setting("Keep the workdir's choices, and change only those that are given.", False, per_cell=False)
+    fresh: bool = setting("Forget the workdir's remembered choices.", False)
+    amend: bool = setting("Keep them, although the command names its source.", False, per_cell=False)
     jobs: int = setting(
         "Parallel compiles. Default: from cores, memory and cgroup limits.", 0, value="N", form=_JOB_COUNT
     )

@@ -1,6 +1,7 @@
 """Reads options from their three layers: flags, XPUBUILD_* variables and the settings file."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +16,45 @@ from xpubuild.errors import UsageError, nearest
 SETTINGS_KEYS = (*(name for name in BY_NAME if name != "settings"), *TABLES)
 
 
-def read_user_options(
-    flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path, also_in: Path | None = None
-) -> UserOptions:
+@dataclass(frozen=True)
+class Layers:
+    own: UserOptions  # from flags and variables
+    files: UserOptions  # from the settings file, and below that invoke.yaml
+    file: str = ""  # the settings file, if there is one
+    is_file_named: bool = False
+
+    @property
+    def merged(self) -> UserOptions:
+        return self.own.over(self.files)
+
+
+def read_layers(flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path, also_in: Path | None = None) -> Layers:
     """Flags win over variables, and those over the settings file, which may be `also_in` another directory."""
-    from_flags, from_variables = _from_flags(flags, cwd), _from_variables(environ, cwd)
-    named = from_flags.over(from_variables).options.settings
+    own = _from_flags(flags, cwd).over(_from_variables(environ, cwd))
+    named = own.options.settings
     usual = (directory / "xpubuild.toml" for directory in (cwd, also_in) if directory)
     settings = Path(named) if named else next(filter(Path.is_file, usual), None)
-    from_file = UserOptions()
-    if settings:
-        from_file = settings_from(read_table(settings, "settings file"), settings)
-    return from_flags.over(from_variables.over(from_file)).without("settings")
+    if settings is None:
+        return Layers(own, UserOptions())
+    from_file = settings_from(read_table(settings, "settings file"), settings)
+    return Layers(own.without("settings"), from_file, str(settings), bool(named))
 
 
-def options_without_file(flags: Mapping[str, Any], environ: Mapping[str, str], cwd: Path) -> UserOptions:
-    return _from_flags(flags, cwd).over(_from_variables(environ, cwd))
+def take_turned_off(flags: Mapping[str, Any]) -> tuple[Table, set[str]]:
+    """Parts the flags from the choices that they turn off: by an empty value, or by a variable's name alone."""
+    rest, turned_off = dict(flags), set()
+    for name, value in flags.items():
+        # `--source upstream` does that, and an empty shell variable must not.
+        if name not in BY_NAME or not BY_NAME[name].chooses or name == "source":
+            continue
+        items = as_list(value)
+        bare = [item for item in items if BY_NAME[name].by_name and isinstance(item, str) and item.isidentifier()]
+        if bare or "" in items:
+            turned_off.update(bare or [f"--{name}"] * (items == [""]))
+            rest[name] = [item for item in items if item and item not in bare]
+            if not rest[name]:
+                del rest[name]
+    return rest, turned_off
 
 
 def _from_flags(flags: Mapping[str, Any], cwd: Path) -> UserOptions:

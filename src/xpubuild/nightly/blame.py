@@ -72,7 +72,7 @@ class Question(NamedTuple):
 
     def command(self) -> str:
         """It needs no file, so it works on any machine."""
-        words = ["xpubuild", "bisect", *self.options.choices().without_secrets().as_flags()]
+        words = ["xpubuild", "bisect", "--fresh", *self.options.choices().without_secrets().as_flags()]
         if self.options.options.emulate:
             words.append("--emulate")
         if self.suite:

@@ -39,7 +39,7 @@ class Child:
         settings = self._write_settings(options.changed(workdir=str(self.workdir)))
         # The options are all in the settings file by now.
         program = [sys.executable, "-m", "xpubuild", "--no-config"]
-        argv = [*program, self.task, "--json", "--settings", str(settings), *words]
+        argv = [*program, self.task, "--json", "--fresh", "--settings", str(settings), *words]
         env = {name: value for name, value in os.environ.items() if not name.startswith("XPUBUILD_")}
         stages, stop_in_time = _Stages(self.workdir, self.say), process.until(time.monotonic() + seconds)
 

@@ -8,7 +8,7 @@ import msgspec
 
 from xpubuild.config.recipes import numbers
 from xpubuild.errors import UsageError
-from xpubuild.files import remove, slug
+from xpubuild.files import remove, slug, update_file
 from xpubuild.nightly.results import BUILDER, Record, Result, Summary
 from xpubuild.redact import redactor
 from xpubuild.store import Stored, read_stored, write_stored
@@ -44,9 +44,9 @@ class History:
     def claim(self) -> None:
         self.refuse_foreign()
         self.directory.mkdir(parents=True, exist_ok=True)
-        (self.directory / MARKER).write_text(
-            "`xpubuild nightly` writes this directory, and deletes old wheels and logs from it.\n"
-        )
+        # Not by a second file, which after a kill would make the directory look like someone else's.
+        (self.directory / MARKER).touch()
+        update_file(self.directory / MARKER, "`xpubuild nightly` writes here, and deletes old wheels and logs.\n")
 
     def nights(self) -> list[str]:
         """In the order in which they began, whatever the clock or --date said."""

@@ -48,8 +48,8 @@ class Pages:
         if not self._history.holds(outcome.lock):
             return ""
         if not self._url:
-            return shlex.join(["xpubuild", "build", "--lock", str(self._history.directory / outcome.lock)])
-        return f"curl -fO {shlex.quote(self._url + quote(outcome.lock))} && xpubuild build --lock {LOCK_NAME}"
+            return shlex.join(["xpubuild", "build", "--fresh", "--lock", str(self._history.directory / outcome.lock)])
+        return f"curl -fO {shlex.quote(self._url + quote(outcome.lock))} && xpubuild build --fresh --lock {LOCK_NAME}"
 
 
 def write_reports(history: History, cells: list[Cell], summaries: list[Summary], night: str, url: str = "") -> None:

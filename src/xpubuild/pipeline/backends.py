@@ -62,7 +62,8 @@ class ScikitBuildCore(Backend):
 
     def _pip(self, doing: str, action: str, *arguments: object) -> Step:
         build_types = {"debug": "Debug", "profile": "RelWithDebInfo"}
-        build_type = build_types.get(self.runner.build.options.profile, "Release")
+        chosen = self.runner.build.options
+        build_type = chosen.variables.get("CMAKE_BUILD_TYPE") or build_types.get(chosen.profile, "Release")
         options = (
             "--verbose",
             "--no-build-isolation",

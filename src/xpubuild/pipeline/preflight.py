@@ -89,13 +89,13 @@ def _refuse_failed(checks: list[Check]) -> None:
 
 def examine(given: UserOptions) -> list[Check]:
     try:
-        build = prepare(given).build
+        prepared = prepare(given)
     except HostNotReady as error:
         return [Check("os", "fail", error.message, error.fix)]
-    steps = []
+    build, steps = prepared.build, []
     for decision in plan(stages_of(build), build.results.checkpoints):
         # The checks say what is wrong, and all at once.
         with contextlib.suppress(XpubuildError):
             if decision.is_pending:
                 steps += decision.stage.steps()
-    return all_checks(build, steps)
+    return all_checks(build, steps) + [Check("source", "fail", each.message, each.fix) for each in prepared.problems]

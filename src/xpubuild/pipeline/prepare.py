@@ -13,7 +13,7 @@ from xpubuild.config.places import absolute
 from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.environment.build import Build, Resolved, build_of_version, fetcher_for
-from xpubuild.errors import UsageError
+from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import sha256_of
 from xpubuild.pipeline.lock.replay import Replay
 from xpubuild.pipeline.lock.trust import ClaimChecker
@@ -27,7 +27,7 @@ from xpubuild.source.patches import read_patches
 from xpubuild.system.facts import host_facts
 from xpubuild.workdir.cache_directory import use_cache
 from xpubuild.workdir.pins import Pin
-from xpubuild.workdir.saved import SavedBuild, load_saved
+from xpubuild.workdir.saved import Memory, SavedBuild, load_saved
 from xpubuild.workdir.status import Status, read_status
 
 # Is shown a lock file, with all in it that needs trust, before any of that is used. It raises to refuse.
@@ -38,6 +38,7 @@ class Prepared(msgspec.Struct, frozen=True):
     build: Build
     saved: SavedBuild  # to store, once the workdir is ours
     replay: Replay | None = None
+    problems: list[XpubuildError] = []  # with the source, if it was not to be fetched
 
 
 def workdir_of(given: UserOptions) -> Path:
@@ -49,24 +50,6 @@ def workdir_of(given: UserOptions) -> Path:
     if not distro:
         return Path.cwd() / "work"
     return Path(absolute(recipes.distro(distro).workdir, Path.cwd()))
-
-
-def with_remembered_choices(given: UserOptions) -> UserOptions:
-    """Any choice starts from the defaults, so that dropping a flag undoes it; none at all means "as before"."""
-    if given.choices():
-        return given
-    return given.over(load_saved(workdir_of(given)).given_choices())
-
-
-def dropped_choices(given: UserOptions) -> UserOptions:
-    """What the workdir remembers, and a build with `given` would forget."""
-    try:
-        remembered = load_saved(workdir_of(given)).given_choices()
-    except UsageError:
-        return UserOptions()  # They are damaged, and giving them again is the cure.
-    kept = given.options.variables
-    variables = tuple(item for item in remembered.options.set_ if item.partition("=")[0] not in kept)
-    return remembered.without(*given.values).changed(set_=variables)
 
 
 def options_in(workdir: Path, given: UserOptions, saved: SavedBuild) -> Options:
@@ -86,12 +69,13 @@ def prepare(
     warn: Callable[[str], None] = lambda _: None,
     approve: Approve | None = None,
     store: Path | None = None,
+    memory: Memory | None = None,
 ) -> Prepared:
-    """Without `may_fetch` this uses no network and writes nothing."""
+    """Without `may_fetch` this uses no network and writes nothing. `memory` is what the workdir is to remember."""
     workdir = workdir_of(given)
     before = load_saved(workdir)
-    given = with_remembered_choices(given)
     choices = given.choices()
+    memory = memory or Memory(choices=dict(choices.values))
 
     replay, facts = None, CheckoutFacts()
     if given.options.lock:
@@ -108,7 +92,7 @@ def prepare(
     if manifest.toolchain and given.options.toolchain in ("", "packages"):
         given = given.changed(toolchain=manifest.toolchain)
     # A build that was interrupted goes on with the commit that it had.
-    resumes = before.has_choices(choices) and _was_interrupted(workdir, spec.options)
+    resumes = before.has_choices_of(memory) and _was_interrupted(workdir, spec.options)
     pinner = Pinner(
         spec,
         fetcher,
@@ -126,7 +110,7 @@ def prepare(
         resolved = replace(resolved, onednn=source_kind(spec.onednn).pin(replace(pinner, read_facts=False)))
     resolved = replace(resolved, sandbox_root=_pin_root(spec, pinner), warnings=tuple(pinner.warnings))
     saved = SavedBuild(
-        choices=dict(choices.values),
+        **memory.fields(),
         effective=dict(given.choices().values),
         cache_dir=spec.options.cache_dir,
         checkout=source.facts,
@@ -137,7 +121,7 @@ def prepare(
         saved.trusted_lock = replay.digest
     build = Build(spec, resolved, pinner.fetcher)
     saved.version = build.version
-    return Prepared(build, saved, replay)
+    return Prepared(build, saved, replay, pinner.problems)
 
 
 def _pin_root(spec: BuildSpec, pinner: Pinner) -> str:
@@ -153,10 +137,11 @@ def _open_bundle(spec: BuildSpec, may_unpack: bool) -> tuple[Path | None, Manife
         return None, Manifest()
     file, cache = Path(spec.options.bundle), spec.layout.cache
     directory = unpacked_directory(file, cache)
+    manifest = read_manifest(file, cache)
     if may_unpack:
         use_cache(cache)
         unpack_bundle(file, cache)
-    return directory, read_manifest(file, cache)
+    return directory, manifest
 
 
 def _was_interrupted(workdir: Path, options: Options) -> bool:

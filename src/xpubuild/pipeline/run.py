@@ -1,6 +1,8 @@
 """One whole build."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,9 +23,11 @@ from xpubuild.pipeline.prepare import Prepared, prepare, workdir_of
 from xpubuild.pipeline.stages.patch import Patches
 from xpubuild.pipeline.stages.sequence import STAGE_NAMES, stages_of
 from xpubuild.pipeline.stages.source import Source
+from xpubuild.pipeline.stages.system import System
 from xpubuild.pipeline.stages.verify import Verify, VerifyWheel, rejected_by
 from xpubuild.pipeline.stages.wheel import Wheel
 from xpubuild.source.copy_workspace import EditedCopy
+from xpubuild.source.kinds.base import source_kind
 from xpubuild.source.workspaces import workspace_of
 from xpubuild.system import cancel
 from xpubuild.testing.judging import SuiteResult
@@ -35,7 +39,7 @@ from xpubuild.workdir.locating import leave_pointers
 from xpubuild.workdir.lock import read_lock
 from xpubuild.workdir.recovery import follow_clock_back, remove_partial_files
 from xpubuild.workdir.results import VerifyResult
-from xpubuild.workdir.saved import load_saved, save_build
+from xpubuild.workdir.saved import Memory, load_saved, save_build
 
 
 class Failure(NamedTuple):
@@ -120,13 +124,15 @@ def writes_the_source(decisions: list[Decision]) -> bool:
     return any(decision.is_pending and decision.stage.name in (Source.name, Patches.name) for decision in decisions)
 
 
-def run_build(given: UserOptions, listener: Listener, ask: Ask) -> Result:
+def run_build(given: UserOptions, listener: Listener, ask: Ask, memory: Memory) -> Result:
     """Raises if the build cannot start; a stage's failure is in the result."""
     workdir = workdir_of(given)
     ownership.refuse_foreign(workdir)
     ownership.refuse_held(workdir)
 
-    prepared = prepare(given, may_fetch=True, warn=listener.note, approve=lock_approval(given, listener, ask))
+    approve = lock_approval(given, listener, ask)
+    prepare_now = partial(prepare, given, may_fetch=True, warn=listener.note, memory=memory)
+    prepared = prepare_now(approve=approve)
     build = prepared.build
     decisions = plan_build(build)
     for warning in build.resolved.warnings:
@@ -140,7 +146,10 @@ def run_build(given: UserOptions, listener: Listener, ask: Ask) -> Result:
     with cancel.deferred_signals(), ownership.lock_workdir(workdir) as ended, workspace_of(build.layout).lock():
         if ended:
             listener.note(f"Ended {counted(ended, 'process', 'processes')} that a killed build had left.")
-        result = _run_stages(prepared, listener)
+        if decisions[0].is_pending and decisions[1:] and source_kind(build.spec.source).comes_with_the_system:
+            result = _run_system_first(prepared, prepare_now, listener)
+        else:
+            result = _run_stages(prepared, listener)
     if result.failure and isinstance(result.failure.error, EditedCopy):
         raise result.failure.error
     if prepared.replay:
@@ -152,10 +161,20 @@ def run_build(given: UserOptions, listener: Listener, ask: Ask) -> Result:
 
 def _is_saved(prepared: Prepared) -> bool:
     layout = prepared.build.layout
-    return layout.lock_file.is_file() and load_saved(layout.workdir).has_choices(prepared.saved.given_choices())
+    return layout.lock_file.is_file() and load_saved(layout.workdir).has_all_choices_of(prepared.saved)
 
 
-def _run_stages(prepared: Prepared, listener: Listener) -> Result:
+def _run_system_first(prepared: Prepared, prepare_again: Callable[[], Prepared], listener: Listener) -> Result:
+    """For a source that is known only once the system stage has fetched it. The wheel's version depends on it."""
+    first = _run_stages(prepared, listener, only=System.name)
+    if first.status != "ok":
+        return first
+    result = _run_stages(prepare_again(), listener, but=System.name)
+    result.decisions[0], result.outcomes = first.decisions[0], first.outcomes | result.outcomes
+    return result
+
+
+def _run_stages(prepared: Prepared, listener: Listener, only: str = "", but: str = "") -> Result:
     """Only for the workdir's holder."""
     build = prepared.build
     if follow_clock_back(build.layout):
@@ -168,14 +187,15 @@ def _run_stages(prepared: Prepared, listener: Listener) -> Result:
     result = Result(build, plan_build(build))
     if writes_the_source(result.decisions):
         workspace_of(build.layout).refuse_edits(build)
-    stale = set(STAGE_NAMES) - {decision.stage.name for decision in result.decisions if not decision.is_pending}
+    stale = set(STAGE_NAMES) - {decision.stage.name for decision in result.decisions if not decision.is_pending} - {but}
 
     def add_to_lock(stage: str) -> None:
         stale.discard(stage)
         write_lock(build, stale)
 
     write_lock(build, stale)
-    result.outcomes = execute(result.decisions, build.results.checkpoints, listener, add_to_lock)
+    chosen = [each for each in result.decisions if each.stage.name != but and only in ("", each.stage.name)]
+    result.outcomes = execute(chosen, build.results.checkpoints, listener, add_to_lock)
     try:
         cancel.check()
     except Interrupted as interruption:

@@ -19,7 +19,7 @@ from xpubuild.resolve.features import Conditions, Feature, choose_features, gcc_
 from xpubuild.resolve.release import choose_release
 from xpubuild.resolve.source import Origin, onednn_origin, ops_origin, source_of_release
 from xpubuild.resolve.toolchain import Toolchain, ToolchainChooser
-from xpubuild.resolve.variables import Variables, choose_variables
+from xpubuild.resolve.variables import Variables, choose_variables, profile_of
 
 # In a recipe's `pip_runtime`: the packages that every build needs, whatever its features.
 SYCL_RUNTIME = "sycl"
@@ -198,6 +198,7 @@ def make_spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provis
     if provisional:
         options = options.changed(device="cpu", pti=None, portable=False, pip_runtime=False, with_=(), set_=())
         options = options.changed(onednn="")
+    options = options.changed(profile=profile_of(options))
     warnings: list[str] = []
     distro = _choose_distro(options, host)
     if recipes.fits(distro, host.identity, host.wsl) and not (options.sandbox or options.sandbox_root):

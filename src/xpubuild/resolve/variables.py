@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from xpubuild.config.options import Options
 from xpubuild.config.places import Layout
 from xpubuild.config.schema import ConditionalCheck, FeatureCheck, Release, Settings
 from xpubuild.config.values import FALSE, TRUE
@@ -26,6 +27,12 @@ _OWNED = {
     "CMAKE_GENERATOR": "xpubuild builds with ninja.",
     "PYTORCH_BUILD_VERSION": "xpubuild versions the wheel; see --dev-date.",
 }
+_PROFILES = {
+    ("DEBUG", "1"): "debug",
+    ("CMAKE_BUILD_TYPE", "debug"): "debug",
+    ("REL_WITH_DEB_INFO", "1"): "profile",
+    ("CMAKE_BUILD_TYPE", "relwithdebinfo"): "profile",
+}
 _SWITCH_PREFIXES = ("USE_", "BUILD_")
 # The few USE_* variables that take a path or a list.
 _NOT_BOOLEAN = ("USE_LLVM", "USE_CUSTOM_DEBINFO")
@@ -38,6 +45,19 @@ class Variables:
     environment: dict[str, str]
     cmake: dict[str, str]
     checks: tuple[FeatureCheck, ...]
+
+
+def profile_of(options: Options) -> str:
+    """PyTorch's own variables for debug information mean the profile that has it, or its symbols would be stripped."""
+    profile = options.profile
+    for name, value in options.variables.items():
+        wanted = _PROFILES.get((name, "1" if value.lower() in TRUE else value.lower()))
+        if name in ("DEBUG", "REL_WITH_DEB_INFO") and value.lower() in FALSE and _PROFILES[name, "1"] == profile:
+            wanted = "release"
+        if wanted and profile not in ("release", wanted):
+            raise UsageError(f"--set {name}={value} contradicts the profile {profile}.", "Use --profile alone.")
+        profile = wanted or profile
+    return profile
 
 
 def choose_variables(release: Release, conditions: Collection[str], user: dict[str, str], layout: Layout) -> Variables:

@@ -72,8 +72,9 @@ def read_manifest(bundle: Path, cache: Path) -> Manifest:
     unpacked = unpacked_directory(bundle, cache) / MANIFEST
     if unpacked.is_file():
         return parse_manifest(unpacked.read_bytes(), bundle)
-    members = archive.read_members(bundle, [MANIFEST])
-    return parse_manifest(members.get(MANIFEST, b""), bundle)
+    content = archive.read_first_member(bundle, MANIFEST)
+    # `bundle` writes it first, but the file may have been packed again by hand.
+    return parse_manifest(content or archive.read_members(bundle, [MANIFEST]).get(MANIFEST, b""), bundle)
 
 
 def unpack_bundle(bundle: Path, cache: Path) -> None:

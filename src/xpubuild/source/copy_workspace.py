@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN, Layout
+from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.build import Build
 from xpubuild.environment.runner import Runner, shown
@@ -106,8 +107,7 @@ class CopyWorkspace(Workspace):
             return
         layout = self.layout
         patch = save_as_patch(layout, load_listing(layout, "patch"), self._copy.files_as_they_are(changes), changes)
-        choices = load_saved(layout.workdir).given_choices()
-        flags = choices.changed(patch=(*choices.options.patch, str(patch))).without_secrets().as_flags()
+        flags = UserOptions(patch=(*load_saved(layout.workdir).given_choices().options.patch, str(patch))).as_flags()
         command = shown(layout, ["xpubuild", "build", "--workdir", layout.workdir, *flags])
         raise EditedCopy(
             f"{some_of(changes)} changed in {layout.source}, and a wheel's id would not show that. "

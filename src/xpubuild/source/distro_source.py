@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from xpubuild.config.places import Layout
 from xpubuild.engine.stage import Attempt, Step, run_step, shown_lines
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
@@ -13,12 +14,26 @@ from xpubuild.system.archive import unpack_tree
 from xpubuild.workdir.lock import Package
 
 
+def _directory_of(layout: Layout, name: str) -> Path:
+    return layout.workdir / "source-packages" / name
+
+
+def fetched_package(layout: Layout, name: str) -> Package | None:
+    description = next(_directory_of(layout, name).glob("*.dsc"), None)
+    return _described_by(description) if description else None
+
+
+def _described_by(description: Path) -> Package:
+    """The checksum is that of the file which lists those of all the others."""
+    return Package(description.stem.partition("_")[2], sha256_of(description))
+
+
 class SourcePackageFiles:
     """One source package, in a directory of its own in the workdir."""
 
     def __init__(self, runner: Runner, name: str) -> None:
         self.runner, self.name = runner, name
-        self.directory = runner.build.layout.workdir / "source-packages" / name
+        self.directory = _directory_of(runner.build.layout, name)
         self._lists = self.directory.parent / "lists"
         self._sources = self.directory.parent / "sources.list"
 
@@ -67,13 +82,13 @@ class SourcePackageFiles:
         )
 
     def unpack(self, attempt: Attempt, directory: Path) -> Package:
-        """With Debian's own patches applied. The checksum is that of the file which lists those of all the others."""
+        """With Debian's own patches applied."""
         description = self._description_file()
         remove(directory)
         directory.parent.mkdir(parents=True, exist_ok=True)
         run_step(self.runner.command("dpkg-source", "--no-copy", "-x", description, directory, where="clean"), attempt)
         remove(directory / ".pc")
-        return Package(description.stem.removeprefix(f"{self.name}_"), sha256_of(description))
+        return _described_by(description)
 
     def unpack_upstream(self, attempt: Attempt, directory: Path) -> None:
         """Fetches a companion without Debian's patches, which are for libraries that the system need not have."""

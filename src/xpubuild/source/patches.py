@@ -117,7 +117,7 @@ def _files_of(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     if (path / "series").is_file():
-        lines = read_user_text(path / "series", "series").split("\n")
+        lines = read_user_text(path / "series", "series").splitlines()
         names = [re.sub(r"(^|\s)#.*|\s-p1\b", "", line).strip() for line in lines]
         return [path / name for name in names if name]
     found = sorted(file for file in path.glob("*") if file.suffix.lower() in (".patch", ".diff"))

@@ -24,14 +24,18 @@ def stays_inside(name: str) -> bool:
 
 
 @contextmanager
-def _opened(archive: Path) -> Iterator[tarfile.TarFile]:
+def _opened(archive: Path, to_the_end: bool = True) -> Iterator[tarfile.TarFile]:
     import lzma  # A Python that was built without it must still be able to start.
 
     try:
+        with archive.open("rb") as file:
+            # tarfile would take zeros for an empty stream of lzma, and read gigabytes of them.
+            if not any(file.read(tarfile.BLOCKSIZE)):
+                raise tarfile.ReadError("it is empty, or begins with zeros")
         with tarfile.open(archive) as tar:
             yield tar
             # The compressor's checksum comes after tar's own end, and is checked only if it is read.
-            while tar.fileobj and tar.fileobj.read(MEGABYTE):
+            while to_the_end and tar.fileobj and tar.fileobj.read(MEGABYTE):
                 pass
     except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
         problem = str(error).splitlines()[0].rstrip(":")
@@ -83,6 +87,14 @@ def read_members(archive: Path, names: Collection[str]) -> dict[str, bytes]:
             if file:
                 found[name] = file.read(64 * MEGABYTE)
     return in_directory | at_top
+
+
+def read_first_member(archive: Path, name: str) -> bytes:
+    """Empty unless the tarball begins with that file. It reads no further."""
+    with _opened(archive, to_the_end=False) as tar:
+        member = tar.next()
+        file = tar.extractfile(member) if member and posixpath.normpath(member.name) == name else None
+        return file.read(64 * MEGABYTE) if file else b""
 
 
 def unpack(archive: Path, directory: Path) -> None:

@@ -24,6 +24,11 @@ class Edit(Struct, frozen=True):
     mode: str
     content: bytes = b""
     added: bool = False
+    staged: bool = False  # an added file that git was told of
+
+    @property
+    def is_untracked(self) -> bool:
+        return self.added and not self.staged
 
 
 @dataclass
@@ -51,7 +56,17 @@ def origin_of(directory: Path) -> str:
 def read_checkout(directory: Path, everything: bool = False) -> Checkout:
     """A submodule at its recorded commit is listed only with `everything`: checking it out changes no build."""
     checkout = Checkout({"": head_of(directory)})
-    _Repository(checkout, directory, "", everything).read()
+    files: dict[str, str] = {}
+    _Repository(checkout, directory, "", everything, files).read()
+    sizes = {name: (directory / name).lstat().st_size for name in files}
+    if sum(sizes.values()) > EDITS_LIMIT:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise UsageError(
+            f"The uncommitted files in {directory}, such as {largest}, pass the limit of 200 MB.",
+            "List large files in .git/info/exclude.",
+        )
+    for name, state in files.items():
+        checkout.edits[name] = Edit(*read_file(directory / name), added=state[0] in "?A", staged=state[0] == "A")
     return checkout
 
 
@@ -63,7 +78,7 @@ class _Repository:
     directory: Path
     prefix: str
     everything: bool
-    edited_bytes: int = 0
+    files: dict[str, str]  # the edited ones, with their states; read only once all are known to fit the limit
 
     def read(self) -> None:
         changes = self._status()
@@ -101,13 +116,7 @@ class _Repository:
             if "D" in state:
                 self.checkout.edits[self.prefix + name] = Edit("")
             return
-        self.edited_bytes += path.lstat().st_size
-        if self.edited_bytes > EDITS_LIMIT:
-            raise UsageError(
-                f"The uncommitted files in {self.directory}, such as {name}, pass the limit of 200 MB.",
-                "List large files in .git/info/exclude.",
-            )
-        self.checkout.edits[self.prefix + name] = Edit(*read_file(path), added=state[0] in "?A")
+        self.files[self.prefix + name] = state
 
     def _read_hidden_file(self, name: str, staged_blob: str, is_sparse: bool) -> None:
         """One that is marked assume-unchanged or skip-worktree."""
@@ -148,4 +157,4 @@ class _Repository:
             self._read_inner(name)
 
     def _read_inner(self, name: str) -> None:
-        _Repository(self.checkout, self.directory / name, f"{self.prefix}{name}/", self.everything).read()
+        _Repository(self.checkout, self.directory / name, f"{self.prefix}{name}/", self.everything, self.files).read()

@@ -18,6 +18,7 @@ from xpubuild.system.inherited import find_program
 RETRY_WAITS = (2, 10)
 WITHOUT_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _NETWORK_FIX = "Check the address and your proxy, or map it with [mirrors] in xpubuild.toml."
+_OWNER_FIX = "If another user owns it, git must be told to trust it, as its message says. Otherwise check the path."
 # git exits with 128 for every failure of a remote, so only its words tell them apart.
 _PERMANENT = re.compile(
     r"not our ref|not found|does not appear to be|Authentication failed|could not read User|shallow"
@@ -141,6 +142,8 @@ class Mirrors(msgspec.Struct, frozen=True):
         if not is_url(location):
             if not os.path.isdir(location):
                 raise UsageError(f"{url} is looked for in {location}, which does not exist.", "Check [mirrors].")
+            opened = try_git("-C", location, "rev-parse", "--git-dir")
+            process.must(opened, f"git cannot read {_named(url, location)}", _OWNER_FIX)
             return Path(location)
         mirror = self.path(url, "-history")
         with locks.lock_entry(mirror):
@@ -149,7 +152,7 @@ class Mirrors(msgspec.Struct, frozen=True):
                 # A filter needs a named remote. Its address is given anew each time, and never stored.
                 remote = ("-c", f"remote.origin.url={location}")
                 fetch = ("--git-dir", mirror, "fetch", "--quiet", "--prune", "--filter=tree:0", "origin")
-                fetched = try_git(*remote, *fetch, *_BRANCHES_AND_TAGS, *commits)
+                fetched = self._with_retries(url, *remote, *fetch, *_BRANCHES_AND_TAGS, *commits)
                 process.must(fetched, f"Cannot fetch the history of {url}", _NETWORK_FIX)
         return mirror
 
@@ -220,7 +223,9 @@ class Mirrors(msgspec.Struct, frozen=True):
             return
         if fetched.code and not _succeeds("--git-dir", mirror, "fsck", "--no-dangling"):
             raise DamagedMirror(mirror)
-        process.must(fetched, f"Cannot fetch {commit[:12]} from {url}", _NETWORK_FIX)
+        process.must(
+            fetched, f"Cannot fetch {commit[:12]} from {_named(url, mirrored(url, self.prefixes))}", _NETWORK_FIX
+        )
 
     def _fetch_all_branches(self, url: str, commit: str) -> None:
         """For an old or plain-HTTP server, which hands out only whole branches."""
@@ -235,16 +240,20 @@ class Mirrors(msgspec.Struct, frozen=True):
             raise _no_commit(url, commit)
 
     def _remote(self, url: str, *arguments: object, then: tuple[str, ...] = ()) -> process.Captured:
-        """Runs `git ARGUMENTS -- ADDRESS THEN`, and tries again after a failure of the network."""
+        """Runs `git ARGUMENTS -- ADDRESS THEN`."""
         location = mirrored(url, self.prefixes)
-        command = (*_GIVE_UP_ON_STALL, *arguments, "--", location, *then)
-        if not is_url(location) or location.startswith("file:"):
-            return try_git(*command)
-        if self.offline:
+        if self.offline and is_url(location) and not location.startswith("file:"):
             raise XpubuildError(
                 f"The build is offline, and needs {url} {' '.join(then[:1])}.",
                 "Make a bundle with the same options, or drop --offline.",
             )
+        return self._with_retries(url, *arguments, "--", location, *then)
+
+    def _with_retries(self, url: str, *arguments: object) -> process.Captured:
+        """Tries again after a failure of the network."""
+        location, command = mirrored(url, self.prefixes), (*_GIVE_UP_ON_STALL, *arguments)
+        if not is_url(location) or location.startswith("file:"):
+            return try_git(*command)
         for wait in RETRY_WAITS:
             result = try_git(*command)
             if result.code == 0 or _PERMANENT.search(result.errors):
@@ -252,6 +261,10 @@ class Mirrors(msgspec.Struct, frozen=True):
             self.note(f"git could not reach {url}; trying again in {wait} s.")
             cancel.sleep(wait)
         return try_git(*command)
+
+
+def _named(url: str, location: str) -> str:
+    return url if location == url else f"{location}, the mirror of {url}"
 
 
 def _no_commit(url: str, commit: str) -> XpubuildError:

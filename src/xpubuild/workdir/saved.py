@@ -13,35 +13,51 @@ from xpubuild.store import Stored, encode_stored, read_stored
 from xpubuild.workdir.pins import Pin
 
 
-class SavedBuild(Stored, kw_only=True):
+class Memory(Stored, kw_only=True):
+    """The user's choices, to which the next command's are added."""
+
+    choices: dict[str, Any] = {}
+    # Those that the settings file had at the time, so that a change to it shows.
+    settings: dict[str, Any] = {}
+    settings_file: str = ""
+    turned_off: list[str] = []  # flags and build variables, which stay off even if that file has them
+
+    def given_choices(self) -> UserOptions:
+        return as_options(self.choices)
+
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Memory.__struct_fields__}
+
+    def has_choices_of(self, other: "Memory") -> bool:
+        # As JSON, so that damaged ones are simply not equal.
+        return _as_json(self.choices) == _as_json(other.choices)
+
+
+class SavedBuild(Memory, kw_only=True):
     KIND = "saved build"
-    choices: dict[str, Any] = {}  # as the user gave them
-    effective: dict[str, Any] = {}  # after a lock file had its say
+    effective: dict[str, Any] = {}  # what was built: after a lock file had its say, or `bisect`
     cache_dir: str = ""
     version: str = ""
     checkout: CheckoutFacts = CheckoutFacts()
     pins: dict[str, Pin] = {}
     trusted_lock: str = ""
 
-    def given_choices(self) -> UserOptions:
-        return _as_options(self.choices)
-
     def effective_choices(self) -> UserOptions:
-        return _as_options(self.effective)
+        return as_options(self.effective)
 
-    def has_choices(self, choices: UserOptions) -> bool:
-        # As JSON, so that damaged ones are simply not equal.
-        return _as_json(self.choices) == _as_json(dict(choices.values))
+    def has_all_choices_of(self, other: "SavedBuild") -> bool:
+        return _as_json([self.fields(), self.effective]) == _as_json([other.fields(), other.effective])
 
 
-def _as_options(stored: dict[str, Any]) -> UserOptions:
+def as_options(stored: dict[str, Any]) -> UserOptions:
     try:
         return UserOptions.from_stored(stored)
     except msgspec.ValidationError as error:
-        raise UsageError(f"The options that the workdir remembers are damaged: {error}.", "Give them again.") from error
+        message = f"The options that the workdir remembers are damaged: {error}."
+        raise UsageError(message, "Give them again, with --fresh.") from error
 
 
-def _as_json(values: dict[str, Any]) -> bytes:
+def _as_json(values: object) -> bytes:
     return msgspec.json.encode(values, order="sorted")
 
 
@@ -54,4 +70,5 @@ def load_saved(workdir: Path) -> SavedBuild:
 
 
 def save_build(workdir: Path, saved: SavedBuild) -> None:
-    update_file(_file(workdir), encode_stored(saved).decode(), saved.effective_choices().options.file_mode)
+    modes = [as_options(stored).options.file_mode for stored in (saved.choices, saved.settings, saved.effective)]
+    update_file(_file(workdir), encode_stored(saved).decode(), min(modes))

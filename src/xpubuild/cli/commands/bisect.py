@@ -45,7 +45,10 @@ def bisect(arguments: Arguments) -> int:
     from xpubuild.bisect.search import Bisection
 
     question = _question(arguments)
-    search = Bisection(_with_the_suites_that_count(arguments), question, Terminal(), output.ask)
+    # Each commit is built in the workdir's own copy, and a remembered test is not what these flags ask about.
+    has_criterion = arguments.text("suite") or arguments.texts("case") or arguments.switch("broken-build")
+    given = arguments.recall(but=("develop", "with_", *(["test"] if has_criterion else []))).given
+    search = Bisection(_with_the_suites_that_count(given, arguments), question, Terminal(), output.ask)
     if arguments.dry:
         for repo, ends in search.ends.items():
             output.say(f"Would bisect {ends.good}..{ends.bad} of {search.urls[repo]} in {search.workdir}.")
@@ -59,7 +62,7 @@ def bisect(arguments: Arguments) -> int:
     for cause in answer.causes:
         _show(cause)
     if answer.lock:
-        output.say(output.as_typed(f"Build it with:\n  xpubuild build --lock {shlex.quote(answer.lock)}"))
+        output.say(output.as_typed(f"Build it with:\n  xpubuild build --fresh --lock {shlex.quote(answer.lock)}"))
     return 0 if all(cause.culprits for cause in answer.causes) else 1
 
 
@@ -107,9 +110,9 @@ def _threshold(text: str) -> float | None:
     return number
 
 
-def _with_the_suites_that_count(arguments: Arguments) -> UserOptions:
+def _with_the_suites_that_count(given: UserOptions, arguments: Arguments) -> UserOptions:
     """A suite in the settings may take hours, so it is left out when something else is asked for."""
-    given, chosen = arguments.build_options(), arguments.text("suite").strip()
+    chosen = arguments.text("suite").strip()
     suites = given.options.suite
     if chosen.startswith("{"):
         return given.changed(suite=by_name([read_inline_suite(chosen, Path.cwd())]))

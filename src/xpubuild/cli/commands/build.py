@@ -16,5 +16,5 @@ def build(arguments: Arguments) -> int:
         return 0
     # A script that reads a build's document finds its keys even if no stage could start.
     output.if_unfinished(stages=[], wheel=None, lock=None, findings=[], suites=[], ran_on="nothing")
-    given = arguments.build_options()
-    return show_result(run_build(given, Terminal(given.options.verbose), output.ask))
+    recalled = arguments.recall()
+    return show_result(run_build(recalled.given, Terminal(recalled.given.options.verbose), output.ask, recalled.memory))

@@ -15,7 +15,8 @@ def bundle(arguments: Arguments) -> None:
     from xpubuild.repro.bundle import make_bundle
 
     target = arguments.required_file("output")
-    manifest = make_bundle(arguments.options(), target, Terminal(), output.ask, arguments.dry)
+    given = arguments.recall(but=("develop", "bundle")).given
+    manifest = make_bundle(given, target, Terminal(), output.ask, arguments.dry)
     if not arguments.dry:
         output.say(f"\nWrote {target} ({target.stat().st_size // MEGABYTE} MB). Build with the same options, and:")
         output.say(f"  --offline --bundle {shlex.quote(target.name)}")

@@ -32,7 +32,10 @@ def plan(arguments: Arguments) -> None:
 
 
 def show_plan(given: UserOptions) -> None:
-    build = prepare(given).build
+    prepared = prepare(given)
+    if prepared.problems:
+        raise prepared.problems[0]
+    build = prepared.build
     refuse_wrong_compiler(build)
     decisions = plan_build(build)
     stages = [_planned(decision) for decision in decisions]

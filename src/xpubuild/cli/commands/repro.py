@@ -51,7 +51,7 @@ def repro(arguments: Arguments) -> None:
     _refuse_to_overwrite(target)
     if not arguments.dry:
         _write(target, derived.options)
-    line = shlex.join(["xpubuild", "build", "--settings", str(target)])
+    line = shlex.join(["xpubuild", "build", "--fresh", "--settings", str(target)])
     output.say("\nAssumed:")
     for assumption in derived.assumed:
         output.say(output.wrapped(assumption, "  - "))

@@ -73,12 +73,12 @@ class Patches(BuildStage):
 
     def _apply(self, attempt: Attempt, patch: Patch, directory: Path) -> bool:
         """False if it is rightly skipped."""
+        if _is_in_the_source(patch, directory):
+            attempt.note(f"{patch.name} is already in the source; skipping it.")
+            return False
         result = _git_apply(patch, directory)
         if not result.code:
             return True
-        if not _git_apply(patch, directory, "--check", "--reverse").code:
-            attempt.note(f"{patch.name} is already in the source; skipping it.")
-            return False
         # A source file with CRLF line ends, which the patch lost on its way here.
         if not _git_apply(patch, directory, "--ignore-whitespace").code:
             attempt.note(f"{patch.name} applied only with differences in white space ignored.")
@@ -98,6 +98,23 @@ def _git_apply(patch: Patch, directory: Path, *options: str) -> Captured:
     file = directory / ".git" / "current.patch"
     file.write_bytes(patch.content)
     return try_git("-C", directory, "apply", "--whitespace=nowarn", *options, file, env=WITHOUT_USER_SETTINGS)
+
+
+def _is_in_the_source(patch: Patch, directory: Path) -> bool:
+    """git looks for a hunk's lines anywhere in the file, so a patch that is in can still fit a twin of its code."""
+    backwards = _git_apply(patch, directory, "--check", "--verbose", "--reverse")
+    if backwards.code:
+        return False
+    forwards = _git_apply(patch, directory, "--check", "--verbose")
+    if forwards.code:
+        return True
+    is_moved = [re.search(r"Hunk #\d+ succeeded at \d+ \(offset", run.errors) for run in (forwards, backwards)]
+    if all(is_moved):
+        raise XpubuildError(
+            f"{patch.name} fits one place in the source, and seems to be applied at another. Neither is at its lines.",
+            "Make it again from this source, or with more context: git diff -U20.",
+        )
+    return bool(is_moved[0])
 
 
 def _paths_in(patch: Patch, directory: Path) -> set[str]:

@@ -11,6 +11,7 @@ from typing import ClassVar
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.fetcher import Fetcher
 from xpubuild.environment.runner import Runner
+from xpubuild.errors import XpubuildError
 from xpubuild.files import signature_of
 from xpubuild.redact import without_credentials
 from xpubuild.resolve.build_spec import BuildSpec
@@ -36,6 +37,7 @@ class Pinner:
     read_facts: bool = True  # whether it matters which release the source is
     kept: dict[str, Pin] = field(default_factory=dict)  # for the workdir to know next time
     warnings: list[str] = field(default_factory=list)  # about a checkout, for `plan` and `build` to show
+    problems: list[XpubuildError] = field(default_factory=list)  # at which a build would have stopped
 
     def keep(self, key: str, pin: Pin) -> Pin:
         if pin.identity:
@@ -65,6 +67,7 @@ class SourceKind(ABC):
 
     has_history: ClassVar[bool] = False  # `bisect` can search it
     is_a_ref: ClassVar[bool] = False  # `nightly` fixes its commit for the night
+    comes_with_the_system: ClassVar[bool] = False  # its pin is right only once the system stage is done
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin

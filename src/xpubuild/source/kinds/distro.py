@@ -5,15 +5,21 @@ from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.runner import Runner
 from xpubuild.provision.packages import Provisioner
 from xpubuild.resolve.build_spec import BuildSpec
-from xpubuild.source.distro_source import SourcePackageFiles
+from xpubuild.source.distro_source import SourcePackageFiles, fetched_package
 from xpubuild.source.kinds.base import Listed, Pinner, SourceKind
 from xpubuild.vcs.tree import list_directory
 from xpubuild.workdir.pins import Pin
 
 
 class Kind(SourceKind):
+    comes_with_the_system = True
+
     def pin(self, pinner: Pinner) -> Pin:
-        return Pin(identity=f"{pinner.spec.distro.title}'s package")
+        spec = pinner.spec
+        names = [package.name for package in (spec.source_package, _nested(spec)) if package]
+        fetched = {name: package for name in names if (package := fetched_package(spec.layout, name))}
+        revisions = [f"{name} {package.version} ({package.sha256[:12]})" for name, package in fetched.items()]
+        return Pin(identity=", ".join(revisions) or f"{spec.distro.title}'s package")
 
     def describe(self, runner: Runner, directory: str) -> str:
         spec = runner.build.spec

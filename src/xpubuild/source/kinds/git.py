@@ -52,11 +52,15 @@ class Kind(SourceKind):
             commit = pinner.fetcher.git(pinner.warn).resolve(url, self.origin.ref)
         except UsageError:
             raise
-        except XpubuildError:
-            if known is None:
+        except XpubuildError as error:
+            if known:
+                pinner.warn(f"Staying at {known.identity[:12]}. {error.message}")
+                return known
+            if pinner.may_fetch:
                 raise
-            pinner.warn(f"Cannot reach {url}; staying at {known.identity[:12]}.")
-            return known
+            # `doctor` is to make its other checks.
+            pinner.problems.append(error)
+            return UNKNOWN
         if known and known.identity == commit:
             return known
         if not pinner.read_facts:
