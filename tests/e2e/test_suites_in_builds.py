@@ -138,3 +138,32 @@ def test_a_test_host_that_dies_loses_nothing_and_blocks_no_one(tester):
     [cell] = a.json(*nightly, "--only", "test", "--host", "a")["cells"]
     assert [f"{suite['host']} {suite['name']}" for suite in cell["suites"]] == ["a one", "a two", "b one", "b two"]
     assert ran.read_text().split() == ["one", "two", "one", "two", "two"]
+
+
+def test_bisect_takes_a_case_as_pytest_prints_it_and_refuses_one_that_is_not_there(tester):
+    good = git(tester.checkout, "rev-parse", "HEAD")
+    bad = add_to_package(tester.checkout, 'BROKEN = "x::y"')
+    tester.settings(suite=[{"name": "real", "command": PYTEST, "requirements": ["pytest"]}])
+    search = ("bisect", *tester.flags, "--good", good, "--bad", bad, "--case")
+    assert "No suite has the test test_absent" in tester.json(*search, "test_absent", code=2)["error"]
+    assert tester.json(*search, "test_it.py::TestSum::test_it[x::y]")["commit"] == bad
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        ({"requirements": ["-r $XPUBUILD_SOURCE_DIR/../../needed.txt"], "command": writes("a")}, "pip could not"),
+        ({"command": "test -f ../../../needed.txt || kill -9 $$; " + writes("a")}, "killed"),
+    ],
+)
+def test_a_fault_of_the_machine_is_no_verdict_on_a_commit(tester, fault, named):
+    good = git(tester.checkout, "rev-parse", "HEAD")
+    bad = add_to_package(tester.checkout, "# Another commit")
+    needed = script(tester.directory / "needed.txt", "")
+    # The bad end fails, and takes away what the next commit's suite needs.
+    tester.settings(suite=[{"name": "s", **fault}])
+    search = ("bisect", *tester.flags, "--good", good, "--bad", bad, "--suite", "s")
+    test = f"test $(git -C $XPUBUILD_SOURCE_DIR rev-parse HEAD) = {good} || {{ rm -f {needed}; false; }}"
+    assert named in tester.json(*search, "--test", test, code=1)["error"]
+    needed.touch()
+    assert tester.json(*search, "--test", test.replace(f"rm -f {needed}; ", ""))["commit"] == bad

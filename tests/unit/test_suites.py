@@ -1,12 +1,21 @@
 """From a [[suite]] table and a JUnit file to a verdict."""
 
+import re
+
 import pytest
 
 from xpubuild.config.settings import read_layers, settings_from
 from xpubuild.config.suites import Suite, read_inline_suite
 from xpubuild.errors import UsageError, XpubuildError
-from xpubuild.testing.judging import KnownFailures, judge
+from xpubuild.testing import known_failures
+from xpubuild.testing.judging import judge
 from xpubuild.testing.junit import Report, read_report
+from xpubuild.testing.known_failures import known_in
+
+
+def excused(entries, failed, passed=()):
+    return known_in(Report(set(passed), set(), dict.fromkeys(failed, "")), entries).failing
+
 
 SUITE = '[[suite]]\nname = "ops"\ncommand = "pytest"\n'
 TEST = "test.xpu.test_ops.TestCommon::test_add[a.b/c, d]"
@@ -90,20 +99,53 @@ def test_a_secret_in_a_suite_is_one_of_the_builds(read):
     ],
 )
 def test_a_known_failure_in_any_spelling(entry):
-    assert KnownFailures([entry]).among([TEST]) == {TEST}
+    assert excused([entry], [TEST]) == {TEST}
 
 
 @pytest.mark.parametrize(
     "entry", ["test_add", "add[a.b/c, d]", "TestOther::test_add[a.b/c, d]", "test_add[a/b.c, d]", "test_ad?*", "[t]*"]
 )
 def test_an_entry_hides_no_other_test(entry):
-    assert KnownFailures([entry]).among([TEST]) == set()
+    assert excused([entry], [TEST]) == set()
 
 
 def test_a_pattern_passes_again_only_once_none_of_its_tests_fails():
-    known = KnownFailures(["test_a*", "test_b*", "test_c"])
-    passed = ["m::test_a1", "m::test_b1", "m::test_c", "m::test_d"]
-    assert known.passing_again(passed, ["m::test_a2"]) == {"m::test_b1", "m::test_c"}
+    report = Report({"m::test_a1", "m::test_b1", "m::test_c", "m::test_d"}, set(), {"m::test_a2": ""})
+    assert known_in(report, ["test_a*", "test_b*", "test_c"]).passing_again == {"m::test_b1", "m::test_c"}
+
+
+TOP, INNER = "test_ops.TestCommon::test_add", "xpu.test_ops.TestCommon::test_add"
+
+
+@pytest.mark.parametrize(
+    ("entry", "meant"),
+    [
+        ("xpu/test_ops.py::TestCommon::test_add", {INNER}),
+        (TOP, {TOP}),
+        ("test_add", set()),
+        ("*::test_add", {TOP, INNER}),
+    ],
+)
+def test_a_known_failure_excuses_one_test(entry, meant):
+    assert excused([entry], [TOP, INNER]) == meant
+
+
+def test_a_known_failure_that_passes_again_does_not_excuse_its_namesake():
+    assert excused([INNER], [TOP], passed=[INNER]) == excused([TOP], [INNER], passed=[TOP]) == set()
+
+
+def test_an_entry_that_fits_several_failures_is_named():
+    result = verdict(failed=[TOP, INNER], known_failures=("test_add",), exit_code=1)
+    assert "test_add fits several of them" in result.complaints()[-1]
+
+
+@pytest.mark.parametrize("pattern", ["test_compare_op{}_xpu_*", "*_op{}_*", "test_compare_*op{}_*_float32"])
+def test_a_test_is_matched_against_few_of_many_patterns(monkeypatch, pattern):
+    tries = []
+    monkeypatch.setattr(known_failures._Pattern, "expression", property(lambda self: tries.append(1) or re.compile("")))
+    tests = {f"test_ops.TestCommon::test_compare_op{number}_xpu_float32" for number in range(1000, 3000)}
+    known_in(Report(tests, set(), {}), [pattern.format(number) for number in range(1000, 1400)])
+    assert 400 <= len(tries) <= 2 * len(tests)
 
 
 CASES = """<testsuites><testsuite>

@@ -1,9 +1,5 @@
 """Whether a suite passed: from its report, its exit code, its known failures and its last number of tests."""
 
-import fnmatch
-import re
-from collections.abc import Collection, Iterable
-
 import msgspec
 
 from xpubuild.config.suites import Suite
@@ -11,72 +7,11 @@ from xpubuild.environment.build import Build
 from xpubuild.files import short_digest
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.testing.junit import Report
+from xpubuild.testing.known_failures import known_in
 from xpubuild.wording import counted, some_of
 
 LARGEST_DROP = 0.05
 MOST_MESSAGES = 50
-
-
-def _dotted(test: str) -> tuple[list[str], str]:
-    """The parts of its name, and its parameters: the same for a/b.py::C::d[e], a.b.C::d[e] and a.b.C,d[e]."""
-    name, bracket, parameters = test.partition("[")
-    name = re.sub(r"\.py(?=::|$)", "", name)
-    return re.split(r"::|[./\\,]", name), bracket + parameters
-
-
-def _spellings(test: str) -> list[str]:
-    """Its whole id first, and then with ever fewer of the directories, file and class before its name."""
-    parts, parameters = _dotted(test)
-    return [".".join(parts[start:]) + parameters for start in range(len(parts))]
-
-
-class _Pattern:
-    def __init__(self, entry: str) -> None:
-        text = _spellings(entry)[0]
-        # Only * is special, since ids are full of brackets.
-        self._expression = re.compile(fnmatch.translate(re.sub(r"([\[?])", r"[\1]", text)))
-        self._longest_part = max(text.split("*"), key=len)
-
-    def matches(self, spellings: list[str]) -> bool:
-        # The plain search rules out nearly every test, in a small part of the expression's time.
-        return self._longest_part in spellings[0] and any(map(self._expression.match, spellings))
-
-
-class KnownFailures:
-    def __init__(self, entries: Iterable[str]) -> None:
-        self._patterns: list[_Pattern] = []
-        self._ids: set[str] = set()
-        # A runner that starts deeper in the tree than the list's author did leaves out the first directories.
-        self._ends_of_ids: set[str] = set()
-        for entry in entries:
-            if "*" in entry:
-                self._patterns.append(_Pattern(entry))
-                continue
-            spellings = _spellings(entry)
-            self._ids.add(spellings[0])
-            self._ends_of_ids.update(spellings)
-
-    def among(self, tests: Iterable[str]) -> set[str]:
-        return self._matching(tests, self._patterns)
-
-    def passing_again(self, passed: Collection[str], failed: Collection[str]) -> set[str]:
-        """A pattern may cover tests that always passed, so it counts only once none of its tests fails."""
-        patterns = self._patterns
-        for test in self.among(failed):
-            spellings = _spellings(test)
-            patterns = [pattern for pattern in patterns if not pattern.matches(spellings)]
-        return self._matching(passed, patterns)
-
-    def _matching(self, tests: Iterable[str], patterns: list[_Pattern]) -> set[str]:
-        if not (self._ids or patterns):
-            return set()
-        found = set()
-        for test in tests:
-            spellings = _spellings(test)
-            is_listed = spellings[0] in self._ends_of_ids or not self._ids.isdisjoint(spellings)
-            if is_listed or any(pattern.matches(spellings) for pattern in patterns):
-                found.add(test)
-        return found
 
 
 class _Stored(Stored, kw_only=True):
@@ -116,6 +51,7 @@ class SuiteResult(msgspec.Struct, kw_only=True):
     skipped: int = 0
     new_failures: list[str] = []
     newly_passing: list[str] = []
+    ambiguous: list[str] = []  # known failures that fit several failed tests
     new_failure_count: int = 0  # `nightly` cuts a long list short
     problem: str = ""  # what is wrong with the run as a whole; it goes on from "The suite NAME"
     seconds: float = 0
@@ -142,6 +78,11 @@ class SuiteResult(msgspec.Struct, kw_only=True):
         if self.new_failures:
             failures = counted(self.new_failure_count, "new failure")
             sentences.append(f"The suite {self.name} has {failures}: {some_of(self.new_failures)}.")
+        if self.ambiguous:
+            sentences.append(
+                f"The known failure {some_of(self.ambiguous)} fits several of them, and so excuses none: "
+                "give whole ids, or put `*::` before it."
+            )
         return sentences
 
 
@@ -160,13 +101,15 @@ def unfinished(suite: Suite, host: str, problem: str) -> SuiteResult:
     )
 
 
-def judge(suite: Suite, host: str, report: Report, exit_code: int) -> SuiteResult:
-    known = KnownFailures(suite.known_failures)
-    result = unfinished(suite, host, _problem(suite, report, exit_code))
+def judge(suite: Suite, host: str, report: Report, exit_code: int, gap: str = "") -> SuiteResult:
+    """`gap` says what the report is known to leave out."""
+    known = known_in(report, suite.known_failures)
+    result = unfinished(suite, host, _problem(suite, report, exit_code, gap))
+    result.ambiguous = known.ambiguous[:MOST_MESSAGES]
     result.passed, result.failed, result.skipped = len(report.passed), len(report.failed), len(report.skipped)
-    result.new_failures = sorted(report.failed.keys() - known.among(report.failed))
+    result.new_failures = sorted(report.failed.keys() - known.failing)
     result.new_failure_count = len(result.new_failures)
-    result.newly_passing = sorted(known.passing_again(report.passed, report.failed))
+    result.newly_passing = sorted(known.passing_again)
     with_message = [test for test in result.new_failures if report.failed[test]]
     result.messages = {test: report.failed[test] for test in with_message[:MOST_MESSAGES]}
     if not result.problem:
@@ -180,13 +123,17 @@ def ending(exit_code: int) -> str:
     return f"ended with exit code {exit_code}"
 
 
-def _problem(suite: Suite, report: Report, exit_code: int) -> str:
+def _problem(suite: Suite, report: Report, exit_code: int, gap: str) -> str:
     if exit_code not in (0, 1):
         return f"did not run to its end: it {ending(exit_code)}"
+    if gap:
+        return gap
     if exit_code and not report.failed:
         return f"{ending(exit_code)}, though its report has no failure"
     if not report.total:
         return "has no test in its report"
+    if report.total == len(report.skipped):
+        return "skipped every one of its tests"
     if report.total < suite.expected_tests * (1 - LARGEST_DROP):
         fewer = f"has only {counted(report.total, 'test')}, where {suite.expected_tests} were expected"
         return f"{fewer}; if that is right, give it `expected-tests = {report.total}`"

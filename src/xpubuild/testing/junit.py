@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # When every test fails, their tracebacks would fill the memory. The log has all of them.
 _MOST_MESSAGES = 1000
 _LONGEST_MESSAGE = 4000
+# The reasons of CTest's that a test's author asked for.
+_ASKED_FOR = ("SKIP_", "Disabled")
 
 
 class Report(msgspec.Struct):
@@ -23,6 +25,7 @@ class Report(msgspec.Struct):
     passed: set[str] = set()
     skipped: set[str] = set()
     failed: dict[str, str] = {}  # with what it said
+    is_gtests: bool = False  # GoogleTest wrote it, which leaves some failures out
 
     @property
     def total(self) -> int:
@@ -54,6 +57,8 @@ def _add_file(report: Report, file: Path) -> None:
                 if element.tag == "testcase":
                     _add_case(report, element)
                     element.clear()
+                elif element.tag == "testsuites" and element.get("name") == "AllTests":
+                    report.is_gtests = True
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise XpubuildError(f"wrote a report that is cut short, or is no XML ({error})") from error
 
@@ -61,10 +66,14 @@ def _add_file(report: Report, file: Path) -> None:
 def _add_case(report: Report, case: "Element") -> None:
     test = "::".join(filter(None, [case.get("classname"), case.get("name")]))
     failure = next((child for child in case if child.tag in ("failure", "error")), None)
+    skip = case.find("skipped")
+    # CTest writes a test that could not start as a skipped one, though it counts it as failed.
+    if skip is not None and case.get("status") == "notrun" and not skip.get("message", "SKIP_").startswith(_ASKED_FOR):
+        failure = skip
     if failure is not None:
         is_kept = len(report.failed) < _MOST_MESSAGES
         report.failed.setdefault(test, _message_of(failure) if is_kept else "")
-    elif case.find("skipped") is not None or case.get("status") == "notrun":
+    elif skip is not None or case.get("status") in ("notrun", "disabled") or case.get("result") == "skipped":
         report.skipped.add(test)
     elif test:
         # An interrupted pytest leaves a test without a name.

@@ -1,7 +1,6 @@
 """Runs one suite: installs what it requires, starts its command, and reads its report."""
 
 import os
-import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +10,22 @@ from xpubuild.config.places import Layout
 from xpubuild.config.suites import Suite
 from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.errors import XpubuildError
-from xpubuild.files import PRIVATE, remove, replacing, slug, write_atomically
+from xpubuild.files import PRIVATE, remove, replacing, slug, update_file, write_atomically
 from xpubuild.redact import redactor
 from xpubuild.system.process import TimedOut
 from xpubuild.templates import TEMPLATES, render_to
+from xpubuild.testing import ids
+from xpubuild.testing.completeness import gap_in
 from xpubuild.testing.judging import SuiteResult, ending, judge, unfinished
 from xpubuild.testing.junit import Report, read_report
 from xpubuild.testing.shell import Shell
 from xpubuild.wording import duration, some_of
 
-_PLUGIN = "xpubuild_selection"
+_PLUGIN = "xpubuild_pytest"
+
+
+class NotStarted(XpubuildError):
+    """That is the machine's or the network's doing, and says nothing of the wheel."""
 
 
 @dataclass
@@ -35,6 +40,8 @@ class SuiteRun:
         self.directory = self.build.layout.verify / "suites" / slug(self.suite.name)
         self.report = Report()
         self.has_report = False
+        self.exit_code, self.gap = 0, ""
+        self.not_started: NotStarted | None = None
 
     def run(self, attempt: Attempt) -> SuiteResult:
         """Whatever goes wrong with the suite is in the result, so that the next one still runs."""
@@ -43,10 +50,13 @@ class SuiteRun:
         started = time.monotonic()
         try:
             self._install_requirements(attempt)
-            exit_code = self._run_command(attempt)
-            result = judge(self.suite, self.host, self.report, exit_code)
+            start = attempt.log_position()
+            self._run_command(attempt)
+            self.gap = gap_in(self.report, self.directory / "pytest", attempt.log_path, start)
+            result = judge(self.suite, self.host, self.report, self.exit_code, self.gap)
             result.report = str(self._write_clean_report(result))
         except XpubuildError as error:
+            self.not_started = error if isinstance(error, NotStarted) else None
             result = unfinished(self.suite, self.host, error.message)
         result.seconds = round(time.monotonic() - started, 1)
         _tell(result, attempt)
@@ -63,15 +73,17 @@ class SuiteRun:
         try:
             run_step(pip, attempt)
         except XpubuildError as error:
-            raise XpubuildError("did not start, because pip could not install its requirements") from error
+            raise NotStarted("did not start, because pip could not install its requirements") from error
 
-    def _run_command(self, attempt: Attempt) -> int:
+    def _run_command(self, attempt: Attempt) -> None:
         written = self.directory / "written.xml"
-        variables = {"XPUBUILD_JUNIT": str(written), **self._selection()}
+        variables = {"XPUBUILD_JUNIT": str(written), **self._plugin(), **self._selection()}
         attempt.write(f"$ {self.suite.command}")
         started = time.monotonic()
         try:
-            code = self.shell.run(self.suite.command, attempt.log, variables=variables, seconds=self.suite.timeout)
+            self.exit_code = self.shell.run(
+                self.suite.command, attempt.log, variables=variables, seconds=self.suite.timeout
+            )
         except TimedOut:
             raise XpubuildError(
                 f"was stopped at its time limit, after {duration(time.monotonic() - started)}"
@@ -79,9 +91,8 @@ class SuiteRun:
         try:
             self.report = read_report(written)
         except XpubuildError as error:
-            raise XpubuildError(f"{ending(code)}, and {error.message}") from error
+            raise XpubuildError(f"{ending(self.exit_code)}, and {error.message}") from error
         self.has_report = True
-        return code
 
     def _selection(self) -> dict[str, str]:
         """Any runner can read the list, and pytest is made to."""
@@ -89,13 +100,22 @@ class SuiteRun:
             return {}
         listing = self.directory / "tests.txt"
         write_atomically(listing, "".join(f"{test}\n" for test in self.only))
-        variables = {"XPUBUILD_TESTS": str(listing)}
-        # Not by PYTHONPATH, which the command may set anew.
+        return {"XPUBUILD_TESTS": str(listing)}
+
+    def _plugin(self) -> dict[str, str]:
+        """As an installed package: a variable would break a pytest from elsewhere, and the command may set it anew."""
         venv = self.shell.venv
         for packages in filter(os.path.isdir, [*venv.glob("lib/python*/site-packages"), venv / "Lib/site-packages"]):
-            shutil.copyfile(TEMPLATES / "checks" / f"{_PLUGIN}.py", packages / f"{_PLUGIN}.py")
-            variables["PYTEST_PLUGINS"] = _PLUGIN
-        return variables
+            files = {
+                f"{_PLUGIN}.py": (TEMPLATES / "checks" / f"{_PLUGIN}.py").read_text(encoding="utf-8"),
+                "xpubuild_ids.py": Path(ids.__file__).read_text(encoding="utf-8"),
+                f"{_PLUGIN}-1.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {_PLUGIN}\nVersion: 1\n",
+                f"{_PLUGIN}-1.dist-info/entry_points.txt": f"[pytest11]\n{_PLUGIN} = {_PLUGIN}\n",
+            }
+            for name, text in files.items():
+                update_file(packages / name, text)
+        (self.directory / "pytest").mkdir()
+        return {"_XPUBUILD_PYTEST_RUNS": str(self.directory / "pytest")}
 
     def _write_clean_report(self, result: SuiteResult) -> Path:
         """One file with each test once, in which known failures are not red, and which is fit to be published."""

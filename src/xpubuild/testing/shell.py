@@ -34,6 +34,8 @@ class Shell:
         build = self.runner.build
         env = self.runner.in_venv(self.venv, self.where) | passed_variables(build.options.pass_env)
         env.update(variables or {})
+        # From a pytest that runs us. Our plugin would take the suite for a part of that test.
+        env.pop("PYTEST_CURRENT_TEST", None)
         # A wheel that was built elsewhere may come without one.
         if build.layout.source.is_dir():
             env["XPUBUILD_SOURCE_DIR"] = str(build.layout.source)
