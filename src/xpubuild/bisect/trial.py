@@ -10,10 +10,15 @@ from xpubuild.bisect.causes import Verdict
 from xpubuild.bisect.culprits import WHOLE, worst
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.runner import Runner
+from xpubuild.errors import XpubuildError
 from xpubuild.pipeline.stages.verify import VerifyWheel
+from xpubuild.testing.ids import Ids
 from xpubuild.testing.running import SuiteRun
 
 SKIP_CODE = 125  # as for `git bisect run`
+GO_ON = "Fix that; the same command then goes on."
+# By SIGKILL, which is what the system sends for lack of memory.
+_KILLED = (-9, 128 + 9)
 _NUMBER = r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 
 
@@ -40,6 +45,8 @@ class Trial(VerifyWheel):
         self._criteria = criteria
         self._verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
         self._numbers: list[float] = []
+        self.absent: set[str] = set()  # the cases that no suite has
+        self.was_killed = False
 
     def steps(self) -> list[Step]:
         test = Step(("# run the tests",), self._try_once)
@@ -56,8 +63,22 @@ class Trial(VerifyWheel):
         attempt.mark_dirty("bisect ran only its own test")
         runs = [SuiteRun(suite, self.shell, self.host, self._criteria.cases) for suite in self.options.suite.values()]
         results = [run.run(attempt) for run in runs]
-        for case in self._criteria.cases:
-            self._verdicts[case].append(worst([_verdict_on(case, run) for run in runs]))
+        for run in runs:
+            if run.not_started:
+                raise XpubuildError(f"The suite {run.suite.name} {run.not_started.message}.", GO_ON)
+            self.was_killed |= run.exit_code in _KILLED
+        reports = [run.report for run in runs]
+        ids = Ids(test for report in reports for test in (*report.passed, *report.skipped, *report.failed))
+        meant = {case: ids.meant_by(case) for case in self._criteria.cases}
+        failed = {test for report in reports for test in report.failed}
+        # A test that is not written yet does not fail. One whose file does not even load may.
+        may_hide = not all(run.has_report and not run.gap for run in runs) or failed.difference(*meant.values())
+        for case, tests in meant.items():
+            if not (tests or may_hide):
+                self.absent.add(case)
+            self._verdicts[case].append(
+                "bad" if failed.intersection(tests) else "skip" if may_hide and not tests else "good"
+            )
         if not self._criteria.cases:
             suites_pass = all(result.good for result in results)
             self._verdicts[WHOLE].append(self._run_commands(attempt) if suites_pass else "bad")
@@ -70,6 +91,7 @@ class Trial(VerifyWheel):
             else:
                 code = self._measure(test, attempt)
             if code:
+                self.was_killed |= code in _KILLED
                 return "skip" if code == SKIP_CODE else "bad"
         return "good"
 
@@ -84,17 +106,6 @@ class Trial(VerifyWheel):
         if number is not None and not code:
             self._numbers.append(number)
         return code
-
-
-def _verdict_on(case: str, run: SuiteRun) -> Verdict:
-    report = run.report
-    if case in report.failed:
-        return "bad"
-    if case in report.passed or case in report.skipped:
-        return "good"
-    # A test that is not written yet does not fail. One whose file does not even load may.
-    is_hidden = not run.has_report or bool(report.failed.keys() - set(run.only))
-    return "skip" if is_hidden else "good"
 
 
 def _over_the_tries(verdicts: list[Verdict]) -> Verdict:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from xpubuild.bisect.causes import OPS, PYTORCH, Verdict
 from xpubuild.bisect.culprits import WHOLE, Point, Range, worst
-from xpubuild.bisect.trial import Criteria, Trial
+from xpubuild.bisect.trial import GO_ON, Criteria, Trial
 from xpubuild.config.user_options import UserOptions
+from xpubuild.diagnose.explain.root_cause import explain_file
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import execute
 from xpubuild.engine.planner import Decision
 from xpubuild.environment.runner import Runner
-from xpubuild.errors import XpubuildError
+from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import write_atomically
 from xpubuild.pipeline.preflight import Ask
 from xpubuild.pipeline.prepare import workdir_of
@@ -19,6 +20,7 @@ from xpubuild.pipeline.run import Failure, Result, run_build
 from xpubuild.pipeline.stages.sequence import STAGES_A_COMMIT_BREAKS
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.system import cancel
+from xpubuild.wording import some_of
 from xpubuild.workdir import ownership
 from xpubuild.workdir.saved import Memory, load_saved
 
@@ -34,6 +36,8 @@ class Search(Stored, kw_only=True):
     verdicts: dict[str, Verdict] = {}
     cases: dict[str, dict[str, Verdict]] = {}
     numbers: dict[str, float] = {}
+    # What at the bad end looked like the machine's fault. There it is the very failure that is searched for.
+    symptoms: list[str] = []
 
 
 def name_of(point: Point) -> str:
@@ -139,13 +143,31 @@ class Judge:
         trial = Trial(Runner(result.build), self.criteria)
         decision = Decision(trial, "run", "bisect's test")
         with cancel.deferred_signals(), ownership.lock_workdir(self.workdir):
-            error = execute([decision], result.build.results.checkpoints, self.listener)[trial.name].error
+            outcome = execute([decision], result.build.results.checkpoints, self.listener)[trial.name]
             cancel.check()
-        if error:
-            raise error
+        if outcome.error:
+            raise outcome.error
+        if trial.absent and point == self._bad_end:
+            raise UsageError(f"No suite has the test {some_of(trial.absent)} at --bad.", "Check --case.")
+        if outcome.log and not {"bad", "flaky"}.isdisjoint(trial.verdicts().values()):
+            self._refuse_machines_fault(trial, outcome.log, point)
         if self.criteria.threshold is None:
             return trial.verdicts()
         return {WHOLE: self._judge_number(trial.number(), self.criteria.threshold, point)}
+
+    @property
+    def _bad_end(self) -> Point:
+        return {repo: span.bad for repo, span in self.ranges.items()}
+
+    def _refuse_machines_fault(self, trial: Trial, log: Path, point: Point) -> None:
+        symptoms = {finding.kind: finding.text for finding in explain_file(log) if finding.kind in _MACHINES_FAULT}
+        if trial.was_killed:
+            symptoms["killed"] = "It was killed, perhaps for lack of memory."
+        if point == self._bad_end:
+            self.search.symptoms = list(symptoms)
+        for kind in symptoms.keys() - set(self.search.symptoms):
+            message = f"At {_short(point)} the test failed for a reason of this machine's: {symptoms[kind]}"
+            raise XpubuildError(message, f"{GO_ON} If the commit is the cause, let the test exit with 125 for it.")
 
     def _judge_number(self, number: float | None, threshold: float, point: Point) -> Verdict:
         """The bad end is tried first, and so shows which side of the threshold is the bad one."""
@@ -154,16 +176,13 @@ class Judge:
             return "skip"
         numbers = self.search.numbers
         numbers[name_of(point)] = number
-        at_bad_end = numbers[name_of({repo: span.bad for repo, span in self.ranges.items()})]
+        at_bad_end = numbers[name_of(self._bad_end)]
         return "bad" if (number > threshold) == (at_bad_end > threshold) else "good"
 
     def _judge_failed_build(self, result: Result, failure: Failure) -> Verdict:
         machine_failed = any(finding.kind in _MACHINES_FAULT for finding in result.findings)
         if machine_failed or failure.stage not in STAGES_A_COMMIT_BREAKS:
-            raise XpubuildError(
-                f"The {failure.stage} stage failed: {failure.error.message}",
-                "Fix that; the same command then goes on.",
-            )
+            raise XpubuildError(f"The {failure.stage} stage failed: {failure.error.message}", GO_ON)
         return "bad" if self.criteria.broken_build else "skip"
 
     def _store(self) -> None:
