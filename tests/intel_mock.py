@@ -10,6 +10,7 @@ LIBRARIES = "usr/lib/x86_64-linux-gnu"
 TRACING_HEADER = "level_zero/layers/zel_tracing_api.h"
 PTI_CONFIG = """
 add_library(Pti::pti_view INTERFACE IMPORTED)
+target_link_libraries(Pti::pti_view INTERFACE pti_view)
 target_include_directories(Pti::pti_view INTERFACE "${CMAKE_CURRENT_LIST_DIR}/../../../include")
 """
 

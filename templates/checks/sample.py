@@ -22,7 +22,7 @@ expected = {
 
 if "xpu" in wanted and not minitorch.xpu_is_compiled():
     raise AssertionError("Torch not compiled with XPU enabled")
-if minitorch.host_sum(values) != 0:
+if minitorch.host_sum([1, 2, 4]) != 7:
     raise AssertionError("host_sum gives a wrong result")
 passed = ["host_sum"]
 if "xpu" in wanted:

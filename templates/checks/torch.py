@@ -88,7 +88,7 @@ if "device" in wanted and torch.xpu.is_available():
     if "pti" in wanted:
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.XPU]) as profile:
             square.to("xpu").neg().cpu()
-        check("the profiler", len(profile.events()) > 0)
+        check("the profiler", any(event.device_type.name != "CPU" for event in profile.events()))
 
 with open(sys.argv[1], "w") as file:
     json.dump({"module": torch.__file__, "passed": passed, "device": device}, file)

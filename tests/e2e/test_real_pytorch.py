@@ -41,6 +41,13 @@ def test_the_real_tree_is_configured_with_onednn_and_pti_and_their_files_compile
     lock = json.loads((tool.work / "xpubuild.lock.json").read_text())
     assert "mock's operators" in lock["notices"][0]
     assert lock["ocloc_packages"] and lock["toolchain"]["pti_packages"] and "onednn" in lock["source_packages"]
+    # The very first build's version has the package's revision, and another revision gives another.
+    assert lock["source_packages"]["pytorch"]["version"] in lock["source"]["pin"]["identity"]
+    assert configured["version"] == tool.json("plan", *tool.flags)["version"]
+    [description] = tool.work.glob("source-packages/pytorch/*.dsc")
+    newer = description.rename(description.with_stem(f"{description.stem}+deb13u9"))
+    assert tool.json("plan", *tool.flags)["version"] != configured["version"] and "source" in tool.reruns()
+    newer.rename(description)
     assert tool.run("shell", "--command", ". /etc/os-release; echo $VERSION_ID").stdout == "13\n"
     pti = cache / "toolchains/pti-0.10.1/lib/libpti_view.so"
     loaded = tool.run("shell", "--command", f"ldd -r '{pti}' 2>&1").stdout

@@ -8,11 +8,15 @@ import pytest
 import zstandard
 from harness import require, sh, unavailable
 
+from xpubuild.config.user_options import UserOptions
+from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
+from xpubuild.pipeline.prepare import prepare
 from xpubuild.system.machine import Machine
 from xpubuild.system.ocloc import ip_versions, known_targets
 from xpubuild.wheels import gpu_images
 from xpubuild.wheels.contents import holds_any, missing_aot_targets, needed_libraries, wants_executable_stack
+from xpubuild.wheels.inspection import Inspection
 
 PRODUCT_CONFIG_NOTE = struct.pack("<III", 8, 4, 6) + b"IntelGT\0"
 
@@ -218,3 +222,24 @@ def test_marks_are_plain_strings(library, tmp_path):
     assert not holds_any(path, ["absent", "c10.xpu"])
     (tmp_path / "empty.so").touch()
     assert not holds_any(tmp_path / "empty.so", ["c10"])
+
+
+def inspection_of(package, ocloc, tmp_path, monkeypatch, arch):
+    places = {"workdir": str(tmp_path / "work"), "cache_dir": str(tmp_path / "cache")}
+    runner = Runner(prepare(UserOptions(distro="ubuntu24", torch="2.10", arch=arch, **places)).build)
+    monkeypatch.setattr(runner, "environment", lambda where: Machine().environment())
+    monkeypatch.setattr(runner.build.machine, "which", lambda name: ocloc)
+    return Inspection(runner, [package])
+
+
+def test_sycl_tlas_own_images_do_not_count_for_the_chosen_gpus(library, image, ocloc, tmp_path, monkeypatch):
+    package = tmp_path / "torch"
+    package.mkdir()
+    library(image("pvc")).rename(package / "libtorch_xpu.so")
+    library(image("pvc,bmg")).rename(package / "libtorch-xpu-ops-sycltla.so")
+    assert inspection_of(package, ocloc, tmp_path, monkeypatch, "pvc").check_aot_images() == ["AOT images for pvc"]
+    with pytest.raises(XpubuildError, match="holds an AOT image for bmg"):
+        inspection_of(package, ocloc, tmp_path, monkeypatch, "b580").check_aot_images()
+
+    without_ocloc = inspection_of(package, None, tmp_path, monkeypatch, "b580")
+    assert without_ocloc.check_aot_images() == [] and "no ocloc here can name" in without_ocloc.not_made[0]

@@ -139,6 +139,7 @@ class FeatureCheck(Data, frozen=True, kw_only=True):
     variable: str = ""  # CMake leaves this on
     on: bool = True  # or off
     library: str = ""  # the name of a library starts with this
+    links: str = ""  # CMake's rules name a library with this in its name
     needs: str = ""  # some library needs one whose name starts with this
     marks: tuple[str, ...] = ()  # the XPU library holds one of these texts
     way_out: str = ""  # how to build without it
@@ -156,8 +157,8 @@ class ConditionalCheck(FeatureCheck, frozen=True, kw_only=True):
     unless_off: str = ""  # the variable that turns the feature off
 
     def __post_init__(self) -> None:
-        if not (self.variable or self.shows_in_libraries):
-            raise ValueError("it needs `variable`, `library`, `needs` or `marks`")
+        if not (self.variable or self.links or self.shows_in_libraries):
+            raise ValueError("it needs `variable`, `links`, `library`, `needs` or `marks`")
 
 
 class Gap(Data, frozen=True):

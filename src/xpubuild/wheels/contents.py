@@ -76,15 +76,20 @@ def holds_any(library: Path, marks: Sequence[str]) -> bool:
         return any(content.find(mark.encode()) >= 0 for mark in marks)
 
 
-def missing_aot_targets(libraries: Sequence[Path], targets: Mapping[str, Sequence[str]]) -> list[str]:
-    """The targets that no library holds a native image for. Each comes with its IP versions, if ocloc gave any."""
+def missing_aot_targets(
+    libraries: Sequence[Path], targets: Mapping[str, Sequence[str]], needs_proof: bool = False
+) -> list[str]:
+    """The targets that no library holds a native image for. Each comes with its IP versions, if ocloc gave any.
+
+    Without `needs_proof`, an image counts if either it or the target does not say which chip it is.
+    """
     missing = {name: _chips_of([name, *versions]) for name, versions in targets.items()}
     for library in libraries:
         if not missing:
             break
         with _mapped(library) as content:
             for image in native_images(content):
-                missing = {name: chips for name, chips in missing.items() if not _may_serve(image, chips)}
+                missing = {name: chips for name, chips in missing.items() if not _serves(image, chips, needs_proof)}
                 if not missing:
                     break
     return list(missing)
@@ -100,10 +105,9 @@ def _chips_of(words: Sequence[str]) -> set[Chip]:
     return chips
 
 
-def _may_serve(image: Image, chips: set[Chip]) -> bool:
-    # What cannot be told must not fail a build of hours.
+def _serves(image: Image, chips: set[Chip], needs_proof: bool) -> bool:
     if not image.chips or not chips:
-        return True
+        return not needs_proof
     # One chip is enough for a family, since ocloc lists members that it does not compile for.
     return not image.chips.isdisjoint(chips)
 

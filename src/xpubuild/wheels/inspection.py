@@ -8,6 +8,7 @@ from xpubuild.config.schema import FeatureCheck
 from xpubuild.engine.stage import Attempt
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
+from xpubuild.provision.ocloc import FetchedOcloc
 from xpubuild.system.ocloc import ip_versions
 from xpubuild.wheels import contents
 from xpubuild.wheels.contents import is_library_named
@@ -19,6 +20,7 @@ class Inspection:
 
     def __init__(self, runner: Runner, package_directories: list[Path]) -> None:
         self.runner, self.build, self.spec = runner, runner.build, runner.build.spec
+        self.not_made: list[str] = []  # the checks that could not be made, each with the reason
         self.libraries: list[Path] = []
         for directory in package_directories:
             if self.spec.windows:
@@ -83,23 +85,36 @@ class Inspection:
         targets = {name: self._ip_versions(name) for name in tools.targets or self.spec.arch}
         # The runtime that --portable adds is no part of what was compiled.
         bundled = self.build.results.wheel().bundled
-        compiled = [library for library in self.libraries if library.name not in bundled]
-        missing = contents.missing_aot_targets(compiled, targets)
+        # SYCL-TLA's library has images for its own GPUs, whatever was chosen.
+        apart = tuple(each.library for each in self.spec.release.features.values() if each.targets and each.library)
+        compiled = [each for each in self.libraries if each.name not in bundled and not each.name.startswith(apart)]
+        unproved = contents.missing_aot_targets(compiled, targets, needs_proof=True)
+        missing = contents.missing_aot_targets(compiled, {name: targets[name] for name in unproved})
         if missing:
             raise XpubuildError(
                 f"No library of the wheel holds an AOT image for {', '.join(missing)}.",
                 "The device link left it out: see the compile stage's log. --arch none builds without AOT.",
             )
-        if all(targets.values()):
-            return [f"AOT images for {', '.join(targets)}"]
-        return ["AOT images, for GPUs that no ocloc here can name"]
+        for name in unproved:
+            reason = "its images do not name their GPU" if targets[name] else "no ocloc here can name that GPU"
+            self.not_made.append(f"whether the AOT images are for {name}, since {reason}")
+        proved = [name for name in targets if name not in unproved]
+        return [f"AOT images for {', '.join(proved)}"] if proved else []
 
     def _ip_versions(self, target: str) -> list[str]:
-        machine, programs = self.build.machine, self.build.results.env().programs
-        env = self.runner.environment("runtime")
-        if "ocloc" in programs:
-            return ip_versions(machine, Path(programs["ocloc"].path), target, env)
-        ocloc = machine.which("ocloc")
+        machine, ocloc = self.build.machine, self._ocloc()
         if ocloc is None:
             return []
-        return ip_versions(machine, ocloc, target, env)
+        names = next(((each.name, *each.aliases) for each in self.spec.targets if each.name == target), (target,))
+        answers = (ip_versions(machine, ocloc, name, self.runner.environment("runtime")) for name in names)
+        return next(filter(None, answers), [])
+
+    def _ocloc(self) -> Path | None:
+        """The build's; or for a wheel from elsewhere, the one that a build here would take."""
+        programs = self.build.results.env().programs
+        if "ocloc" in programs:
+            return Path(programs["ocloc"].path)
+        fetched = FetchedOcloc.for_build(self.build)
+        if fetched and (packages := fetched.in_cache()):
+            return fetched.program(packages)
+        return self.build.machine.which("ocloc")

@@ -79,6 +79,7 @@ class VerifyResult(Struct):
     gpu: str = ""
     emulated: bool = False
     not_run: str = ""  # why no kernel ran
+    not_checked: list[str] = []  # the other checks that could not be made, each with the reason
 
     @property
     def ran_on(self) -> RanOn:

@@ -38,7 +38,7 @@ class Configure(StageInEnvironment):
         return if_so(owner, f"the checkout's build tree now holds the build of {owner}")
 
     def steps(self) -> list[Step]:
-        features = dict.fromkeys(check.title for check in self.spec.variables.checks if check.variable)
+        features = dict.fromkeys(check.title for check in self._checks)
         features |= dict.fromkeys(feature.recipe.title for feature in self.spec.built_features)
         keep_or_wipe = partial(self.workspace.prepare_for_configure, self.build)
         return [
@@ -47,6 +47,10 @@ class Configure(StageInEnvironment):
             *(self.workspace.configuring(self.build, command) for command in self._cmake_commands()),
             action(f"check that CMake kept on: {', '.join(features) or 'all that was asked for'}", self._check),
         ]
+
+    @property
+    def _checks(self) -> list[FeatureCheck]:
+        return [check for check in self.spec.variables.checks if check.variable or check.links]
 
     def _preparation_step(self, preparation: Preparation) -> Step:
         command = self.runner.command(*preparation.command, cwd=self.layout.source / preparation.directory)
@@ -65,7 +69,7 @@ class Configure(StageInEnvironment):
             attempt.produced(self.layout.build / name)
         lines = (self.layout.build / OUTCOME_FILE).read_text(errors="replace").splitlines()
         outcome = dict(line.partition("=")[::2] for line in lines)
-        lost = [item for item in self.spec.variables.checks if item.variable and not self._has(item, outcome)]
+        lost = [item for item in self._checks if not self._has(item, outcome)]
         lost_xpu = "TARGET torch_xpu_ops" not in outcome or any(item.variable == "USE_XPU" for item in lost)
         if self.spec.toolchain and lost_xpu:
             raise XpubuildError(
@@ -73,7 +77,7 @@ class Configure(StageInEnvironment):
                 "CMake's warnings in the log say why; `xpubuild doctor` checks the toolchain.",
             )
         if lost:
-            names = [f"{item.title} ({item.variable} is {outcome.get(item.variable) or 'unset'})" for item in lost]
+            names = [f"{item.title} ({_sign_of_loss(item, outcome)})" for item in lost]
             raise XpubuildError(
                 f"CMake ended well, but turned off {', '.join(names)}.",
                 "CMake's warnings in the log say why. To do without it: "
@@ -96,10 +100,14 @@ class Configure(StageInEnvironment):
         raise XpubuildError(message, f"CMake's warnings in the log say why. To do without it: {ways_out}.")
 
     def _has(self, check: FeatureCheck, outcome: dict[str, str]) -> bool:
-        is_on = not _OFF.fullmatch(outcome.get(check.variable, ""))
-        if check.variable and is_on != check.on:
+        # A variable that the source no longer has proves nothing, not even that something is off.
+        if check.variable and (
+            check.variable not in outcome or bool(_OFF.fullmatch(outcome[check.variable])) == check.on
+        ):
             return False
-        return not check.library or holds_any(self.layout.build / "build.ninja", (check.library,))
+        return all(
+            holds_any(self.layout.build / "build.ninja", (name,)) for name in (check.library, check.links) if name
+        )
 
     def _refuse_clashing_mkl(self) -> None:
         toolchain = self.spec.toolchain
@@ -113,3 +121,9 @@ class Configure(StageInEnvironment):
                     f"CMake picked oneMKL {series} ({path}), which clashes with {toolchain.name}.",
                     "Run again with --redo python, or remove that oneMKL.",
                 )
+
+
+def _sign_of_loss(check: FeatureCheck, outcome: dict[str, str]) -> str:
+    if check.variable:
+        return f"{check.variable} is {outcome.get(check.variable) or 'unset'}"
+    return f"nothing links {check.links}"

@@ -65,6 +65,7 @@ class Verify(StageInEnvironment):
         self.checked = VerifyResult()
         self.suites: list[SuiteResult] = []
         self._proved: list[str] = []
+        self._not_made: list[str] = []
         self._libraries: list[Path] = []
 
     @property
@@ -132,14 +133,17 @@ class Verify(StageInEnvironment):
         self._proved = inspection.check_loading(attempt)
         self._proved += inspection.check_features(self.feature_checks())
         self._proved += inspection.check_aot_images()
+        self._not_made = inspection.not_made
 
     def _finish_checks(self, attempt: Attempt) -> None:
         result = self.checked = self.checks.finish(attempt, self._libraries)
-        result.passed += self._proved
+        result.passed, result.not_checked = result.passed + self._proved, self._not_made
         if self.options.test or self.options.suite:
             attempt.mark_dirty("a test may read anything, so it always runs")
         attempt.record(result)
         attempt.note(f"Passed: {', '.join(result.passed)}. {result.where_it_ran}")
+        for check in result.not_checked:
+            attempt.note(f"Not checked: {check}.")
 
     def _test(self, attempt: Attempt, test: str) -> None:
         start = attempt.log_position()
@@ -197,6 +201,14 @@ class VerifyForeign(VerifyWheel):
 
     def wheel(self) -> Path:
         return self._wheel
+
+    def _inspect(self, attempt: Attempt) -> None:
+        """Here the user has asked for that very check."""
+        super()._inspect(attempt)
+        if self._not_made:
+            raise XpubuildError(
+                f"Cannot check {self._not_made[0]}.", "Put a current ocloc on the PATH, or drop --arch."
+            )
 
     def feature_checks(self) -> list[FeatureCheck]:
         """Nothing says what its build was asked for, unless the user does."""
