@@ -15,6 +15,7 @@ from xpubuild.diagnose.explain.root_cause import explain_file
 from xpubuild.environment.build import Build
 from xpubuild.files import MEGABYTE, replacing, tail_of
 from xpubuild.pipeline.lock.sharing import for_sharing
+from xpubuild.pipeline.lock.unpushed import with_unpushed_commits
 from xpubuild.pipeline.prepare import status_of
 from xpubuild.redact import Anonymizer
 from xpubuild.store import encode_stored
@@ -38,7 +39,8 @@ class BugReport:
 def make_report(build: Build) -> BugReport:
     options = build.options
     anonymizer = Anonymizer(os.environ, [*options.mirrors.values(), options.remote_cache])
-    shared = for_sharing(lock_format.read_lock(build.layout.lock_file), anonymizer)
+    carried = with_unpushed_commits(lock_format.read_lock(build.layout.lock_file))
+    shared = for_sharing(carried.lock, anonymizer, with_untracked=True)
     lock = msgspec.convert(anonymizer.document(msgspec.to_builtins(shared.lock, builtin_types=[bytes])), Lock)
     stage = status_of(build.layout.workdir).stage_to_show()
     findings = anonymizer.document(msgspec.to_builtins(_findings(stage)))
@@ -60,7 +62,13 @@ def make_report(build: Build) -> BugReport:
     files = {name: text.encode() for name, text in texts.items()}
     files[lock_format.CHECKSUMS] = lock_format.checksums(files)
 
-    warnings = []
+    warnings = [
+        f"Nothing of {place} is pushed to `origin`, so nobody else can rebuild it. Push it, or add a `bundle --lock`."
+        for place in carried.left_behind
+    ]
+    pins = [source.pin for source in (shared.lock.source, shared.lock.ops) if source]
+    if untracked := [name for pin in pins for name, edit in pin.edits.items() if edit.is_untracked]:
+        warnings.append(f"It holds these untracked files: {', '.join(untracked)}.")
     if shared.redacted:
         warnings.append("A patch or edit held a secret or a name. That was removed, so it may no longer apply.")
     if shared.left_out:

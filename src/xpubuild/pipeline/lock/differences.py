@@ -17,6 +17,7 @@ from xpubuild.provision.toolchains.base import kind_named
 from xpubuild.redact import HIDDEN
 from xpubuild.system.facts import host_facts
 from xpubuild.system.pythons import version_of
+from xpubuild.wording import some_of
 from xpubuild.workdir.lock import Lock, Package
 
 
@@ -33,6 +34,9 @@ def differences_before(replay: Replay, build: Build) -> Iterator[str]:
     found_source = build.resolved.source.identity
     if lock.source.pin.identity != found_source and "source" not in replay.overridden:
         yield f"the source was {lock.source.pin.identity}, and is {found_source or 'unknown'}"
+    elif lock.source.pin.identity != found_source and lock.source.pin.edits:
+        base, edits = lock.source.pin.identity, some_of(lock.source.pin.edits)
+        yield f"its edits to {edits} are left out, since your source is not at their commit, {base}"
     if lock.host != host_facts().identity and not spec.sandboxed:
         yield f"the host was {lock.host}, and is {host_facts().identity}"
     if lock.toolchain and spec.toolchain:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from xpubuild.config import recipes
 from xpubuild.config.kinds import TOOLCHAIN_METHODS
 from xpubuild.config.options import BY_NAME
@@ -119,12 +121,17 @@ class Replay:
             companions={name: companion.get("commit", "") for name, companion in lock.companions.items()},
         )
         if found.source.identity == lock.source.pin.identity:
-            resolved = replace(resolved, source=lock.source.pin)
+            resolved = replace(resolved, source=_with_own_edits(lock.source.pin, found.source))
             if not (self.overridden.without(*_PLACES) or self.unmatched_settings(spec)):
                 resolved = replace(resolved, version=lock.version)
         if ops and found.ops and found.ops.identity == ops.pin.identity:
-            resolved = replace(resolved, ops=ops.pin)
+            resolved = replace(resolved, ops=_with_own_edits(ops.pin, found.ops))
         if "python" not in self.overridden:
             pins = {name: package.version for name, package in lock.python_packages.items()}
             resolved = replace(resolved, python_packages=pins)
         return resolved
+
+
+def _with_own_edits(locked: Pin, found: Pin) -> Pin:
+    """A checkout that the user names may be at the lock's commit, and have work of theirs."""
+    return structs.replace(locked, commits=locked.commits | found.commits, edits=locked.edits | found.edits)

@@ -24,14 +24,15 @@ def may_hold_credentials(path: str) -> bool:
     return path.endswith(".env") or any(part.startswith(".") for part in PurePosixPath(path).parts)
 
 
-def for_sharing(lock: Lock, redactor: Redactor) -> Shared:
+def for_sharing(lock: Lock, redactor: Redactor, with_untracked: bool = False) -> Shared:
+    """`with_untracked` is for a user who is shown what goes out. Even they keep the files that hold logins."""
     left_out: set[str] = set()
     redacted: set[str] = set()
 
     def shared_source(source: LockedSource, prefix: str) -> LockedSource:
         edits = {}
         for name, edit in source.pin.edits.items():
-            if edit.added and may_hold_credentials(name):
+            if edit.is_untracked and (may_hold_credentials(name) or not with_untracked):
                 left_out.add(prefix + name)
                 continue
             edits[name] = replace(edit, content=redactor.code(edit.content))

@@ -36,6 +36,9 @@ def location_of(source: LockedSource) -> str:
     location = source.location
     if source.remote and not _has_commit(location, source.pin.identity):
         location = source.remote
+    elif source.pin.commits and os.path.isabs(location) and not os.path.exists(location):
+        # As an address, so that a bundle can have the commit.
+        location = Path(location).as_uri()
     # The author's credentials were left out.
     return location.replace("://***@", "://")
 
