@@ -6,16 +6,19 @@ run's own secrets, which may turn up in any shape. Text goes through it before i
 Every start imports this, so the patterns are plain strings, which `re` compiles at their first use.
 """
 
+import base64
 import contextlib
 import getpass
 import html
+import itertools
+import json
 import os
 import re
 import socket
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from xpubuild.files import MEGABYTE, short_digest
 
@@ -130,6 +133,11 @@ def without_secrets(text: str) -> str:
     return _hide(_secret_spans(text), text)
 
 
+def shown_location(location: str) -> str:
+    """A source's address or path, as it may be stored. An address may have a token in its query too."""
+    return without_secrets(location) if "://" in location else location
+
+
 def secrets_in(text: str) -> set[str]:
     """What `without_secrets` would hide."""
     secrets = {text[start:end] for start, end in _secret_spans(text)}
@@ -168,6 +176,25 @@ def concealed(name: str, value: str) -> str:
     return HIDDEN + short_digest(value)
 
 
+def _spellings_of(secret: str) -> set[str]:
+    """As programs print it: in an address, XML, JSON, Python, a shell's trace, or base64; or one line at a time."""
+    if len(secret) < _SHORTEST_SEARCHED:
+        return set()
+    content = secret.encode(errors="replace")
+    spellings = {secret, unquote(secret), quote(content), quote(content, safe=""), quote_plus(content)}
+    markup = html.escape(secret, quote=False)
+    for double, single in itertools.product(('"', "&quot;", "&#34;"), ("'", "&#x27;", "&#39;", "&apos;")):
+        spellings.add(markup.replace('"', double).replace("'", single))
+    spellings |= {json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1], repr(secret)[1:-1]}
+    spellings |= {repr(content)[2:-1], secret.replace("'", "'\\''"), secret.replace("'", "'\"'\"'")}
+    spellings.add(re.sub(r"([^\w@%+=:,./-])", r"\\\1", secret))
+    # Within longer base64, as after a user's name, it has one of three forms, less the letters that it shares.
+    for skipped in range(3):
+        whole_groups = content[skipped : skipped + (len(content) - skipped) // 3 * 3]
+        spellings.update(filter(_is_distinctive, [base64.b64encode(whole_groups).decode()]))
+    return spellings | {line for line in secret.splitlines() if len(line) >= 16}
+
+
 class Redactor:
     def __init__(self) -> None:
         self.secrets: list[str] = []  # the longest first, since one may be a part of another
@@ -181,8 +208,7 @@ class Redactor:
     def learn(self, secrets: Iterable[str]) -> None:
         spellings = set(self.secrets)
         for secret in secrets:
-            # A program may print it as a part of an address, or of XML.
-            spellings |= {secret, unquote(secret), quote(secret, errors="replace"), html.escape(secret, quote=False)}
+            spellings |= _spellings_of(secret)
         self.secrets = sorted((each for each in spellings if len(each) >= _SHORTEST_SEARCHED), key=len, reverse=True)
         # TOKENIZER_DIR passes for a secret, and the workdir may lie in that directory.
         self._distinctive = [each for each in self.secrets if _is_distinctive(each) and not os.path.isdir(each)]

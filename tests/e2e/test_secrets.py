@@ -2,7 +2,7 @@
 
 import stat
 
-from harness import commit, script
+from harness import commit, script, sh, wait_for
 
 SECRET = "hunter2222"
 SET = ("--set", f"MY_TOKEN={SECRET}")
@@ -38,3 +38,24 @@ def test_a_night_does_not_publish_it(tiny):
     done = tiny.run(*night, "--date", "20250102", code=1)
     assert SECRET not in done.stdout + done.stderr and files_with_it(tiny.directory / "public") == []
     assert "xpubuild bisect" in (tiny.directory / "public/index.html").read_text()
+
+
+def test_the_log_of_a_running_or_killed_stage_is_printed_without_it(tiny):
+    test = f'echo "It is $MY_TOKEN."; touch {tiny.directory}/waiting; sleep 600'
+    tiny.env = {"MY_TOKEN": SECRET}
+    with tiny.start("build", *tiny.flags[:4], "--pass-env", "MY_TOKEN", "--test", test) as build:
+        wait_for((tiny.directory / "waiting").exists)
+        printed = [tiny.run("logs", *flags).stdout for flags in ((), ("--json",))]
+        build.kill()
+    printed += [
+        tiny.run("logs").stdout,
+        tiny.run("report").stdout + sh("tar", "xzOf", tiny.work / "report.tar.gz").stdout,
+    ]
+    assert all("It is ***" in text and SECRET not in text for text in printed)
+
+
+def test_a_token_in_the_query_of_an_address_is_not_locked(tiny):
+    address = f"http://127.0.0.1:1/main.git?token={SECRET}"
+    tiny.settings(mirrors={address: tiny.checkout, "http://127.0.0.1:1/": f"{tiny.sample}/"})
+    tiny.build("--source", address, "--until", "patch")
+    assert [path.name for path in files_with_it(tiny.work)] == ["build.json"]

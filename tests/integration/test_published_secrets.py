@@ -5,7 +5,7 @@ import json
 import tarfile
 
 import pytest
-from harness import commit, on_a_copy, script
+from harness import commit, git, on_a_copy, script
 
 from xpubuild.workdir.lock import read_lock
 
@@ -29,7 +29,7 @@ device = "cpu"
 pass-env = ["SERVICE_TOKEN", "HEADER"]
 [[suite]]
 name = "login"
-command = "DB_PASSWORD='{DECLARED}' python $XPUBUILD_SOURCE_DIR/untracked_runner.py"
+command = "DB_PASSWORD='{DECLARED}' python $XPUBUILD_SOURCE_DIR/staged_runner.py"
 """
 
 
@@ -41,7 +41,12 @@ def night(tiny_with_venv):
         script(tool.checkout / ".editorconfig", "root = true\n")
         commit(tool.checkout)
         script(tool.checkout / ".env", f"DB_PASSWORD={IN_DOT_FILE}\n")
-        script(tool.checkout / "untracked_runner.py", f"{RUNNER}# {IN_CODE}\n")
+        script(tool.checkout / "staged_runner.py", f"{RUNNER}# {IN_CODE}\n")
+        git(tool.checkout, "add", "staged_runner.py")
+        script(tool.checkout / "notes.txt", f"The password is {IN_DOT_FILE}.\n")
+        script(tool.checkout / "diary/today.txt", IN_DOT_FILE)
+        git(tool.checkout / "diary", "init")
+        commit(tool.checkout / "diary")
         script(tool.directory / "m.toml", MATRIX.replace("CHECKOUT", str(tool.checkout)))
         nightly = ("nightly", "--matrix", "m.toml", "--workdir", "nights", "--json")
         tool.runs = [tool.run(*nightly, *more, code=1) for more in ((), ("--only", "test", "--host", "gpu"))]
@@ -77,7 +82,7 @@ def test_both_hosts_still_ran_the_suite_and_tell_what_failed(night):
     assert messages == [{"login[*** ***]": "refused *** ***"}] * 2
 
 
-def test_only_untracked_dot_files_are_left_out_and_the_lock_says_so(night):
-    assert sources_of(night).keys() & {".env", ".editorconfig"} == {".editorconfig"}
+def test_untracked_files_are_left_out_and_the_lock_says_so(night):
+    assert sources_of(night).keys() & {".env", "notes.txt", ".editorconfig"} == {".editorconfig"}
     lock = read_lock(next(night.public.glob("nights/*/*/xpubuild.lock.json")))
-    assert ".env, untracked_runner.py" in lock.notices[-1]
+    assert ".env, notes.txt, staged_runner.py" in lock.notices[-1]

@@ -1,8 +1,16 @@
+import base64
+import html
+import json
+import shlex
+from urllib.parse import quote_plus
+from xml.sax import saxutils
+
+import markupsafe
 import pytest
 
 from xpubuild.config.user_options import UserOptions
 from xpubuild.files import MEGABYTE
-from xpubuild.redact import is_secret_name, redactor, secrets_in, without_secrets
+from xpubuild.redact import Redactor, is_secret_name, redactor, secrets_in, without_secrets
 
 # These have the shape of a secret, and are put together here so that no scanner takes them for one.
 TOKENS = [
@@ -97,3 +105,27 @@ def test_an_ordinary_word_or_a_directory_garbles_no_document(tmp_path):
     document = {"by": "test", "wheel": f"{tmp_path}/test/a.whl", "error": "hunter22 at redis://me:test@cache"}
     assert redactor.document(document) == {**document, "error": "*** at redis://***@cache"}
     assert redactor.text("It is test") == "It is ***"
+
+
+ODD = "Tr0ub&'4\"dor<3>/\\é +xyz"
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        html.escape,
+        json.dumps,
+        repr,
+        shlex.quote,
+        quote_plus,
+        saxutils.quoteattr,
+        lambda text: repr(text.encode()),
+        lambda text: str(markupsafe.escape(text)),
+        *(lambda text, user=user: base64.b64encode(f"{user}:{text}".encode()).decode() for user in ("a", "ab", "abc")),
+    ],
+)
+def test_a_secret_is_hidden_in_any_escaping(escape):
+    known = Redactor()
+    known.learn([ODD])
+    printed = known.text(escape(ODD))
+    assert "***" in printed and len(printed) < 16

@@ -38,7 +38,7 @@ class Fetcher:
         return self.mirror_url(name)
 
     def git(self, note: Callable[[str], None] = lambda _: None) -> Mirrors:
-        return Mirrors(self.store / "git", self.mirrors, self.offline, note)
+        return Mirrors(self.store / "git", self.mirrors, self.offline, note, is_bundle=self.bundle is not None)
 
     def download_of(self, url: str, sha256: str = "") -> Download:
         return Download(url, self.mirror(url), sha256)

@@ -1,6 +1,7 @@
 """The part of a cell's source that its tests may read, packed for the test hosts."""
 
 import io
+import os
 import posixpath
 import tarfile
 from pathlib import Path
@@ -9,15 +10,13 @@ from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.environment.build import Build
 from xpubuild.files import replacing, short_digest
 from xpubuild.nightly.history import History
-from xpubuild.pipeline.lock.sharing import Shared, for_sharing
+from xpubuild.pipeline.lock.sharing import Shared, for_sharing, may_hold_credentials
 from xpubuild.redact import redactor
+from xpubuild.source.listing import load_listing
 from xpubuild.store import encode_stored
 from xpubuild.system import cancel
 from xpubuild.system.archive import stays_inside
 from xpubuild.workdir.lock import read_lock
-
-# .env is here for a source that is no git checkout, in which nothing tells a file of the user's own.
-_LEFT_OUT_ANYWHERE = (".git", "__pycache__", ".env")
 
 
 def publish_sources(history: History, build: Build) -> str:
@@ -35,34 +34,38 @@ def publish_sources(history: History, build: Build) -> str:
 
 
 def _pack(tar: tarfile.TarFile, build: Build, shared: Shared) -> None:
-    def as_published(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        if member.name in shared.left_out or not _is_fit(member):
-            return None
+    for name in _wanted(build, shared):
+        path = build.layout.source / name
+        member = tar.gettarinfo(path, name)
         member.uname = member.gname = ""
-        if member.name not in shared.redacted or not member.isfile():
-            return member
-        # A filter cannot change a file's content, so this adds the file itself.
-        content = redactor.code((build.layout.source / member.name).read_bytes())
+        if not _is_fit(member):
+            continue
+        content = path.read_bytes() if member.isfile() else b""
+        if name in shared.redacted:
+            content = redactor.code(content)
         member.size = len(content)
         tar.addfile(member, io.BytesIO(content))
-        return None
-
-    for name in _wanted(build):
-        tar.add(build.layout.source / name, name, filter=as_published)
 
 
-def _wanted(build: Build) -> list[str]:
-    """Without the package itself, which holds the libraries, and which would hide the installed one."""
-    source = build.layout.source
-    left_out = (*_LEFT_OUT_ANYWHERE, "build", "dist", "third_party", build.release.package)
-    names = sorted(path.name for path in source.iterdir() if path.name not in left_out)
-    if (source / OPS_DIRECTORY).is_dir():
-        names.append(OPS_DIRECTORY)
-    return names
+def _wanted(build: Build, shared: Shared) -> list[str]:
+    """The source's own files, and none that a build or a test left there.
+
+    Without the package itself, which would hide the installed one.
+    """
+    names = load_listing(build.layout, "patch").keys() - shared.left_out
+    if not build.resolved.source.commits:
+        # Nothing tells a file of the user's own there.
+        names = {name for name in names if not may_hold_credentials(name)}
+    # A repository that merely lies in the checkout is as untracked as a file.
+    top, repositories = build.spec.source.location, build.results.source().repositories
+    clones = [f"{path}/" for path, url, _ in repositories if path and url == str(Path(top, path))]
+    left_out = ("third_party/", f"{build.release.package}/", *clones)
+    wanted = (name for name in names if name.startswith(f"{OPS_DIRECTORY}/") or not name.startswith(left_out))
+    return sorted(name for name in wanted if os.path.lexists(build.layout.source / name))
 
 
 def _is_fit(member: tarfile.TarInfo) -> bool:
     cancel.check()
     path = Path(member.name)
     leads_outside = member.issym() and not stays_inside(posixpath.normpath((path.parent / member.linkname).as_posix()))
-    return path.name not in _LEFT_OUT_ANYWHERE and not leads_outside
+    return not leads_outside

@@ -11,7 +11,7 @@ from xpubuild.config.options import Options
 from xpubuild.config.places import is_url
 from xpubuild.config.schema import Release
 from xpubuild.errors import UsageError, nearest
-from xpubuild.redact import without_credentials
+from xpubuild.redact import shown_location
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Origin:
     @property
     def key(self) -> str:
         """The name under which what it resolved to is stored."""
-        return f"{without_credentials(self.location)} {self.ref}".strip()
+        return f"{shown_location(self.location)} {self.ref}".strip()
 
 
 def is_commit(ref: str) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 from xpubuild.config.places import is_url, mirrored
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError, nearest
 from xpubuild.files import remove, short_digest
-from xpubuild.redact import without_credentials
+from xpubuild.redact import shown_location
 from xpubuild.resolve.source import is_commit
 from xpubuild.system import cancel, locks, process
 from xpubuild.system.inherited import find_program
@@ -81,15 +81,22 @@ class Mirrors(msgspec.Struct, frozen=True):
     prefixes: Mapping[str, str]
     offline: bool = False
     note: Callable[[str], None] = lambda _: None
+    is_bundle: bool = False
 
     def path(self, url: str, suffix: str = "") -> Path:
+        url = shown_location(url)
         last_part = re.split(r"[/\\:]", url.rstrip("/"))[-1]
         name = re.sub(r"\W", "-", last_part.removesuffix(".git"))[:30]
-        return self.directory / f"{name}-{short_digest(without_credentials(url))}{suffix}.git"
+        return self.directory / f"{name}-{short_digest(url)}{suffix}.git"
 
     def has(self, url: str, commit: str) -> bool:
         mirror = self.path(url)
         return mirror.is_dir() and _succeeds("--git-dir", mirror, "cat-file", "-e", f"refs/pins/{commit}^{{tree}}")
+
+    def bundled(self, commit: str) -> Path | None:
+        """A bundle may have it under another address, such as the path of its author's checkout."""
+        pins = self.directory.glob(f"*.git/refs/pins/{commit}") if self.is_bundle else ()
+        return next((pin.parents[2] for pin in pins), None)
 
     def fetch(self, url: str, commit: str, also_at: str = "") -> Path:
         """The mirror of `url`, with `commit` in it. `also_at` is a local clone that may have the commit."""
@@ -98,8 +105,8 @@ class Mirrors(msgspec.Struct, frozen=True):
             if self.has(url, commit):
                 return mirror
             self._prepare(mirror)
-            if also_at:
-                copied = try_git(*_fetch_into(mirror), "--depth=1", "--", also_at, _pin(commit))
+            for nearby in filter(None, (also_at, self.bundled(commit))):
+                copied = try_git(*_fetch_into(mirror), "--depth=1", "--", nearby, _pin(commit))
                 if copied.code == 0:
                     return mirror
             self._fetch_commit(url, commit)

@@ -1,3 +1,4 @@
+import os
 import time
 from pathlib import Path
 
@@ -6,9 +7,11 @@ from xpubuild.cli.arguments import Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command
 from xpubuild.config.flags import Flag
 from xpubuild.errors import UsageError
-from xpubuild.files import MEGABYTE
+from xpubuild.files import whole_lines
 from xpubuild.pipeline.prepare import status_of, workdir_of
 from xpubuild.pipeline.stages.sequence import stage_named
+from xpubuild.redact import redactor
+from xpubuild.workdir.saved import load_saved
 from xpubuild.workdir.status import StageStatus
 
 _POLL_SECONDS = 0.3
@@ -21,19 +24,23 @@ _POLL_SECONDS = 0.3
 )
 def logs(arguments: Arguments) -> None:
     """Print a stage's log."""
-    workdir = workdir_of(arguments.options())
+    given = arguments.options()
+    workdir = workdir_of(given)
     wanted = stage_named(arguments.text("stage"), "--stage")
+    # Any of the user's variables may have been passed to the build.
+    redactor.start_run(os.environ)
+    redactor.learn(given.options.secrets | load_saved(workdir).effective_choices().options.secrets)
     printed: dict[str, int] = {}  # how much of each log
     while True:
         stage, may_grow = _look(workdir, wanted)
         if stage and stage.log:
             printed.setdefault(stage.log, 0)
             if output.wants_json():
-                text = Path(stage.log).read_text(errors="replace")
+                text = redactor.text(Path(stage.log).read_text(errors="replace"))
                 output.document({"stage": stage.name, "log": stage.log, "text": text})
                 return
-        pipe_is_open = _print_new_parts(printed)
-        if not (pipe_is_open and may_grow and arguments.switch("follow")):
+        follows = may_grow and arguments.switch("follow")
+        if not (_print_new_parts(printed, is_last_look=not may_grow) and follows):
             break
         time.sleep(_POLL_SECONDS)
     if not printed:
@@ -51,14 +58,14 @@ def _look(workdir: Path, wanted: str) -> tuple[StageStatus | None, bool]:
     return stage, status.running and not has_ended
 
 
-def _print_new_parts(printed: dict[str, int]) -> bool:
-    """False once nobody is reading."""
-    for log, position in printed.items():
+def _print_new_parts(printed: dict[str, int], is_last_look: bool) -> bool:
+    """False once nobody is reading. A log keeps its secrets until its stage ends, or for good after a kill."""
+    for log in printed:
         with open(log, "rb") as file:
-            file.seek(position)
-            while chunk := file.read(MEGABYTE):
-                pipe_is_open = output.raw(chunk)
-                if not pipe_is_open:
+            while lines := whole_lines(file, printed[log], is_last_look):
+                printed[log] += len(lines)
+                if not output.raw(
+                    redactor.text(lines.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+                ):
                     return False
-            printed[log] = file.tell()
     return True

@@ -6,7 +6,7 @@ from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN, is_url
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
 from xpubuild.pipeline.stages.base import BuildStage, if_so
-from xpubuild.redact import without_credentials
+from xpubuild.redact import shown_location
 from xpubuild.resolve.source import Origin
 from xpubuild.source.clones import fetch_clones, replace_onednn
 from xpubuild.source.fetching import GitRepository
@@ -94,7 +94,7 @@ class Source(BuildStage):
         self.workspace.write_source(self.build, attempt, source, cloned_files)
         save_listing(self.layout, attempt, source.files)
 
-        repositories = [(path, without_credentials(url), commit) for path, url, commit in source.repositories]
+        repositories = [(path, shown_location(url), commit) for path, url, commit in source.repositories]
         attempt.record(SourceResult(repositories, self._epoch(source.repositories), clones, source.packages))
         attempt.produced(self.layout.source / "CMakeLists.txt")
         for repository in source.repositories:

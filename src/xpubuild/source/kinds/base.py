@@ -13,7 +13,7 @@ from xpubuild.environment.fetcher import Fetcher
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
 from xpubuild.files import signature_of
-from xpubuild.redact import without_credentials
+from xpubuild.redact import shown_location
 from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.resolve.source import Origin
 from xpubuild.source.fetching import GitRepository
@@ -87,7 +87,7 @@ class SourceKind(ABC):
     @property
     def name(self) -> str:
         """As an input of the source stage."""
-        return without_credentials(self.origin.location)
+        return shown_location(self.origin.location)
 
     @property
     def work_tree(self) -> Path | None:

@@ -6,7 +6,7 @@ from xpubuild.config.places import is_url
 from xpubuild.engine.stage import Attempt
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import UsageError, XpubuildError
-from xpubuild.redact import without_credentials
+from xpubuild.redact import shown_location
 from xpubuild.resolve.source import is_commit
 from xpubuild.source.fetching import GitRepository, fetch_recursively
 from xpubuild.source.kinds.base import UNKNOWN, Listed, Pinner, SourceKind
@@ -73,6 +73,8 @@ class Kind(SourceKind):
     def _repository_with(self, pinner: Pinner, commit: str) -> Path:
         url, mirrors = self.origin.location, pinner.fetcher.git(pinner.warn)
         location = pinner.fetcher.mirror(url)
+        if bundled := mirrors.bundled(commit):
+            return bundled
         if not is_url(location):
             return Path(location)
         try:
@@ -96,5 +98,5 @@ class Kind(SourceKind):
     def locked(self, pin: Pin) -> LockedSource:
         if is_url(self.origin.location):
             return super().locked(pin)
-        remote = without_credentials(origin_of(Path(self.origin.location)))
+        remote = shown_location(origin_of(Path(self.origin.location)))
         return LockedSource(location=self.name, remote=remote, pin=pin)
