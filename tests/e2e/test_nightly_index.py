@@ -75,12 +75,13 @@ def server(can_build, cache, copy_sample, tmp_path):
     return server
 
 
-def test_a_wheel_is_in_the_index_unless_it_last_failed_somewhere(server):
+def test_a_wheel_is_in_the_index_while_it_has_passed_everywhere(server):
     [first] = server.night("2026-01-01")
     server.test_on_the_host(fails=True)
     assert server.pip_gets() == ""
     server.night("2026-01-02")
     assert server.pip_gets() == "", "the host has not tried it again"
+    assert "no result yet from gpu" in (server.directory / "public/summary.md").read_text()
     server.test_on_the_host()
     assert server.pip_gets() == version(first)
     server.night("2026-01-03", fails=True)
@@ -89,13 +90,14 @@ def test_a_wheel_is_in_the_index_unless_it_last_failed_somewhere(server):
 
 def test_a_night_with_a_wrong_date_does_not_outrank_the_later_ones(server):
     [misdated] = server.night("2036-01-01")
+    server.test_on_the_host()
     server.change("second")
     [second] = server.night("2026-01-02")
-    assert server.pip_gets() == version(second)
+    assert server.pip_gets() == version(misdated), "the host has not tried the new one"
+    [tested] = server.test_on_the_host()
+    assert tested["night"] == "20260102" and server.pip_gets() == version(second)
     assert server.pip_gets(requirement=f"minitorch=={version(misdated)}") == version(misdated)
-    [tested] = server.test_on_the_host(fails=True)
-    assert tested["night"] == "20260102" and server.pip_gets() == version(misdated)
-    assert "20260102: 1 of 1 cells broken" in (server.directory / "public/summary.md").read_text()
+    assert "20260102: nothing is broken" in (server.directory / "public/summary.md").read_text()
 
 
 def test_each_branch_has_an_index_of_its_own(server):
@@ -103,6 +105,7 @@ def test_each_branch_has_an_index_of_its_own(server):
     server.change("newer")
     server.write_matrix("main", "stable")
     cells = server.night("2026-01-01")
+    server.test_on_the_host()
     assert server.pip_gets() in map(version, cells)
     assert [server.pip_gets(cell["index"]) for cell in cells] == [version(cell) for cell in cells]
     assert version(cells[0]) != version(cells[1])

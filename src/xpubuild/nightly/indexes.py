@@ -1,6 +1,7 @@
 """The package indexes. Those in index/ hold the wheels; those in branches/ list one ref's share of them."""
 
 import posixpath
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -42,14 +43,23 @@ def index_of(cell: Artifacts) -> str:
     return f"branches/{slug(cell.axes['ref'])}/{name}/" if "ref" in cell.axes else f"index/{name}/"
 
 
-def withheld_wheels(summaries: list[Summary]) -> set[str]:
-    """Those that failed when some machine last tried them, and the companions that only they need."""
-    verdicts = {}
+def last_verdicts(summaries: list[Summary]) -> dict[tuple[str, str], dict[str, bool]]:
+    """For each cell and wheel, whether it passed when each machine last tried it."""
+    verdicts: dict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
     for summary in summaries:
         # By name, since a night in which a published wheel fails keeps a copy of its own.
-        for host, has_passed in summary.verdicts.items():
-            verdicts[summary.cell, posixpath.basename(summary.wheel), host] = has_passed
-    failing = {(cell, name) for (cell, name, _), has_passed in verdicts.items() if not has_passed}
+        verdicts[summary.cell, posixpath.basename(summary.wheel)].update(summary.verdicts)
+    return verdicts
+
+
+def withheld_wheels(summaries: list[Summary]) -> set[str]:
+    """Those that have not passed everywhere, and the companions that only they need."""
+    awaited = {(each.cell, posixpath.basename(each.wheel)): each.awaited for each in summaries if each.wheels}
+    failing = {
+        key
+        for key, verdicts in last_verdicts(summaries).items()
+        if not (all(verdicts.values()) and verdicts.keys() >= set(awaited.get(key, ())))
+    }
     failed = {summary.wheel for summary in summaries if (summary.cell, posixpath.basename(summary.wheel)) in failing}
     needed = {name for summary in summaries if summary.wheel not in failed for name in summary.wheels}
     return {name for summary in summaries for name in summary.wheels} - needed

@@ -68,6 +68,7 @@ class Outcomes:
             ranges=record.result.ranges,
             hosts=list(map(_host_outcome, results, changes)),
         )
+        outcome.awaited = sorted(set(record.awaited) - {result.host for result in results if result.is_complete})
         _add_failure(outcome, record, results)
         _add_culprit(outcome)
         return outcome

@@ -1,5 +1,6 @@
 """Puts one machine's result for one cell into the history. The build server and the test hosts do it alike."""
 
+import posixpath
 import sys
 from pathlib import Path
 
@@ -7,10 +8,11 @@ from xpubuild.config.suites import Suite
 from xpubuild.files import MEGABYTE, copy_atomically, slug, tail_of, write_atomically
 from xpubuild.nightly.blame import question_about
 from xpubuild.nightly.history import History
+from xpubuild.nightly.indexes import last_verdicts
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.outcome import Outcomes
 from xpubuild.nightly.regressions import MOST_TESTS_LISTED
-from xpubuild.nightly.results import Bisection, Record, Result
+from xpubuild.nightly.results import BUILDER, Bisection, Record, Result
 from xpubuild.provision import driver_versions
 from xpubuild.redact import redactor
 from xpubuild.resolve.arch import gpu_by_id
@@ -68,7 +70,15 @@ class Recording:
                 question = question_about(regression, result, self.cell, record.pair, record.package)
                 command = question.command() if question else ""
                 result.bisections[regression.subject] = Bisection(command=command, is_pending=bisects)
+        if result.host == BUILDER and record.wheels:
+            record.awaited = sorted((self.cell.named_hosts | self._hosts_that_rejected(record)) - {BUILDER})
         self.history.add(record, result)
+
+    def _hosts_that_rejected(self, record: Record) -> set[str]:
+        if not record.is_unchanged:
+            return set()
+        verdicts = last_verdicts(self.history.summaries_of(record.cell))[record.cell, posixpath.basename(record.wheel)]
+        return {host for host, has_passed in verdicts.items() if not has_passed}
 
 
 def _gpus() -> str:

@@ -90,6 +90,7 @@ class Artifacts(Stored, kw_only=True):
     download: str = ""  # a wheel that failed its tests
     sources: str = ""  # packed for the test hosts
     lock: str = ""
+    awaited: list[str] = []  # the test hosts on which the wheel must pass before pip gets it
 
     @property
     def key(self) -> tuple[str, str]:
