@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from xpubuild.errors import UsageError
 
@@ -166,6 +167,13 @@ def tail_of(log: Path, limit: int) -> str:
         if file.seek(max(0, log.stat().st_size - limit)):
             file.readline()
         return file.read().decode(errors="replace")
+
+
+def whole_lines(log: IO[bytes], position: int, has_ended: bool = False) -> bytes:
+    """The next piece. Half a line waits, since half a secret is not recognised as one; unless it fills the piece."""
+    log.seek(position)
+    chunk = log.read(MEGABYTE)
+    return chunk[: chunk.rfind(b"\n") + 1] or (chunk if has_ended or len(chunk) == MEGABYTE else b"")
 
 
 def slug(text: str) -> str:

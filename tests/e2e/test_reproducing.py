@@ -118,9 +118,7 @@ def test_repro_keeps_a_file_of_the_users_and_a_nightly_resolves_by_date(tool, ca
         "PyTorch version: 2.8.0.dev20250516+xpu\nOS: Debian GNU/Linux 12 (bookworm) (x86_64)\n"
         "GCC version: 12.2.0\nLibc version: x\n"
     )
-    assert (
-        "did not write" in tool.run("repro", "--report", "-", "--output", "xpubuild.toml", input=report, code=2).stderr
-    )
+    assert "is not as" in tool.run("repro", "--report", "-", "--output", "xpubuild.toml", input=report, code=2).stderr
     ref = json.loads(tool.run("repro", "--report", "-", "--json", input=report).stdout)["options"]["ref"]
     main, commits = copy_sample(tmp_path / "sample") / "main", []
     git(main, "switch", "--create", "nightly")

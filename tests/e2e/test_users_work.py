@@ -192,3 +192,24 @@ def test_a_file_of_the_users_where_the_source_gets_one_is_saved(tiny):
     script(tiny.checkout / "tool.py", "theirs")
     tiny.build("--until", "patch")
     assert marks_in(tiny.work / "displaced") == {"mine"}
+
+
+def test_clean_saves_an_ignored_file_that_was_made_during_a_build(tiny):
+    with (tiny.checkout / ".gitignore").open("a") as rules:
+        rules.write("*.pt\n")
+    during_compile(tiny.sample, "before", f"echo MARK:mine > {tiny.work}/pytorch/golden.pt")
+    tiny.build()
+    tiny.run("clean")
+    assert [path.name for path in tiny.work.glob("displaced/*/*")] == ["golden.pt"]
+
+
+def test_clean_all_leaves_the_users_files_among_ours_and_in_a_nightly_cell(tiny):
+    tiny.build()
+    cell = tiny.work / "cells/default"
+    tiny.build("--workdir", cell, "--until", "patch")
+    append_mark(cell / "pytorch/c10/sum.cpp", "edited")
+    mine = [script(tiny.work / name / "mine.txt", "") for name in ("scratch", "logs", "env", "wheel")]
+    tiny.build("--redo", "wheel")
+    tiny.run("clean", "--all")
+    left = {path for path in tiny.work.rglob("*") if path.is_file() and not path.name.startswith(".")}
+    assert left == {*mine, cell / "displaced/clean/c10/sum.cpp"}

@@ -10,7 +10,7 @@ import msgspec
 
 from xpubuild.config.places import Layout
 from xpubuild.engine.checkpoints import Checkpoints
-from xpubuild.files import remove
+from xpubuild.files import remove, remove_partials
 from xpubuild.pipeline.stages.sequence import STAGE_NAMES, STAGES
 from xpubuild.source.copy_workspace import CopyWorkspace
 from xpubuild.source.workspace import Deletion
@@ -21,6 +21,19 @@ from xpubuild.workdir.saved import load_saved
 
 # What belongs to no one stage.
 _OTHER_DIRECTORIES = ("bisect", "cells", "nightly", "logs", "scratch")
+# Users put files of their own into these, so only what has a name of ours is deleted there.
+_OURS_IN = {
+    "bisect": ("search.json", "*.lock.json", f"{ownership.MARKER}*"),
+    "cells": ("*.json", "*.log", "*.toml", "*.txt"),
+    "env": (
+        *("env.sh", "env.bat", "env.ps1", "runtime.sh", "runtime.bat", "runtime.ps1", "include.cmake"),
+        *("bin", "libraries", "wrappers", "statistics", "empty.git", "lock", "state"),
+    ),
+    "logs": tuple(f"{name}-[0-9]*.log" for name in STAGE_NAMES),
+    "scratch": ("apt", "configure", "dependencies", "edits", "patch", "unpacked-wheel", "tmp????????"),
+    "verify": ("run", "suites", "venv"),
+    "wheel": ("*.whl",),
+}
 
 
 class Cleaning(msgspec.Struct, frozen=True):
@@ -70,6 +83,10 @@ class Cleaning(msgspec.Struct, frozen=True):
         layout = self._layout()
         if not self.everything:
             return deletions + self._forgetting(layout)
+        # Each cell of a nightly server is a workdir, which may hold someone's work too.
+        for cell in filter(ownership.is_ours, sorted(self.workdir.glob("cells/*"))):
+            cleaning = Cleaning(cell, self.cache, stage="", everything=True, caches=False)
+            deletions.append(Deletion(f"clean {cell} likewise", partial(cleaning.run, dry=False)))
         return [*deletions, *_saving_users_work(layout), *self._forgetting(layout), *_all_that_we_made(layout)]
 
     def _layout(self) -> Layout:
@@ -106,14 +123,26 @@ def _saving_users_work(layout: Layout) -> list[Deletion]:
 
 
 def _all_that_we_made(layout: Layout) -> list[Deletion]:
-    paths = _published_files(layout.dist)
-    for stage in STAGES:
-        paths += [layout.workdir / name for name in stage.directories]
-    paths += [layout.workdir / name for name in _OTHER_DIRECTORIES]
-    deletions = _of_paths([*paths, layout.lock_file, layout.compile_commands, layout.state])
+    names = [*(name for stage in STAGES for name in stage.directories), *_OTHER_DIRECTORIES]
+    whole = [layout.workdir / name for name in names if name not in _OURS_IN]
+    deletions = _of_paths([*_published_files(layout.dist), *whole, layout.lock_file, layout.compile_commands])
+    for directory in (layout.workdir / name for name in _OURS_IN):
+        if directory.is_symlink():
+            deletions += _of_paths([directory])
+        elif directory.is_dir():
+            deletions.append(Deletion(f"delete what xpubuild made in {directory}", partial(_remove_ours, directory)))
+    deletions += _of_paths([layout.state])
     if layout.dist.is_dir():
         deletions.append(Deletion(f"delete {layout.dist}, if it is empty", partial(_remove_if_empty, layout.dist)))
     return deletions
+
+
+def _remove_ours(directory: Path) -> None:
+    remove_partials(directory)
+    for pattern in _OURS_IN[directory.name]:
+        for path in list(directory.glob(pattern)):
+            remove(path)
+    _remove_if_empty(directory)
 
 
 def _published_files(dist: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Files in the workdir's copy that the source does not have: generated ones, and the user's own."""
 
 import os
+import re
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,11 @@ from xpubuild.vcs.tree import Tree, files_in
 _CODE_SUFFIXES = (
     *(".c", ".cc", ".cl", ".cpp", ".cu", ".cuh", ".h", ".hh", ".hpp", ".inc", ".inl"),
     *(".py", ".pyi", ".cmake", ".in", ".jinja", ".yaml", "CMakeLists.txt"),
+)
+# What PyTorch's builds write into the source. Any other file that came during a build gets a backup.
+_KNOWN_PRODUCT = re.compile(
+    r"/generated/|\.egg-info/|^torchgen/packaged/|^tools/shared/|^torch/(bin|include|lib|share)/|/yaml/templates(/|$)"
+    r"|/(version\.(py|h)|[A-Z]*Config\.h|\w+_generated\.h)$|^torch/.*\.(pyi|pyd|so)$"
 )
 _TESTS = ("test/", f"{OPS_DIRECTORY}/test/")
 
@@ -78,9 +84,10 @@ class Untracked:
         return sorted(self._code_among(names - generated.created - generated.unsure))
 
     def may_be_the_users(self) -> set[str]:
-        """A build's own files are installed, or else came during it and are ignored by git."""
+        """That git ignores a file proves nothing: it also ignores the user's models and editor settings."""
         names = self._names()
-        return names - installed_files(self._layout) - self._ignored(self._generated_among(names).created)
+        created = {name for name in self._generated_among(names).created if _KNOWN_PRODUCT.search(name)}
+        return names - installed_files(self._layout) - created
 
     def may_be_either(self) -> set[str]:
         generated = self._generated_among(self._names())

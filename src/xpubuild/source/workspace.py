@@ -20,7 +20,7 @@ Run = Callable[[Attempt], object]
 
 class Deletion(NamedTuple):
     description: str
-    run: Callable[[], None]
+    run: Callable[[], object]
 
 
 class Workspace(ABC):

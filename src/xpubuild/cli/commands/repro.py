@@ -10,12 +10,11 @@ from xpubuild.cli.task import command, shared
 from xpubuild.config.flags import Flag
 from xpubuild.config.tables import Table
 from xpubuild.errors import UsageError
-from xpubuild.files import MEGABYTE, decode, read_user_text, write_atomically
+from xpubuild.files import MEGABYTE, decode, read_user_text, short_digest, write_atomically
 from xpubuild.store import FORMAT
 from xpubuild.system.facts import host_facts
 
 REPORT_LIMIT = 2 * MEGABYTE
-_HEADING = "# Written by `xpubuild repro`."
 _NAME_WIDTH = 16
 _IN_WORDS: dict[object, str] = {None: "not in the report", True: "yes", False: "no"}
 
@@ -74,13 +73,19 @@ def _read(source: str) -> str:
     return decode(content) or ""
 
 
+def _heading(body: str) -> str:
+    """The digest shows whether the user has added to the file since."""
+    return f"# Written by `xpubuild repro` ({short_digest(body)})."
+
+
 def _refuse_to_overwrite(target: Path) -> None:
-    has_content = target.is_file() and target.stat().st_size > 0
-    if target.is_dir() or (has_content and not target.read_bytes().startswith(_HEADING.encode())):
-        raise UsageError(f"{target} exists, and `repro` did not write it.", "Choose another --output.")
+    heading, _, body = (decode(target.read_bytes()) or "" if target.is_file() else "").partition("\n")
+    if target.is_dir() or (target.is_file() and target.stat().st_size and heading != _heading(body)):
+        raise UsageError(f"{target} exists, and is not as `repro` wrote it.", "Choose another --output, or delete it.")
 
 
 def _write(target: Path, settings: Table) -> None:
     import tomli_w
 
-    write_atomically(target, f"{_HEADING}\n{tomli_w.dumps({'format': FORMAT, **settings})}")
+    body = tomli_w.dumps({"format": FORMAT, **settings})
+    write_atomically(target, f"{_heading(body)}\n{body}")
