@@ -26,6 +26,8 @@ LONGEST_FIRST = [
     "compilers",
     "emulation",
     "edit_loop",
+    "stale_headers",
+    "suites_in_builds",
     "reproducing",
     "nightly",
     "windows",

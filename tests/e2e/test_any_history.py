@@ -39,7 +39,14 @@ SAMPLE_VALUES = {
 }
 LEFT_OUT = {
     "the actions give it": ["source", "workdir", "cache-dir", "settings", "redo", "until", "yes", "json"],
-    "the actions give all choices anew": ["amend"],
+    "the actions give all choices anew": [
+        "fresh",
+        "amend",
+        "no-develop",
+        "no-sandbox",
+        "no-portable",
+        "no-pip-runtime",
+    ],
     "it names another source": ["ref", "xpu-ops", "onednn", "lock", "bundle"],
     "it needs another system": ["distro", "sandbox", "sandbox-root", "toolchain", "python", "driver", "pti"],
     "it needs a server": ["with", "remote-cache", "distcc", "offline"],
@@ -68,6 +75,19 @@ class World:
         self.directory = directory / "user"
         self.sample = copy_sample(self.directory / "sample")
         self.checkout = make_tiny(self.sample)
+        # Where "lib.h" is looked for, in order. git sees the first, and ignores the second.
+        outside = [self.directory / name for name in ("early", "late")]
+        self.header_places = [self.checkout / "c10/parts", self.checkout / "c10/ignored", *outside]
+        append_mark(outside[-1] / "lib.h", "system")
+        directories = " ".join(f'"{place}"' for place in outside)
+        for name, line in (
+            ("c10/parts/first.cpp", '#include "lib.h"'),
+            ("CMakeLists.txt", f"target_include_directories(c10 PRIVATE c10/ignored {directories})"),
+            (".gitignore", "/c10/ignored/"),
+        ):
+            with (self.checkout / name).open("a") as file:
+                file.write(f"{line}\n")
+        commit(self.checkout)
         self.tools = [Tool(self.directory / name, cache) for name in ("first", "second")]
         self.judge = Tool(self.directory / "judge", cache)
         script(self.directory / "own.toml", 'format = 1\nextends = "2.5.1"\nwhen.always.flags.CXXFLAGS = "-DTINY=9"\n')
@@ -221,6 +241,17 @@ class History(RuleBasedStateMachine):
             append_mark(self.tool.work / "pytorch" / name, mark)
             self.marks_in_workdirs[self.tool.work].add(mark)
 
+    @action(alone=True, which=ANY)
+    def write_a_header_that_may_hide_another(self, which):
+        file = self.world.header_places[which % 4] / "lib.h"
+        script(file, marked(file, self.new_mark()))
+        os.utime(file, (LONG_AGO, LONG_AGO))
+
+    @action(alone=True)
+    def remove_the_header_that_hides_the_others(self):
+        if len(headers := self.headers()) > 1:
+            headers[0].unlink()
+
     @action()
     def change_the_test_script(self):
         self.options["test"] = SAMPLE_VALUES["test"][0]
@@ -332,7 +363,10 @@ class History(RuleBasedStateMachine):
         assert {mark for mark in found if not mark.startswith(("flag", "patched"))} == self.marks_of_the_source()
 
         shaping = {name: value for name, value in self.options.items() if name not in ("develop", "test", "jobs")}
-        key = repr((self.users_state(), self.marks_of_the_source(sorted), sorted(shaping.items())))
+        # A clean build is of a copy, which lacks the files that git ignores.
+        header = marks_in(self.headers(with_ignored=False)[0])
+        found = (found - marks_in(self.headers()[0])) | header
+        key = repr((self.users_state(), self.marks_of_the_source(sorted), header, sorted(shaping.items())))
         if key not in self.world.clean_results:
             self.world.clean_results[key] = self.world.clean_build(self.flags(shaping))
         clean_marks, clean_name, clean_digest = self.world.clean_results[key]
@@ -345,7 +379,8 @@ class History(RuleBasedStateMachine):
         # Debug information holds the workdir's path.
         has_paths = self.options.get("profile") in ("debug", "profile")
         assert has_paths or digest(wheel) == clean_digest
-        name = (wheel.name, self.tool.work if has_paths else None)
+        # A wheel's name no more shows a header outside the source than it does the system's libraries.
+        name = (wheel.name, *header, self.tool.work if has_paths else None)
         assert self.world.wheels.setdefault(name, digest(wheel)) == digest(wheel)
 
     def check_nothing_is_lost(self, before):
@@ -360,17 +395,24 @@ class History(RuleBasedStateMachine):
     def users_state(self):
         repositories = [self.checkout, self.checkout / SUBMODULE, *([self.ops] if self.owns_the_ops else [])]
         heads = [git(directory, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD") for directory in repositories]
-        files = [*self.editable_files(), self.checkout / "third_party/xpu.txt"]
+        files = [*self.editable_files(), self.checkout / "third_party/xpu.txt", *self.checkout.glob("c10/*/lib.h")]
         return heads, [(str(file), file.read_text()) for file in files]
 
     def marks_of_the_source(self, collect=set):
         marks = marks_in(*(file for file in self.editable_files() if not file.is_relative_to(self.ops)))
+        marks |= marks_in(self.headers()[0])
         if self.options["device"] == "xpu" and self.owns_the_ops:
             marks |= marks_in(self.ops / "src")
         elif self.options["device"] == "xpu":
             pin = (self.checkout / "third_party/xpu.txt").read_text().strip()
             marks.update(re.findall(r"MARK:(\w+)", git(self.world.sample / "ops", "show", f"{pin}:src/op.cpp")))
         return collect(marks)
+
+    def headers(self, with_ignored=True):
+        """The first is the one that the compiler is to read."""
+        sees_ignored = with_ignored and self.options.get("develop")
+        files = [place / "lib.h" for place in self.world.header_places if sees_ignored or place.name != "ignored"]
+        return [file for file in files if file.exists()]
 
     def removable_files(self):
         return sorted([*self.checkout.glob("c10/parts/m*.cpp"), *self.checkout.glob("minitorch/m*.py")])

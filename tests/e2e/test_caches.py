@@ -149,16 +149,16 @@ def test_a_quick_build_keeps_spirv_beside_its_aot_images(project):
     assert any(word.startswith("-fsycl-host-compiler-options=") and " -O0" in word for word in command)
 
 
-def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain, ocloc):
+def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain):
     # This build has only one of the kernels that verify would run.
     wheel = project.build("--until", "verify", "--no-emulate")["wheel"]
     log = project.run("logs", "--stage", "verify").stdout
     assert "AOT images for pvc" in log and "no executable stack" in log
-    # For a wheel from elsewhere, it is the user's ocloc that knows the GPUs by name.
-    (project.top / "bin").mkdir()
-    (project.top / "bin/ocloc").symlink_to(ocloc)
-    verdict = project.json("verify", "--wheel", wheel, "--toolchain", toolchain, "--arch", "dg2", code=1)
-    assert "No library of the wheel holds an AOT image for" in verdict["error"]
+    # For a wheel from elsewhere, the ocloc in the cache knows the GPUs by name. Without one, nothing passes.
+    elsewhere = ("verify", "--wheel", wheel, "--toolchain", toolchain, "--arch", "dg2")
+    assert "No library of the wheel holds an AOT image for" in project.json(*elsewhere, code=1)["error"]
+    script(project.top / "bin/ocloc", "#!/bin/sh\nexit 1\n")
+    assert "Cannot check whether the AOT images are for" in project.json(*elsewhere, code=1)["error"]
 
 
 def test_a_new_header_that_hides_an_old_one_is_seen(project):

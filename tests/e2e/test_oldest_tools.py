@@ -10,6 +10,7 @@ import tomli_w
 from harness import ROOT, Tool, cache_that_borrows, conda_create, one_kernel, script, sh
 
 from xpubuild.config import recipes
+from xpubuild.testing import ids
 
 RELEASE = recipes.release(recipes.versions()[0])
 PYTHON = re.search(r">=([\d.]+)", RELEASE.python)[1]
@@ -68,8 +69,8 @@ def test_ocloc_runs_once_and_a_second_link_runs_none(
 def test_the_scripts_for_the_wheels_venv_suit_the_oldest_python(oldest):
     checks = ROOT / "templates/checks"
     code = (
-        "import pathlib, types, xpubuild_selection\n"
+        "import pathlib, runpy\n"
         "for file in pathlib.Path().glob('*.py'): compile(file.read_text(), file.name, 'exec')\n"
-        "print(xpubuild_selection.junit_id(types.SimpleNamespace(nodeid='test/a.py::Case::test_b[1]'), None))"
+        f"print(runpy.run_path({ids.__file__!r})['Ids'](['a.Case::b[1]']).meant_by('test/a.py::Case::b[1]'))"
     )
-    assert sh(oldest / "python/bin/python", "-B", "-c", code, cwd=checks).stdout == "test.a.Case::test_b[1]\n"
+    assert sh(oldest / "python/bin/python", "-B", "-c", code, cwd=checks).stdout == "['a.Case::b[1]']\n"

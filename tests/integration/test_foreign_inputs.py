@@ -43,6 +43,10 @@ def test_repro_on_public_reports(tool, name, options):
     nowhere = dict.fromkeys(FAR_SERVERS, f"http://127.0.0.1:{free_port()}/")
     (tool.directory / "repro.toml").write_text(written + tomli_w.dumps({"mirrors": nowhere}))
     plan = tool.json("plan", "--settings", "repro.toml")
+    assert (
+        "is not as `repro` wrote it"
+        in tool.run("repro", "--report", "-", input="PyTorch version: 2.5.1", code=2).stderr
+    )
     assert (plan["distro"], plan["torch"]) == (result["options"]["distro"], result["options"]["torch"])
     if result["options"]["arch"] != "default":
         assert plan["arch"] == [result["options"]["arch"]]

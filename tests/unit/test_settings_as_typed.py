@@ -12,7 +12,7 @@ def test_flags_win_over_variables_and_those_over_settings(tmp_path):
         'jobs = 1\nprofile = "debug"\narch = "pvc"\nno_pti = true\n[set]\nA = 1\nB = true\n'
     )
     given = read_layers({"jobs": "3", "set": ["A=3"]}, {"XPUBUILD_JOBS": "2", "XPUBUILD_PROFILE": "quick"}, tmp_path)
-    assert given == UserOptions(jobs=3, profile="quick", arch="pvc", pti=False, set_=("A=3", "B=1"))
+    assert given.merged == UserOptions(jobs=3, profile="quick", arch="pvc", pti=False, set_=("A=3", "B=1"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from xpubuild.cli import output
 from xpubuild.engine.events import Activity, Listener, Progress
-from xpubuild.files import MEGABYTE, printable
+from xpubuild.files import MEGABYTE, printable, whole_lines
 from xpubuild.redact import redactor
 from xpubuild.wording import duration
 
@@ -55,9 +55,8 @@ class Terminal(Listener):
         if not self._verbose:
             return
         with self._lock, contextlib.suppress(OSError), log.open("rb") as stream:
-            stream.seek(self._streamed.get(log, 0))
-            while lines := _whole_lines(stream.read(MEGABYTE)):
-                self._streamed[log] = stream.seek(self._streamed.get(log, 0) + len(lines))
+            while lines := whole_lines(stream, self._streamed.setdefault(log, 0)):
+                self._streamed[log] += len(lines)
                 output.say(redactor.text(lines.decode(errors="replace").removesuffix("\n")))
 
     def ended(self, stage: str, state: str, seconds: float) -> None:
@@ -124,12 +123,6 @@ class Terminal(Listener):
         if activity.progress:
             bar.n = _share_of(activity.progress)
         bar.set_description_str(printable(text))
-
-
-def _whole_lines(chunk: bytes) -> bytes:
-    """The rest waits, since half a secret is not recognised as one. A line that fills the chunk cannot."""
-    lines = chunk[: chunk.rfind(b"\n") + 1]
-    return chunk if not lines and len(chunk) == MEGABYTE else lines
 
 
 def _share_of(progress: Progress) -> float:

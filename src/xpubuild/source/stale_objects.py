@@ -5,12 +5,12 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from xpubuild.cache.includes import Headers, search_paths
-from xpubuild.config.places import OPS_DIRECTORY
+from xpubuild.cache.includes import Headers, SearchPath, search_paths
+from xpubuild.config.places import OPS_DIRECTORY, Layout
 from xpubuild.environment.host_programs import find_ccache
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
@@ -51,6 +51,55 @@ class Removed(NamedTuple):
     causes: set[str]
 
 
+class _Look:
+    """Compares objects with the record of the last look, and makes the next record."""
+
+    def __init__(self, layout: Layout, locate: Callable[[str], str]) -> None:
+        self._layout, self._locate = layout, functools.cache(locate)
+        self._before = before = UntrackedInputs.of(layout)
+        self._changed = set(changed_among(before.headers))
+        self.has_changes = bool(self._changed or before.added_or_removed())
+        self.inputs = UntrackedInputs.of(layout)
+        if self.has_changes:
+            self.inputs = UntrackedInputs(rules=before.rules, named_by_rules=before.named_by_rules)
+        self._headers = Headers(self._locate)
+        self._time_of_change = functools.cache(lambda file: _time_of_change(self._locate(file)))
+
+    def is_new(self, each: Object, made: _Made) -> bool:
+        return self._before.objects.get(each.path) != made.written_ns
+
+    def is_due(self, each: Object, made: _Made) -> bool:
+        return self.has_changes or self.is_new(each, made)
+
+    def judge(
+        self,
+        each: Object,
+        made: _Made,
+        read: set[str],
+        untracked: set[str],
+        paths: list[SearchPath],
+        needs_all_listed: bool,
+    ) -> set[str]:
+        """The files that make it stale. If there are none, the record accounts for it from now on."""
+        unread = self._headers.unread(read, paths)
+        if self.is_new(each, made):
+            causes = {file for file in untracked | unread if self._time_of_change(file) > made.started_ns}
+        else:
+            causes = (read & self._changed) | unread.symmetric_difference(self._before.unread.get(each.path, ()))
+        if needs_all_listed:
+            causes |= unread
+        if not causes:
+            inputs = self.inputs
+            inputs.objects[each.path], inputs.unread[each.path] = made.written_ns, sorted(unread)
+            inputs.headers.update((file, Watched.of(self._locate(file))) for file in untracked - inputs.headers.keys())
+        return causes
+
+    def save(self) -> None:
+        for directory, answers in self._headers.asked.items():
+            self.inputs.add_searches(self._locate(directory), answers)
+        self.inputs.save(self._layout)
+
+
 class StaleObjects:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._build, self._layout = runner, runner.build, runner.build.layout
@@ -63,50 +112,33 @@ class StaleObjects:
 
     def remove(self, compiled_afresh: Collection[Object] = ()) -> Removed:
         """Before ninja runs and after. It looks only at new objects, unless something that they rest on has changed."""
-        before = UntrackedInputs.of(self._layout)
-        inputs = UntrackedInputs.of(self._layout)
-        self._follow_rules(inputs)
-        changed = set(changed_among(before.headers))
-        has_changes = bool(changed or before.added_or_removed())
-        if has_changes:
-            inputs = UntrackedInputs(rules=inputs.rules, named_by_rules=inputs.named_by_rules)
-        objects = {each: made for each, made in self._objects() if inputs.objects.get(each.path) != made.written_ns}
-        locate = functools.cache(self._build.machine.locate)
-        headers, removed = Headers(locate), Removed([], [], set())
-        touched = functools.cache(lambda file: _time_of_change(locate(file)))
+        removed = Removed([], [], set())
+        # ninja deletes its rules when it is stopped while it renews them.
+        if not (self._layout.build / "build.ninja").exists():
+            return removed
+        look = _Look(self._layout, self._build.machine.locate)
+        self._follow_rules(look.inputs)
+        objects = {each: made for each, made in self._objects() if look.is_due(each, made)}
         is_untracked = functools.cache(self._is_untracked)
-        unknown = dict(objects)
-
         for each, record in self._records(objects):
             cancel.check()
-            made, read = unknown.pop(each), set(record.read)
-            unread = headers.unread(read, search_paths(record.command, record.directory, self._own, self._environment))
-            untracked = set(filter(is_untracked, read))
-            is_new = before.objects.get(each.path) != made.written_ns
-            if not is_new:
-                causes = (read & changed) | unread.symmetric_difference(before.unread.get(each.path, ()))
-            else:
-                causes = {file for file in untracked | unread if touched(file) > made.started_ns}
-                if self._has_cache and each not in compiled_afresh:
-                    causes |= unread
-            if causes:
+            made, read = objects.pop(each), set(record.read)
+            paths = search_paths(record.command, record.directory, self._own, self._environment)
+            may_be_a_hit = self._has_cache and look.is_new(each, made)
+            needs_all_listed = may_be_a_hit and each not in compiled_afresh
+            if causes := look.judge(each, made, read, set(filter(is_untracked, read)), paths, needs_all_listed):
                 removed.objects.append(each)
-                removed.just_made.extend([each] * (is_new and self._has_cache))
                 removed.causes.update(causes)
-                continue
-            inputs.objects[each.path], inputs.unread[each.path] = made.written_ns, sorted(unread)
-            inputs.headers.update((file, Watched.of(locate(file))) for file in untracked - inputs.headers.keys())
-
+                if may_be_a_hit:
+                    removed.just_made.append(each)
         # On Windows nothing records what a kernel read.
-        kernels = set(kernel_objects(self._build)) if has_changes and unknown else set()
-        for each, made in unknown.items():
-            if Path(each.path) in kernels and before.objects.get(each.path) == made.written_ns:
+        kernels = set(kernel_objects(self._build)) if look.has_changes and objects else set()
+        for each, made in objects.items():
+            if Path(each.path) in kernels and not look.is_new(each, made):
                 removed.objects.append(each)
-            inputs.objects[each.path] = made.written_ns
+            look.inputs.objects[each.path] = made.written_ns
         self._delete(removed.objects)
-        for directory, answers in headers.asked.items():
-            inputs.add_searches(locate(directory), answers)
-        inputs.save(self._layout)
+        look.save()
         return removed
 
     def _delete(self, objects: list[Object]) -> None:
@@ -168,8 +200,8 @@ class StaleObjects:
         """For the files that ninja's own rules name, such as a generator's. ninja overlooks one with an old time."""
         top = self._layout.build
         changed = changed_among(inputs.named_by_rules)
-        rules = signature_of(os.stat(top / "build.ninja")) if (top / "build.ninja").exists() else None
-        if rules is None or (rules == inputs.rules and not changed):
+        rules = signature_of(os.stat(top / "build.ninja"))
+        if rules == inputs.rules and not changed:
             return
         leaves = {os.path.normpath(top / name): name for name, _ in self._ninja_lists("targets", "rule")}
         names = sorted(leaves[file] for file in leaves.keys() & changed)
@@ -181,7 +213,7 @@ class StaleObjects:
                         os.remove(path)
         kept = {file: watched for file, watched in inputs.named_by_rules.items() if file not in changed}
         locate = self._build.machine.locate
-        wanted = filter(self._is_untracked, leaves)
+        wanted = [file for file in leaves if self._is_untracked(file) and not os.path.isdir(locate(file))]
         inputs.named_by_rules = {file: kept.get(file) or Watched.of(locate(file)) for file in wanted}
         inputs.rules = rules
 

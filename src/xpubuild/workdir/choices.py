@@ -22,12 +22,13 @@ class Recalled:
 def recall(layers: Layers, turned_off: set[str], before: Memory) -> Recalled:
     """`turned_off` are the flags and build variables that the command gives no value."""
     given, in_files = layers.merged, layers.files.choices()
-    if given.options.fresh and given.options.amend:
+    if layers.own.options.fresh and layers.own.options.amend:
         raise UsageError("--fresh forgets the workdir's choices, and --amend keeps them.", "Drop one of them.")
+    is_fresh = given.options.fresh and not layers.own.options.amend
     try:
         remembered, in_files_before = before.given_choices(), as_options(before.settings)
     except UsageError:
-        if not given.options.fresh:
+        if not is_fresh:
             raise
         before, remembered, in_files_before = Memory(), UserOptions(), UserOptions()
     _refuse_unknown(turned_off, {*_names_in(remembered), *_names_in(in_files), *before.turned_off})
@@ -38,7 +39,7 @@ def recall(layers: Layers, turned_off: set[str], before: Memory) -> Recalled:
     # What the file no longer says is gone, as long as it is the same file.
     kept = _other_than(remembered, in_files_before) if is_same_file else remembered
     anew = _without(given.choices(), turned_off)
-    if given.options.fresh:
+    if is_fresh:
         dropped = _as_flags(_without(_other_than(kept, _DEFAULTS), _names_in(anew) - {"--set"}))
         note = f"This drops what the workdir last had: {dropped}." if dropped else ""
         return Recalled(anew.over(given.without_choices()), _memory(anew, layers, turned_off), note)

@@ -52,7 +52,8 @@ class Wheel(StageInEnvironment):
         for pattern in ("lib.*", "bdist.*", "temp.*"):
             for directory in self.layout.build.glob(pattern):
                 remove(directory)
-        remove(self.directory)
+        for wheel in self.directory.glob("*.whl"):
+            remove(wheel)
         files = load_listing(self.layout, "patch")
         SourceCopy(self.layout).write(attempt, files, keep=files.keys() - {REWRITTEN_BY_PACKING})
 
