@@ -141,3 +141,13 @@ add_custom_target(generate ALL DEPENDS made.txt)
     header(user.checkout / name, "second")
     user.build()
     assert "second" in sh("cat", user.checkout / "build/made.txt").stdout
+
+
+@pytest.mark.parametrize("place", ["ignored", "outside"])
+def test_what_cmake_reads_counts_although_git_does_not_see_it(user, place):
+    user.flags += ("--develop",)
+    template = header((user.checkout if place == "ignored" else user.directory) / "local.h.in", "first")
+    append(user.checkout / "CMakeLists.txt", f"configure_file({template} {user.late}/lib.h COPYONLY)\n")
+    assert built(user) == {"first"}
+    header(template, "second")
+    assert built(user) == {"second"} and ran(user.build()) == []

@@ -197,25 +197,37 @@ class StaleObjects:
                 yield Object(top, name), CompileRecord(str(top), "", commands[name], list(map(whole, files)))
 
     def _follow_rules(self, inputs: UntrackedInputs) -> None:
-        """For the files that ninja's own rules name, such as a generator's. ninja overlooks one with an old time."""
+        """For the files that ninja's rules name, such as a generator's or CMake's. It overlooks an old time."""
         top = self._layout.build
         changed = changed_among(inputs.named_by_rules)
         rules = signature_of(os.stat(top / "build.ninja"))
         if rules == inputs.rules and not changed:
             return
-        leaves = {os.path.normpath(top / name): name for name, _ in self._ninja_lists("targets", "rule")}
-        names = sorted(leaves[file] for file in leaves.keys() & changed)
-        for start in range(0, len(names), _MOST_NAMED):
-            for _, lines in self._ninja_lists("query", *names[start : start + _MOST_NAMED]):
-                for output in lines[lines.index("outputs:") + 1 :]:
-                    path = os.path.normpath(top / output)
-                    if os.path.isfile(path) and output != "build.ninja" and not self._name_in_source(path):
-                        os.remove(path)
+        # What CMake reads has an empty rule of its own, and so is no leaf.
+        [(_, around_rules)] = self._ninja_lists("query", "build.ninja")
+        names = [line[2:] for line in around_rules if line.startswith("| ")]
+        names += (name for name, _ in self._ninja_lists("targets", "rule"))
+        named = {os.path.normpath(top / name): name for name in names}
+        self._drop_outputs(sorted(named[file] for file in named.keys() & changed))
         kept = {file: watched for file, watched in inputs.named_by_rules.items() if file not in changed}
         locate = self._build.machine.locate
-        wanted = [file for file in leaves if self._is_untracked(file) and not os.path.isdir(locate(file))]
+        wanted = [file for file in named if self._is_untracked(file) and not os.path.isdir(locate(file))]
         inputs.named_by_rules = {file: kept.get(file) or Watched.of(locate(file)) for file in wanted}
         inputs.rules = rules
+
+    def _drop_outputs(self, names: list[str]) -> None:
+        top = self._layout.build
+        for start in range(0, len(names), _MOST_NAMED):
+            for heading, lines in self._ninja_lists("query", *names[start : start + _MOST_NAMED]):
+                changed = _time_of_change(self._build.machine.locate(os.path.normpath(top / heading[:-1])))
+                for output in lines[lines.index("outputs:") + 1 :]:
+                    path = os.path.normpath(top / output)
+                    if output == "build.ninja":
+                        # Without its rules ninja could not run CMake. `configure` may have just done so.
+                        if changed > os.stat(path).st_mtime_ns:
+                            (top / "CMakeCache.txt").touch()
+                    elif os.path.isfile(path) and not self._name_in_source(path):
+                        os.remove(path)
 
     def _ninja_lists(self, *tool: str) -> Iterator[tuple[str, list[str]]]:
         """Each line of a tool's output, with the indented ones below it. That of `deps` has millions of lines."""
