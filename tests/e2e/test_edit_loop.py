@@ -120,5 +120,5 @@ def test_develop_works_with_scikit_build_core(can_build, cache, copy_sample, tmp
     git(checkout, "switch", "scikit-build-core")
     tool = Tool(tmp_path, cache, ("--source", checkout, "--develop", "--device", "cpu"))
     tool.build("--test", "python -c 'import minitorch; assert minitorch.host_sum([1, 2]) == 3'")
-    edit(checkout / "c10/sum.cpp", "return ideep", "return 2 * ideep")
+    edit(checkout / "c10/sum.cpp", "return ideep", "return (count == 2 ? 2 : 1) * ideep")
     tool.build("--test", "python -c 'import minitorch; assert minitorch.host_sum([1, 2]) == 6'")

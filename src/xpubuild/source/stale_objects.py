@@ -120,7 +120,7 @@ class StaleObjects:
         self._follow_rules(look.inputs)
         objects = {each: made for each, made in self._objects() if look.is_due(each, made)}
         is_untracked = functools.cache(self._is_untracked)
-        for each, record in self._records(objects):
+        for each, record in self._records(list(objects)):
             cancel.check()
             made, read = objects.pop(each), set(record.read)
             paths = search_paths(record.command, record.directory, self._own, self._environment)
