@@ -80,7 +80,7 @@ class Root:
         return done
 
     def build(self, flags="", code=0):
-        return json.loads(self.run(f"xpubuild build --source sample --yes --json {flags}", code=code).stdout)
+        return json.loads(self.run(f"xpubuild build --source sample --fresh --yes --json {flags}", code=code).stdout)
 
     def settings(self, intel, fingerprint=None, **mirrors):
         fingerprints = dict.fromkeys(("intel-graphics", "intel-sw-products"), fingerprint or intel.fingerprint)

@@ -49,7 +49,7 @@ def test_a_command_that_names_its_source_gets_no_remembered_choice_unasked(user)
     source = ("--source", user.checkout, "--device", "cpu")
     for flags in (source, ("--distro", "debian12"), ("--settings", "named.toml")):
         refusal = user.build(*flags, "--until", "source", code=2)
-        assert "--develop --set A=... --set B=..." in refusal["error"] and "--fresh" in refusal["fix"]
+        assert "--set A=... --set B=... --develop" in refusal["error"] and "--fresh" in refusal["fix"]
     assert chosen(user, *source, "--amend") == BEFORE
     assert "This drops what the workdir last had: --develop" in user.run("plan", *source, "--fresh").stderr
     assert chosen(user, *source, "--fresh") == chosen(user, *source) == {"device": "cpu"}

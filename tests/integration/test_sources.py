@@ -112,7 +112,7 @@ def test_refs_of_a_remote_follow_the_branch_and_choose_the_recipe(tool, sample):
     moved = commit(main)
     tool.run("build", "--until", "source")
     assert git(tool.work / "pytorch", "rev-parse", "HEAD") == moved
-    assert "Did you mean main" in tool.run("build", "--ref", "mian", code=2).stderr
+    assert "Did you mean main" in tool.run("build", "--ref", "mian", "--amend", code=2).stderr
 
 
 def test_the_ops_pin_and_its_override_survive_configures_checkout(tool, sample):

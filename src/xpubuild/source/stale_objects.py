@@ -24,8 +24,6 @@ from xpubuild.source.untracked_inputs import UntrackedInputs, Watched, changed_a
 from xpubuild.system import cancel
 from xpubuild.vcs.tree import LINK
 
-# ninja's times are those of the whole command, which goes on for a moment after it has written the object.
-_SLACK_NS = 10**8
 # A command line has a limit.
 _MOST_NAMED = 100
 
@@ -40,7 +38,7 @@ class Object(NamedTuple):
 
 
 class _Made(NamedTuple):
-    started_ns: int
+    started_ns: int  # a moment too early, since a command goes on after it has written its object
     written_ns: int
 
 
@@ -177,7 +175,7 @@ class StaleObjects:
                 each = Object(directory, name)
                 if name.endswith((".o", ".obj")) and not os.path.isabs(name) and os.path.isfile(each.path):
                     written = os.stat(each.path).st_mtime_ns
-                    yield each, _Made(written - (end - start) * 10**6 + _SLACK_NS, written)
+                    yield each, _Made(written - (end - start) * 10**6, written)
 
     def _records(self, objects: Collection[Object]) -> Iterator[tuple[Object, CompileRecord]]:
         """The launcher has those of kernels and of the nested project. ninja and CMake know the rest."""
