@@ -151,3 +151,26 @@ def test_what_cmake_reads_counts_although_git_does_not_see_it(user, place):
     assert built(user) == {"first"}
     header(template, "second")
     assert built(user) == {"second"} and ran(user.build()) == []
+
+
+@pytest.mark.parametrize("way", ["CMakeLists.txt", "LDFLAGS"])
+def test_a_static_library_that_is_linked_by_name_counts(user, way):
+    def archive(directory, mark):
+        source = script(directory / "extra.cpp", f"{marked('', mark)}int extra() {{ return 1; }}\n")
+        sh("sh", "-c", f"g++ -fPIC -c {source.name} && ar rcs libextra.a extra.o", cwd=directory)
+        os.utime(directory / "libextra.a", LONG_AGO)
+
+    early, late = user.directory / "early one", user.late
+    early.mkdir()
+    archive(late, "first")
+    append(user.checkout / "c10/sum.cpp", "int extra(); int call() { return extra(); }\n")
+    append(user.checkout / "CMakeLists.txt", "target_link_libraries(c10 PRIVATE extra)\n")
+    if way == "LDFLAGS":
+        user.flags += ("--set", f'LDFLAGS=-L"{early}" -L {late}')
+    else:
+        append(user.checkout / way, f'target_link_directories(c10 PRIVATE "{early}" {late})\n')
+    user.flags += ("--develop",)
+    assert built(user) == {"old", "first"}
+    for directory, mark in ((late, "second"), (early, "hiding")):
+        archive(directory, mark)
+        assert built(user) == {"old", mark} and ran(user.build()) == []

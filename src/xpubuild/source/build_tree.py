@@ -72,6 +72,25 @@ def step_times(directory: Path) -> dict[str, tuple[int, int]]:
     return {output: (int(start), int(end)) for start, end, output in rows}
 
 
+def searched_archives(layout: Layout) -> set[str]:
+    """Where the linker may find a static library for each `-lNAME`. ninja knows only those that have a path."""
+    rules = (layout.build / "build.ninja").read_text(errors="replace")
+    lines = set(re.findall(r"\n  LINK_(?:FLAGS|LIBRARIES|PATH) = (.*)", rules))
+    options = re.findall(r'(?<!\S)"?-([lL])"?((?<=")[^"]+|\S+)', "\n".join(lines))
+    directories = {value for option, value in options if option == "L"}
+    for facts in layout.build.glob("CMakeFiles/*/CMakeCXXCompiler.cmake"):
+        for found in re.findall(r'IMPLICIT_LINK_DIRECTORIES "(.+)"', facts.read_text(errors="replace")):
+            directories.update(found.split(";"))
+    files = {name[1:] if name.startswith(":") else f"lib{name}.a" for option, name in options if option == "l"}
+    return {os.path.normpath(layout.build / directory / file) for directory in directories for file in files}
+
+
+def remove_linked(layout: Layout) -> None:
+    for name in step_times(layout.build):
+        if name.startswith(("lib/", "bin/")) and not name.endswith(".a"):
+            remove(layout.build / name)
+
+
 def rebuild_nested(build: Build) -> None:
     """Has the next build run the nested project's ninja again."""
     for stamp in list(build.layout.build.glob(f"{build.release.nested_build}/src/*-stamp/*-build")):

@@ -15,7 +15,7 @@ from xpubuild.environment.host_programs import find_ccache
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, signature_of
-from xpubuild.source.build_tree import rebuild_nested, step_times
+from xpubuild.source.build_tree import rebuild_nested, remove_linked, searched_archives, step_times
 from xpubuild.source.compile_commands import host_commands
 from xpubuild.source.kernels import CompileRecord, kernel_objects, record_of
 from xpubuild.source.listing import load_listing
@@ -207,9 +207,12 @@ class StaleObjects:
         names += (name for name, _ in self._ninja_lists("targets", "rule"))
         named = {os.path.normpath(top / name): name for name in names}
         self._drop_outputs(sorted(named[file] for file in named.keys() & changed))
+        archives = searched_archives(self._layout)
+        if not archives.isdisjoint(changed):
+            remove_linked(self._layout)
         kept = {file: watched for file, watched in inputs.named_by_rules.items() if file not in changed}
         locate = self._build.machine.locate
-        wanted = [file for file in named if self._is_untracked(file) and not os.path.isdir(locate(file))]
+        wanted = [file for file in {*named, *archives} if self._is_untracked(file) and not os.path.isdir(locate(file))]
         inputs.named_by_rules = {file: kept.get(file) or Watched.of(locate(file)) for file in wanted}
         inputs.rules = rules
 
