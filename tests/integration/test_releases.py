@@ -1,13 +1,14 @@
 """A 2025 toolchain with the scikit-build-core route, portable wheels, companions and --develop."""
 
 import json
+import os
 import shutil
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from harness import Tool, commit, edit, git, one_kernel, ran, require, script, sh
+from harness import Tool, commit, edit, git, one_kernel, ran, require, script, sh, unavailable
 from tiny_source import make_tiny
 
 from xpubuild.provision.pip_libraries import unpack
@@ -19,6 +20,22 @@ WITHOUT_LIBRARIES = ("--set", "USE_ONEMKL_XPU=0", "--set", "USE_XCCL=0")
 def emulator_of(tool):
     """The program that gives a command the emulated device."""
     return Path(tool.run("shell", "--emulate", "--command", 'echo "${LD_LIBRARY_PATH%%:*}"').stdout.strip(), "emulate")
+
+
+def asking_opencl(directory=""):
+    """A command that prints where the loader looks for drivers."""
+    load = f"ctypes.CDLL('{os.path.join(directory, 'libOpenCL.so.1')}')"
+    return f'OCL_ICD_DEBUG=7 python3 -c "import ctypes; {load}.clGetPlatformIDs(0, 0, bytes(4))" 2>&1'
+
+
+def test_condas_opencl_loader_finds_the_gpus_driver(toolchain, cache, tmp_path):
+    """oneDNN makes its kernels through OpenCL."""
+    if not Path("/etc/OpenCL/vendors/intel.icd").exists():
+        unavailable("intel-opencl-icd is not installed")
+    tool = Tool(tmp_path, cache, ("--source", "sample"))
+    tool.build("--until", "env")
+    said = sh("bash", "-c", f"source {tool.work}/env/runtime.sh; {asking_opencl()}").stdout
+    assert "libigdrcl.so" in said and "libintelocl.so" in said
 
 
 def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache, copy_sample, tmp_path):
@@ -47,6 +64,7 @@ def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache
     assert (
         sh(*bare, "/usr/bin/python3", "-c", "import minitorch; print(repr(minitorch.device_name()))").stdout == "''\n"
     )
+    assert "from '/etc/OpenCL/vendors'" in sh("sh", "-c", asking_opencl(tmp_path / "site/minitorch/lib/")).stdout
     launcher = emulator_of(tool)
     for directory in (launcher.parent, *cache.glob("toolchains/cpu-runtime-*/")):
         bare += ["--ro-bind", directory, directory]

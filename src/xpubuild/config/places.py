@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+OPENCL_DRIVERS = "/etc/OpenCL/vendors"
 OPS_DIRECTORY = "third_party/torch-xpu-ops"
 OPS_PIN = "third_party/xpu.txt"
 

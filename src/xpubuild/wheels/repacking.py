@@ -1,12 +1,14 @@
 """Changes a packed wheel so that it finds the SYCL runtime: inside itself, or in Intel's pip packages."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from xpubuild.config import recipe_data
+from xpubuild.config.places import OPENCL_DRIVERS
 from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.environment.runner import Runner
 from xpubuild.files import remove
@@ -64,6 +66,13 @@ def make_portable(runner: Runner, attempt: Attempt, wheel: Path) -> list[str]:
         return _Bundler(runner, top).add_runtime()
 
 
+def _look_for_the_systems_drivers(loader: Path) -> None:
+    """conda writes its prefix before that path, and a C string may end early."""
+    path = OPENCL_DRIVERS.encode()
+    pattern = rb"(?<=\0)/[^\0]+" + re.escape(path) + rb"(?=\0)"
+    loader.write_bytes(re.sub(pattern, lambda found: path.ljust(len(found[0]), b"\0"), loader.read_bytes()))
+
+
 class _Bundler:
     def __init__(self, runner: Runner, top: Path) -> None:
         spec = runner.build.spec
@@ -84,6 +93,8 @@ class _Bundler:
         for name, path in (runtime | device_libraries).items():
             (self.target / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(self.machine.path(path), self.target / name)
+        for loader in self.target.glob("libOpenCL.so*"):
+            _look_for_the_systems_drivers(loader)
 
         for library in self.own_libraries:
             look_first_in(self.runner, library, self.target)

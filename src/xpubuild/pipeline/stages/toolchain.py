@@ -46,4 +46,5 @@ class InstallToolchain(BuildStage):
         pti_proof = kind.pti_proof()
         if pti_proof:
             attempt.produced(machine.path(pti_proof), fix=f"{fix} Or use --no-pti.")
+        kind.adapt()
         attempt.record(kind.installed())

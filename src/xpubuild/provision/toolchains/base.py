@@ -42,6 +42,9 @@ class ToolchainKind(ABC):
     def refuse_misfit(self) -> None:  # noqa: B027  (only a user's own toolchain can be the wrong one)
         """Raises before the build changes anything, if this toolchain cannot build the release."""
 
+    def adapt(self) -> None:  # noqa: B027  (Intel's own need nothing)
+        """Fits the installed toolchain to this machine."""
+
     def has_compiler(self) -> bool:
         marker = self.toolchain.root / self.toolchain.recipe.marker
         return self.build.exists(self.toolchain.proof) and self.build.exists(marker)

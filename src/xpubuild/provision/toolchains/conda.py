@@ -1,8 +1,10 @@
 """conda-forge's build of Intel's compiler, and of PTI, each in a prefix in the cache."""
 
+import contextlib
 from pathlib import Path
 
 from xpubuild.config import recipe_data
+from xpubuild.config.places import OPENCL_DRIVERS
 from xpubuild.engine.stage import Step
 from xpubuild.errors import UsageError
 from xpubuild.provision.conda import Prefix, bundle_step, create_step
@@ -32,6 +34,11 @@ class Kind(ToolchainKind):
 
     def bundle_steps(self) -> list[Step]:
         return [bundle_step(self.build, prefix) for prefix in (self._compiler(), self._pti()) if prefix]
+
+    def adapt(self) -> None:
+        """conda's OpenCL loader looks for drivers in its prefix alone, and oneDNN needs the GPU's."""
+        with contextlib.suppress(FileExistsError):
+            Path(f"{self.toolchain.root}{OPENCL_DRIVERS}", "ocl-icd-system").symlink_to(OPENCL_DRIVERS)
 
     def has_compiler(self) -> bool:
         return self._compiler().is_complete
