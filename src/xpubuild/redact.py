@@ -36,8 +36,14 @@ _TOKEN_SHAPES = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]{0,10000}?-----END [A-Z ]*-----",
 )
 _TOKEN = "|".join(_TOKEN_SHAPES)
-# In a command line: NAME=, or a flag that takes a secret. The value after it may be quoted.
-_ASSIGNED = r"""(?:\b([A-Z][A-Z0-9_]{0,100})=|--(password|token)[ =]+)['"]?"""
+# What stands before a secret in a command line.
+_SECRET_FLAGS = (
+    r"--(?:\w{1,20}-){0,3}(?:passw(?:or)?d|passphrase|token|secret|(?:api|access|secret)[_-]?key)(?:=| +(?!--))",
+    r"""\bcurl\b[^\n;|]{0,500}? (?:-[a-zA-Z]{0,8}[uU]|--(?:proxy-)?user)[ =]*['"]?[^\s:'"]{0,100}:""",
+    r"\bsshpass +-p *",
+)
+# One of those, or NAME=. The value after it may be quoted.
+_ASSIGNED = rf"""(?:\b([A-Z][A-Z0-9_]{{0,100}})=|{"|".join(_SECRET_FLAGS)})['"]?"""
 _VALUE = r"""(?<=['"])[^'"\n]+|[^\s'"]+"""
 # In a header, a query, JSON or prose.
 _LABELLED = (
@@ -89,12 +95,13 @@ def _tokens(text: str) -> Iterator[Span]:
 
 def _assigned_values(text: str) -> Iterator[Span]:
     end = 0
-    for name in re.finditer(_ASSIGNED, text):
-        if name.start() < end or not is_secret_name(name[1] or name[2]):
+    for before in re.finditer(_ASSIGNED, text):
+        name = before[1] or "PASSWORD"
+        if before.end() <= end or not is_secret_name(name):
             continue
-        value = re.compile(_VALUE).match(text, name.end())
+        value = re.compile(_VALUE).match(text, before.end())
         # A text may come here twice, and must then keep the punctuation after a hidden value.
-        if value and is_secret(name[1] or name[2], value[0]) and not re.fullmatch(r"\*+\W*", value[0]):
+        if value and is_secret(name, value[0]) and not re.fullmatch(r"\*+\W*", value[0]):
             end = value.end()
             yield value.span()
 
@@ -141,6 +148,8 @@ def shown_location(location: str) -> str:
 def secrets_in(text: str) -> set[str]:
     """What `without_secrets` would hide."""
     secrets = {text[start:end] for start, end in _secret_spans(text)}
+    # In a command, a semicolon ends it.
+    secrets |= {secret.partition(";")[0] or secret for secret in secrets}
     for login in re.findall(_LOGIN, text):
         user, _, password = login.removesuffix("@").partition(":")
         # Where an address has no password, its user is often a token.

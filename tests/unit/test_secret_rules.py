@@ -39,7 +39,18 @@ def test_a_token_is_found_and_removed(token):
     assert without_secrets(text) == redactor.code(text.encode()).decode() == "-DX=*** -O2"
 
 
-@pytest.mark.parametrize("text", ["", "hf_hub", "task-" + "a" * 20, "0123abcd" * 5])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "hf_hub",
+        "task-" + "a" * 20,
+        "0123abcd" * 5,
+        "docker run -u 1000:1000",
+        "curl -u me:$PW x",
+        "x --max-tokens 4096 --tokenizer gpt2 --no-token --verbose",
+    ],
+)
 def test_ordinary_text_holds_no_token(text):
     assert without_secrets(text) == text
 
@@ -52,6 +63,14 @@ def test_ordinary_text_holds_no_token(text):
         ("cmake -DMY_SECRET=hunter22", "cmake -DMY_SECRET=***", {"hunter22"}),
         ("A='MY_TOKEN=hunter22'", "A='MY_TOKEN=***'", {"hunter22"}),
         ("login --token hunter22", "login --token ***", {"hunter22"}),
+        (
+            "serve --api-key hunter22 --db-password=letmein",
+            "serve --api-key *** --db-password=***",
+            {"hunter22", "letmein"},
+        ),
+        ("export MY_TOKEN=hunter22; x", "export MY_TOKEN=*** x", {"hunter22", "hunter22;"}),
+        ("curl -sS x -u 'me:hunter22'", "curl -sS x -u 'me:***'", {"hunter22"}),
+        ("sshpass -p hunter22 ssh x", "sshpass -p *** ssh x", {"hunter22"}),
         ("curl -H 'Authorization: Bearer abcdef' x", "curl -H 'Authorization: Bearer ***' x", {"abcdef"}),
         ("http://host/a?token=abcdef&b=1", "http://host/a?token=***&b=1", {"abcdef"}),
         ('{"api_key": "hunter22"}', '{"api_key": "***"}', {"hunter22"}),
