@@ -51,7 +51,7 @@ def test_a_command_that_names_its_source_gets_no_remembered_choice_unasked(user)
         refusal = user.build(*flags, "--until", "source", code=2)
         assert "--set A=... --set B=... --develop" in refusal["error"] and "--fresh" in refusal["fix"]
     assert chosen(user, *source, "--amend") == BEFORE
-    assert "This drops what the workdir last had: --develop" in user.run("plan", *source, "--fresh").stderr
+    assert "This drops what the workdir last had: --set A" in user.run("plan", *source, "--fresh").stderr
     assert chosen(user, *source, "--fresh") == chosen(user, *source) == {"device": "cpu"}
     assert "no build" in user.build("--amend", "--workdir", "new", code=2)["error"]
 
