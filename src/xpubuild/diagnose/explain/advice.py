@@ -5,17 +5,14 @@ import shlex
 from collections.abc import Mapping
 from functools import cache
 from itertools import chain
-from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
-from xpubuild.config.recipes import RECIPES
+from xpubuild.config.recipes import RECIPES, read_shipped
 from xpubuild.config.schema import Data
-from xpubuild.config.tables import read_table, typed
 from xpubuild.diagnose.explain.finding import UNKNOWN, Finding, PossibleCause
 
-T = TypeVar("T")
 Kind = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9-]+$")]
 
 TABLES = RECIPES / "failures/tables"
@@ -106,15 +103,11 @@ class Facts(msgspec.Struct, frozen=True):
         return re.sub(r"\{(\w+)\}", value, part[0])
 
 
-def read_recipe_data(path: Path, kind: type[T]) -> T:
-    return typed(read_table(path, "recipe"), kind, f"The recipe {path}")
-
-
 @cache
 def known_causes() -> dict[str, Cause]:
     causes: dict[str, Cause] = {}
     for path in sorted(_CAUSES.glob("*.toml")):
-        causes |= read_recipe_data(path, dict[str, Cause])
+        causes |= read_shipped(path, dict[str, Cause])
     return causes
 
 

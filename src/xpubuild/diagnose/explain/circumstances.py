@@ -6,9 +6,10 @@ from itertools import chain
 
 import msgspec
 
+from xpubuild.config.recipes import read_shipped
 from xpubuild.config.schema import Data
 from xpubuild.diagnose.explain import versions
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
+from xpubuild.diagnose.explain.advice import TABLES, Facts
 from xpubuild.diagnose.explain.logtext import Line
 from xpubuild.diagnose.explain.search import Place
 
@@ -46,7 +47,7 @@ class _Table(Data, frozen=True):
 
 @cache
 def table() -> _Table:
-    return read_recipe_data(TABLES / "signs.toml", _Table)
+    return read_shipped(TABLES / "signs.toml", _Table)
 
 
 class Circumstances:

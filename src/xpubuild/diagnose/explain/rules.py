@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from xpubuild.config.recipes import RECIPES
+from xpubuild.config.recipes import RECIPES, read_shipped
 from xpubuild.config.schema import Data
-from xpubuild.diagnose.explain.advice import Advice, known_causes, read_recipe_data
+from xpubuild.diagnose.explain.advice import Advice, known_causes
 from xpubuild.errors import UsageError
 
 _SHORTEST_ANCHOR = 4
@@ -206,10 +206,10 @@ def _heading(before: Sequence[str], line: str) -> str:
 
 @cache
 def load_rules(path: Path = RECIPES / "failures.toml") -> RuleSet:
-    file = read_recipe_data(path, _RuleFile)
+    file = read_shipped(path, _RuleFile)
     entries = list(file.rule)
     for name in file.include:
-        entries += read_recipe_data(path.parent / name, _IncludedFile).rule
+        entries += read_shipped(path.parent / name, _IncludedFile).rule
     try:
         return _rule_set(file, entries)
     except (ValueError, re.error) as error:

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import msgspec
 
+from xpubuild.config.recipes import read_shipped
 from xpubuild.config.schema import Data
-from xpubuild.diagnose.explain.advice import TABLES, Advice, read_recipe_data
+from xpubuild.diagnose.explain.advice import TABLES, Advice
 from xpubuild.diagnose.explain.search import Place
 
 # The names of directories say what is installed, and not what went wrong.
@@ -28,7 +29,7 @@ class _Table(Data, frozen=True):
 
 @cache
 def table() -> _Table:
-    return read_recipe_data(TABLES / "topics.toml", _Table)
+    return read_shipped(TABLES / "topics.toml", _Table)
 
 
 def with_topic(advice: Advice, place: Place) -> Advice:

@@ -6,9 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from xpubuild.config import recipes
-from xpubuild.config.recipes import series_of
+from xpubuild.config.recipes import read_shipped, series_of
 from xpubuild.config.schema import Data
-from xpubuild.diagnose.explain.advice import TABLES, Advice, read_recipe_data
+from xpubuild.diagnose.explain.advice import TABLES, Advice
 from xpubuild.diagnose.explain.logtext import Line
 from xpubuild.diagnose.explain.package_lists import listed_packages
 
@@ -40,7 +40,7 @@ class Mismatch(NamedTuple):
 
 @cache
 def table() -> _Table:
-    return read_recipe_data(TABLES / "versions.toml", _Table)
+    return read_shipped(TABLES / "versions.toml", _Table)
 
 
 @cache

@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Literal
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
+from xpubuild.config.recipes import read_shipped
+from xpubuild.diagnose.explain.advice import TABLES, Facts
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table
 from xpubuild.diagnose.explain.search import Place
 from xpubuild.diagnose.explain.versions import releases_built_with
@@ -26,7 +27,7 @@ class Component(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Component]:
-    return read_recipe_data(TABLES / "files.toml", Table[Component])
+    return read_shipped(TABLES / "files.toml", Table[Component])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:

@@ -5,7 +5,8 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 from functools import cache
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
+from xpubuild.config.recipes import read_shipped
+from xpubuild.diagnose.explain.advice import TABLES, Facts
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table
 from xpubuild.diagnose.explain.package_lists import normalised
 from xpubuild.diagnose.explain.search import Place
@@ -22,7 +23,7 @@ class Project(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Project]:
-    return read_recipe_data(TABLES / "requirements.toml", Table[Project])
+    return read_shipped(TABLES / "requirements.toml", Table[Project])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:

@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
+from xpubuild.config.recipes import read_shipped
+from xpubuild.diagnose.explain.advice import TABLES, Facts
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table
 from xpubuild.diagnose.explain.search import Place
 
@@ -27,7 +28,7 @@ class Ending(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Ending]:
-    return read_recipe_data(TABLES / "signals.toml", Table[Ending])
+    return read_shipped(TABLES / "signals.toml", Table[Ending])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:

@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
+from xpubuild.config.recipes import read_shipped
+from xpubuild.diagnose.explain.advice import TABLES, Facts
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table, fits
 from xpubuild.diagnose.explain.search import Place
 
@@ -16,7 +17,7 @@ class Directory(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Directory]:
-    return read_recipe_data(TABLES / "sources.toml", Table[Directory])
+    return read_shipped(TABLES / "sources.toml", Table[Directory])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
+from xpubuild.config.recipes import read_shipped
+from xpubuild.diagnose.explain.advice import TABLES, Facts
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table
 from xpubuild.diagnose.explain.search import Place
 
@@ -42,7 +43,7 @@ class Status(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Status]:
-    return read_recipe_data(TABLES / "statuses.toml", Table[Status])
+    return read_shipped(TABLES / "statuses.toml", Table[Status])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:

@@ -3,7 +3,8 @@
 import re
 from functools import cache
 
-from xpubuild.diagnose.explain.advice import TABLES, Facts, read_recipe_data
+from xpubuild.config.recipes import read_shipped
+from xpubuild.diagnose.explain.advice import TABLES, Facts
 from xpubuild.diagnose.explain.lookups.base import Lead, Row, Table, fits
 from xpubuild.diagnose.explain.search import Place
 
@@ -19,7 +20,7 @@ class Namespace(Row, frozen=True, kw_only=True):
 
 @cache
 def table() -> Table[Namespace]:
-    return read_recipe_data(TABLES / "symbols.toml", Table[Namespace])
+    return read_shipped(TABLES / "symbols.toml", Table[Namespace])
 
 
 def look_up(place: Place, facts: Facts) -> Lead | None:
