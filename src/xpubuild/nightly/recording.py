@@ -15,7 +15,7 @@ from xpubuild.nightly.regressions import MOST_TESTS_LISTED
 from xpubuild.nightly.results import BUILDER, Bisection, Record, Result
 from xpubuild.provision import driver_versions
 from xpubuild.redact import redactor
-from xpubuild.resolve.arch import gpu_by_id
+from xpubuild.resolve.gpu_names import gpu_by_id
 from xpubuild.system.facts import host_facts
 from xpubuild.testing.judging import SuiteResult, command_digest
 from xpubuild.testing.junit import read_report

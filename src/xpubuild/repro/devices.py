@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from xpubuild.config import recipes
 from xpubuild.config.schema import Gpu
 from xpubuild.repro.paste import Line
-from xpubuild.resolve.arch import gpu_by_id, gpu_by_product
+from xpubuild.resolve.gpu_names import gpu_by_id, gpu_by_product
 
 # The names of GPUs, each with its PCI id if the report gives it.
 Devices = dict[str, str | None]
@@ -58,7 +58,7 @@ def named_in_sentences(lines: list[Line]) -> Devices:
 def known_gpus(devices: Devices) -> list[Gpu]:
     """Those that the recipes know. A PCI id says more than a name."""
     found = (gpu_by_id(device_id or "") or _gpu_by_name(name) for name, device_id in devices.items())
-    return list({gpu.family: gpu for gpu in found if gpu}.values())
+    return list({gpu.family: gpu for gpu in found if gpu and not gpu.is_too_old}.values())
 
 
 def _found(patterns: Iterable[str], lines: list[Line]) -> list[tuple[str, Line]]:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from xpubuild.config.schema import Gpu
-from xpubuild.resolve.arch import gpu_by_id, is_supported
+from xpubuild.resolve.arch import is_supported
 from xpubuild.resolve.build_spec import BuildSpec
+from xpubuild.resolve.gpu_names import gpu_by_id
 from xpubuild.system import facts
 
 # With one of these, the user chooses the devices, and may have chosen none.

@@ -8,9 +8,10 @@ from pathlib import Path
 from xpubuild.diagnose.doctor.check import Check, not_yet, presence, verdict
 from xpubuild.environment.build import Build
 from xpubuild.provision.ocloc import FetchedOcloc
-from xpubuild.resolve.arch import gpu_by_id, is_usable
+from xpubuild.resolve.arch import is_usable
 from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.resolve.facts import HostFacts
+from xpubuild.resolve.gpu_names import gpu_by_id
 from xpubuild.resolve.toolchain import Toolchain
 from xpubuild.system import facts
 from xpubuild.system.gpus import windows_loader
@@ -108,7 +109,7 @@ def ocloc_check(build: Build) -> Check:
 def _missing_ocloc(spec: BuildSpec) -> Check:
     if spec.stream:
         return not_yet("ocloc", "not installed yet; the build installs it", "system")
-    install = "Install Intel's compute runtime"
+    install = "Install Intel's compute runtime, or use --distro debian13 --sandbox"
     if spec.distro.streams:
         install = "xpubuild build --driver auto --no-pti --until system"
     fix = f"{install}; or build without AOT: xpubuild build {spec.without_aot}"
