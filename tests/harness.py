@@ -33,6 +33,8 @@ FAR_SERVERS = [
     "https://yum.repos.intel.com/",
     "https://registrationcenter-download.intel.com/",
     "https://download.pytorch.org/",
+    "https://ppa.launchpadcontent.net/",
+    "https://keyserver.ubuntu.com/",
 ]
 GIT_IDENTITY = {
     f"GIT_{role}_{name}": value

@@ -97,7 +97,8 @@ class Server:
         ref = run.cell.axes["ref"]
         if self.fails[ref]:
             return BuildDocument(error="It failed.", failed_stage=self.fails[ref])
-        version = prepare(run.options.changed(workdir=str(run.workdir), dev_date=night[:8])).build.version
+        options = run.options.changed(workdir=str(run.workdir), dev_date=night[:8])
+        version = prepare(options, may_fetch=True).build.version
         wheel = self.directory / f"torch-{version}-py3-none-any.whl"
         with zipfile.ZipFile(wheel, "w") as archive:
             archive.writestr("torch.dist-info/METADATA", "Name: torch\n")

@@ -220,5 +220,5 @@ def test_the_timer_and_the_workflows_pass_their_linters(conda_programs):
     require("systemd-analyze")
     checked = sh("systemd-analyze", "verify", *ROOT.glob("docs/examples/xpubuild-nightly.*"))
     assert "xpubuild-nightly" not in checked.stderr
-    workflows = [ROOT / "docs/examples/nightly.yml", ROOT / ".github/workflows/ci.yml"]
+    workflows = [*ROOT.glob("docs/examples/*.yml"), ROOT / ".github/workflows/ci.yml"]
     assert sh(conda_programs / "bin/actionlint", *workflows).stdout == ""

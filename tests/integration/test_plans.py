@@ -95,7 +95,7 @@ RELEASES = {
     "2.9": ("2025.2", *SINCE_27, "compiler umf tcm ccl mpi pti"),
     **dict.fromkeys(("2.10", "2.11", "2.12"), ("2025.3", *SINCE_210, "compiler umf tcm ccl mpi pti")),
     "2.13": ("2026.0", *SINCE_210, "compiler umf tcm ccl mpi pti"),
-    "2.14": ("2026.1", *SINCE_210, "compiler umf tcm ccl mpi pti"),
+    **dict.fromkeys(("2.14", "2.15", "2.16"), ("2026.1", *SINCE_210, "compiler umf tcm ccl mpi pti")),
 }
 
 
@@ -107,7 +107,7 @@ def test_each_release(planned, version):
     scripts = toolchain_scripts(build)
     assert [path.removeprefix("/opt/intel/oneapi/").split("/")[0] for path in scripts] == components.split()
     assert (f"intel-deep-learning-essentials-{toolchain}" in text) == (toolchain != "0.5.3")
-    assert ("setup.py" not in text) == version.startswith("2.14")
+    assert ("setup.py" not in text) == (recipes.numbers(version) >= (2, 14))
     if windows:
         build, text = planned(distro="windows", torch=version)
         assert ",".join(build.spec.arch) == windows and f"{toolchain}." in text and "_offline.exe" in text
@@ -123,9 +123,10 @@ def official_features(platform, series):
 
 def lacking_by_default(distro, series):
     lacking = set()
-    if distro in ("debian12", "debian13"):
+    # conda-forge has no compiler for the others, which get Intel's installers.
+    if distro in ("debian12", "debian13", "linux") and series != 7 and series < 13:
         lacking |= {"pti"}
-    if distro in ("ubuntu22", "rhel9", "debian12"):
+    if distro in ("ubuntu22", "rhel9", "debian12", "linux"):
         lacking.add("sycl-tla")
     if distro == "windows" or (distro, series) == ("rhel9", 5):
         lacking.add("pti")
@@ -136,17 +137,13 @@ def lacking_by_default(distro, series):
 def test_the_features_of_each_distro_and_release(planned, distro):
     platform = recipes.distro(distro).platform
     for version in recipes.versions():
-        series, flags = recipes.numbers(version)[1], {}
-        # 2.4 has no XPU on Windows, and is too old for Debian 13's Python.
-        if series == 4 and distro in ("windows", "debian13"):
+        series = recipes.numbers(version)[1]
+        # 2.4 has no XPU on Windows.
+        if (series, distro) == (4, "windows"):
             continue
         official = official_features(platform, series)
         expected = official - lacking_by_default(distro, series)
-        if distro.startswith("debian") and series in (7, 13, 14):
-            # conda-forge has no compiler for these.
-            flags["toolchain"] = "installer"
-            expected |= official - {"sycl-tla"}
-        features = as_json(planned(distro=distro, torch=version, **flags)[0].spec.features)
+        features = as_json(planned(distro=distro, torch=version)[0].spec.features)
         assert [item["name"] for item in features] == ["onednn", "mkl", "onemkl", "pti", "xccl", "sycl-tla"]
         assert {item["name"] for item in features if item["official"]} == official, version
         assert {item["name"] for item in features if item["built"]} == expected, version

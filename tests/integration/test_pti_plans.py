@@ -16,6 +16,8 @@ from xpubuild.system.machine import Machine
 HOSTS = {
     "ubuntu22": ("ubuntu 22.04", "libze-dev"),
     "ubuntu24": ("ubuntu 24.04", "libze-dev"),
+    "ubuntu26": ("ubuntu 26.04", "libze-dev"),
+    "manylinux": ("almalinux 8.10", "level-zero-devel"),
     "wsl2": ("ubuntu 24.04", "libze-dev"),
     "rhel9": ("rhel 9.2", "level-zero-devel"),
     "sles15": ("sles 15.5", "level-zero-devel"),
@@ -73,7 +75,7 @@ def text_of(steps):
 
 
 def test_every_linux_distro_is_covered():
-    assert set(HOSTS) == {distro.name for distro in recipes.all_distros() if distro.platform == "linux"}
+    assert set(HOSTS) == {distro.name for distro in recipes.all_distros() if distro.manager}
 
 
 @pytest.mark.parametrize("distro", HOSTS)

@@ -99,15 +99,15 @@ def test_refs_of_a_remote_follow_the_branch_and_choose_the_recipe(tool, sample):
     first = commit(main)
     git(main, "tag", "--annotate", "--message", "A tag", "tagged")
     git(main, "update-ref", "refs/pull/7/head", first)
-    (main / "version.txt").write_text("2.15.0a0\n")
+    (main / "version.txt").write_text("2.17.0a0\n")
     commit(main)
     for ref in ("tagged", "pull/7", first[:8]):
         done = tool.run("build", "--ref", ref, "--device", "cpu", "--until", "source")
         assert git(tool.work / "pytorch", "rev-parse", "HEAD") == first
     assert tool.json("plan")["torch"] == "2.8.0"
     done = tool.run("build", "--ref", "main", "--device", "cpu", "--until", "source")
-    assert "using the recipe for 2.14.1" in done.stdout and f"commit changed from {first}" in done.stdout
-    assert tool.json("plan")["version"].startswith("2.15.0a0+cpu.")
+    assert "using the recipe for 2.16.0" in done.stdout and f"commit changed from {first}" in done.stdout
+    assert tool.json("plan")["version"].startswith("2.17.0a0+cpu.")
     assert (tool.work / "pytorch/third_party/ideep/mkl-dnn/CMakeLists.txt").exists()
     moved = commit(main)
     tool.run("build", "--until", "source")

@@ -174,7 +174,7 @@ def test_triton_has_a_wheel_for_windows_from_27(spec_for):
 
 @pytest.mark.parametrize(
     ("typed", "suggested"),
-    [("2.99.0", recipes.versions()[-1]), ("2.5.2", "2.5.1"), ("2.3", "2.4.0"), ("2.51", "2.5.1"), ("251", "2.5.1")],
+    [("2.14.7", "2.14.1"), ("2.5.2", "2.5.1"), ("2.3", "2.4.0"), ("2.51", "2.5.1"), ("251", "2.5.1")],
 )
 def test_an_unknown_release_is_answered_with_the_nearest(typed, suggested):
     with pytest.raises(UsageError) as refusal:
@@ -204,4 +204,4 @@ def test_sycl_tla_can_be_left_out_and_needs_more_memory(spec_for):
 def test_every_release_pins_its_runtime_and_knows_its_torchvision(version):
     release = recipes.release(version)
     assert all("==" in package for packages in release.pip_runtime.values() for package in packages)
-    assert release.companions["vision"].version
+    assert release.companions["vision"].version or release.follows_the_tree

@@ -28,7 +28,11 @@ class Program(msgspec.Struct, frozen=True):
 
 def sycl_compiler(machine: Machine, path: Path, env: Mapping[str, str]) -> Program:
     banner = _first_line(machine, path, env, "--version")
-    program = _identified(machine, path, banner, _version_in(banner, r"\b20\d\d\.\d+\.\d+"), [])
+    version = _version_in(banner, r"\b20\d\d\.\d+\.\d+")
+    # The open-source one, which PyTorch's FindSYCLToolkit.cmake counts like this.
+    if found := re.match(r"DPC\+\+ compiler (\d+)(\.\d+\.\d+)", banner):
+        version = f"{2019 + int(found[1])}{found[2]}"
+    program = _identified(machine, path, banner, version, [])
     return program if path.suffix == ".exe" else replace(program, includes=_includes(machine, path, env, "-fsycl"))
 
 

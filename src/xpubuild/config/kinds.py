@@ -36,6 +36,15 @@ TOOLCHAIN_METHODS = {
 }
 
 
+def method_and_version(toolchain: str) -> tuple[str, str] | None:
+    """For a value of --toolchain such as conda, 2026.1 or installer@2026.1. None for a directory."""
+    if toolchain in TOOLCHAIN_METHODS:
+        return toolchain, ""
+    methods = "|".join(TOOLCHAIN_METHODS)
+    found = re.fullmatch(rf"(?:({methods})@)?(?:essentials-|pytorch-gpu-dev-)?(\d+\.\d+)(?:\.\d+)?", toolchain.lower())
+    return (found[1] or "", found[2]) if found else None
+
+
 def _is_archive(source: str) -> bool:
     has_suffix = re.search(r"(?i)\.(tar|tar\.gz|tgz|tar\.xz|txz|tar\.bz2)$", source)
     return bool(has_suffix) and (is_url(source) or os.path.isfile(source))

@@ -14,7 +14,7 @@ from typing import Any
 
 from xpubuild.config.amounts import SIZE
 from xpubuild.config.flags import Flag, Form, always, choice, flags_of, setting
-from xpubuild.config.kinds import TOOLCHAIN_METHODS
+from xpubuild.config.kinds import TOOLCHAIN_METHODS, method_and_version
 from xpubuild.config.places import is_url
 from xpubuild.config.recipes import is_recipe_file
 from xpubuild.config.suites import Suite
@@ -70,7 +70,7 @@ class Options:
         **_LOCKED_AND_HARMLESS,
     )
     torch: str = choice(
-        "The PyTorch release, which picks the toolchain. Default: the checkout's, else 2.5.1.",
+        "The PyTorch release, or `latest`. It picks the toolchain. Default: the checkout's, else 2.5.1.",
         value="VERSION",
         is_path=is_recipe_file,
         **_LOCKED_AND_HARMLESS,
@@ -109,9 +109,10 @@ class Options:
         **_LOCKED_AND_HARMLESS,
     )
     toolchain: str = choice(
-        "packages, installer (no root), conda, or a directory. Default: the distro recipe's.",
+        "packages, installer (no root), conda, a version such as 2026.1, or a directory. Default: the distro recipe's.",
         keywords=tuple(TOOLCHAIN_METHODS),
-        is_path=always,
+        is_path=lambda text: method_and_version(text) is None,
+        yields_to_files=True,
     )
     driver: str = choice(
         "auto (default; keeps a working one), rolling, lts, none.",
@@ -137,7 +138,11 @@ class Options:
         choices=("release", "debug", "profile", "quick"),
         **_LOCKED_AND_HARMLESS,
     )
-    python: str = choice("An interpreter or a version. Default: the distro's.", value="VERSION", is_path=_has_slash)
+    python: str = choice(
+        "An interpreter, or a version such as 3.12 or 3.14t. Default: the distro's, if it fits.",
+        value="VERSION",
+        is_path=_has_slash,
+    )
     set_: tuple[str, ...] = choice(
         "A build variable, such as USE_DISTRIBUTED=0. A name alone removes it. Repeatable.",
         (),
@@ -160,6 +165,18 @@ class Options:
         False,
         opposite="Build a wheel again.",
         per_cell=False,
+    )
+    debug_file: tuple[str, ...] = choice(
+        "With --develop, compile this source file for gdb: with debug information, unoptimised. Repeatable.",
+        (),
+        per_cell=False,
+        split=_split_paths,
+        **_FILE,
+    )
+    into: str = choice(
+        "Install the result into this venv or conda environment, and build for its Python.",
+        per_cell=False,
+        **{**_DIRECTORY, "value": "ENV"},
     )
     test: tuple[str, ...] = choice(
         "A command that must pass in verify's venv. Repeatable.",

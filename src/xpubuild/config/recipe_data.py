@@ -22,6 +22,7 @@ class Libraries(Data, frozen=True):
     conda: CondaRecipe
     portable: PortableRecipe
     need_a_driver: tuple[str, ...]
+    outside_manylinux: tuple[str, ...]
 
 
 class SmokeTest(Data, frozen=True):

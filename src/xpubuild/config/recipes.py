@@ -102,19 +102,20 @@ def _distro_by_alias(name: str) -> Distro:
     raise UsageError(f"There is no distro `{name}`.", nearest(name, names("distros")))
 
 
+@functools.cache
 def all_distros() -> list[Distro]:
     return [distro(name) for name in names("distros")]
 
 
 def fits(recipe: Distro, identity: str, wsl: bool) -> bool:
     """`identity` is os-release's ID and VERSION_ID, as in "ubuntu 22.04"."""
-    if recipe.wsl and not wsl:
+    if (recipe.wsl and not wsl) or (recipe.fallback and identity.startswith(("windows", "darwin"))):
         return False
-    return any(fnmatch.fnmatch(identity, pattern) for pattern in recipe.matches)
+    return any(fnmatch.filter(identity.split(", "), pattern) for pattern in recipe.matches)
 
 
 def distro_for(identity: str, wsl: bool) -> Distro | None:
-    fitting = [recipe for recipe in all_distros() if fits(recipe, identity, wsl)]
+    fitting = [recipe for recipe in all_distros() if fits(recipe, identity, wsl) and not recipe.fallback]
     # Under WSL the plain recipe fits too, but the one for WSL is preferred.
     return max(fitting, key=lambda recipe: recipe.wsl, default=None)
 
@@ -129,22 +130,26 @@ def overlays() -> dict[str, Table]:
 
 
 def release_name(name: str) -> str:
-    """The recipe that a version means: 2.5.1 for "v2.5.1", and the newest 2.5.x for "2.5"."""
+    """The release that a version means: 2.5.1 for "v2.5.1", and the newest 2.5.x for "2.5"."""
     if is_recipe_file(name):
         return name
     wanted = name.strip().lower().removeprefix("v")
-    series = [version for version in versions() if wanted in (version, version.rpartition(".")[0])]
-    if not series:
-        raise UsageError(f"There is no recipe for PyTorch {name}.", _nearest_release(wanted))
-    return series[-1]
+    series = [version for version in versions() if wanted in (version, version.rpartition(".")[0], "latest")]
+    if series:
+        return series[-1]
+    same_digits = [version for version in versions() if squeezed(version) == squeezed(wanted)]
+    if same_digits or not re.fullmatch(r"\d+\.\d+(\.\d+)?", wanted):
+        fix = nearest(wanted, same_digits or [*versions(), "latest"])
+    elif _is_past_the_recipes(wanted):
+        return wanted if wanted.count(".") == 2 else f"{wanted}.0"
+    else:
+        # By number, since by its spelling 2.5.2 is as much like 2.15.0.
+        fix = f"The nearest is --torch {release_for_checkout(wanted) or versions()[0]}. `xpubuild recipes` lists them."
+    raise UsageError(f"There is no recipe for PyTorch {name}.", fix)
 
 
-def _nearest_release(version: str) -> str:
-    """By number, since by its spelling 2.15.0 is most like 2.5.0."""
-    same_digits = [name for name in versions() if squeezed(name) == squeezed(version)]
-    if same_digits or len(numbers(version)) < 2:
-        return nearest(version, same_digits or versions())
-    return f"The nearest is {release_for_checkout(version) or versions()[0]}. `xpubuild recipes` lists them all."
+def _is_past_the_recipes(version: str) -> bool:
+    return not is_recipe_file(version) and numbers(version) > numbers(versions()[-1])
 
 
 def release_for_checkout(version: str) -> str | None:
@@ -156,7 +161,11 @@ def release_for_checkout(version: str) -> str | None:
 
 
 def release(name: str, overlay: Table | None = None) -> Release:
-    return typed(merged(_table("releases", name), overlay or {}), Release, f"The recipe {name}")
+    if _is_past_the_recipes(name):
+        table = {**_table("releases", versions()[-1]), "version": name, "commit": f"v{name}"}
+    else:
+        table = _table("releases", name)
+    return typed(merged(table, overlay or {}), Release, f"The recipe {name}")
 
 
 def own_part(name: str) -> str:
@@ -184,7 +193,19 @@ def _changes(key: str, own: object, shipped: object) -> Iterator[tuple[str, str]
 
 
 def toolchain(name: str) -> ToolchainRecipe:
+    """`name` may also be a release of oneAPI, such as 2026.1, even one without a recipe."""
+    if re.fullmatch(r"\d+\.\d+", name):
+        listed = [each for each in names("toolchains") if each.endswith(f"-{name}")]
+        if not listed:
+            table = json.loads(json.dumps(_table("toolchains", "_unlisted")).replace("{version}", name))
+            return typed(table, ToolchainRecipe, "The recipe _unlisted")
+        name = listed[0]
     return typed(_table("toolchains", name), ToolchainRecipe, f"The recipe {name}")
+
+
+def all_toolchains() -> list[ToolchainRecipe]:
+    """The newest first."""
+    return sorted(map(toolchain, names("toolchains")), key=lambda recipe: numbers(recipe.version), reverse=True)
 
 
 @functools.cache
@@ -196,5 +217,5 @@ def keys() -> dict[str, Key]:
     return read_shipped("keys.toml", Keys).keys
 
 
-def read_shipped(name: str, kind: type[T]) -> T:
-    return typed(read_table(RECIPES / name, "recipe"), kind, name)
+def read_shipped(name: str | Path, kind: type[T]) -> T:
+    return typed(read_table(RECIPES / name, "recipe"), kind, f"The recipe {name}")

@@ -14,8 +14,8 @@ class Data(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 class Key(Data, frozen=True):
     apt: str
-    rpm: str
     fingerprints: tuple[str, ...]
+    rpm: str = ""
 
 
 class Keys(Data, frozen=True):
@@ -78,6 +78,7 @@ class Distro(Data, frozen=True):
     matches: tuple[str, ...] = ()
     listed_versions: tuple[str, ...] = ()
     wsl: bool = False
+    fallback: bool = False
     manager: Literal["", "apt", "dnf", "zypper"] = ""
     packages: tuple[str, ...] = ()
     optional_packages: tuple[str, ...] = ()
@@ -86,10 +87,13 @@ class Distro(Data, frozen=True):
     packages_advice: str = ""
     python: str = ""
     python_version: str = ""
+    other_pythons: str = ""
+    gcc_directory: str = ""
     gcc_suffixes: tuple[str, ...] = ("",)
     gcc: str = ""
     other_gccs: tuple[str, ...] = ()
     image: str = ""
+    tags_manylinux: bool = False
     oldest_kernel: str = ""
     longest_source_path: int = 0
     gpu_classes: tuple[str, ...] = ()
@@ -206,9 +210,11 @@ class Clone(Data, frozen=True):
 class Refusal(Data, frozen=True):
     """A build that is known to fail, or to give a wheel that cannot work."""
 
-    turned_on: tuple[str, ...]  # any of these variables
     reason: str
     fix: str
+    # Any of these variables is on, or has that pattern in its file name. With neither, the table's condition is enough.
+    turned_on: tuple[str, ...] = ()
+    matching: dict[str, str] = {}
 
 
 class Settings(Data, frozen=True):
@@ -279,6 +285,8 @@ class Release(Data, frozen=True):
     disk_gigabytes: float
     oldest_gcc: str
     newest_gcc: str = ""
+    possible_compilers: str = ""
+    follows_the_tree: bool = False
     route: Backend = "setuptools"
     route_tools: dict[Backend, tuple[str, ...]] = {}
     overlay: bool = False
@@ -326,8 +334,13 @@ class Gpu(Data, frozen=True, kw_only=True):
     targets: tuple[str, ...]
     ids: tuple[str, ...]
     products: tuple[str, ...] = ()
+    processors: str = ""
     since: str = ""
     integrated: bool = False
+
+    @property
+    def is_too_old(self) -> bool:
+        return self.kind == "old"
 
 
 class Gpus(Data, frozen=True):

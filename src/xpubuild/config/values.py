@@ -79,6 +79,12 @@ def _assignment(name: str, value: object) -> str:
 def _text(flag: Flag, value: object, base: Path, label: str) -> str:
     text = _plain_text(flag, value, label)
     if flag.choices:
+        name, has_ref, _ = text.lower().partition("@")
+        if has_ref and flag.name == "with" and name in flag.choices:
+            raise UsageError(
+                f"{label} takes no ref: a companion must match the source, and Triton is downloaded, not built.",
+                f"Use --with {name}. For another version, set companions.{name}.version in a recipe of your own.",
+            )
         if text.lower() not in flag.choices:
             raise UsageError(f"{label} cannot be `{text}`.", nearest(text, flag.choices))
         return text.lower()

@@ -13,7 +13,7 @@ from xpubuild.environment.fetcher import Fetcher
 from xpubuild.files import short_digest
 from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.system.machine import Machine, Sandbox
-from xpubuild.system.pythons import Python, choose_python
+from xpubuild.system.pythons import Python, choose_python, warning_about
 from xpubuild.workdir.lock import LockedToolchain, Package
 from xpubuild.workdir.pins import Patch, Pin
 from xpubuild.workdir.results import Results
@@ -28,7 +28,7 @@ class Resolved:
     patches: tuple[Patch, ...] = ()
     onednn: Pin | None = None
     sandbox_root: str = ""  # a digest of the local tarball
-    warnings: tuple[str, ...] = ()  # about the user's checkout
+    warnings: tuple[str, ...] = ()  # about the user's checkout and shell
     # From a lock file or a bundle:
     version: str = ""
     python_packages: dict[str, str] = field(default_factory=dict)
@@ -73,7 +73,8 @@ class Build:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self.spec.warnings + self.resolved.warnings
+        about_python = filter(None, [warning_about(self.python, self.spec)])
+        return (*self.spec.warnings, *about_python, *self.resolved.warnings)
 
     @property
     def is_the_release(self) -> bool:

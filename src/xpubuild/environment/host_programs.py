@@ -5,6 +5,7 @@ from pathlib import Path
 
 from xpubuild.config.recipes import numbers
 from xpubuild.environment.build import Build
+from xpubuild.system.inherited import LINUX_PATH, find_compiler
 
 # The first with a statistics log and remote storage.
 OLDEST_CCACHE = (4, 4)
@@ -43,13 +44,39 @@ def find_own_ocloc(build: Build) -> Path | None:
 
 def host_compilers(build: Build) -> dict[str, Path]:
     """The C and C++ compilers that plain `gcc` and `g++` are to mean."""
-    machine, chosen = build.machine, build.options.variables
-    system_path = machine.environment()["PATH"]
-    usual_names = [f"g++{suffix}" for suffix in build.spec.distro.gcc_suffixes]
-    installed = [name for name in usual_names if machine.which(name, system_path)]
-    cxx = chosen.get("CXX", (installed or usual_names)[0])
-    cc = chosen.get("CC", cxx.replace("g++", "gcc"))
-    return {
-        "gcc": machine.which(cc, system_path) or SYSTEM_PROGRAMS / cc,
-        "g++": machine.which(cxx, system_path) or SYSTEM_PROGRAMS / cxx,
-    }
+    chosen = build.options.variables
+    cxx = _named(build, chosen["CXX"]) if "CXX" in chosen else _usual(build)
+    beside = cxx.with_name(re.sub(r"g\+\+|c\+\+", lambda name: {"g++": "gcc", "c++": "cc"}[name[0]], cxx.name))
+    return {"gcc": _named(build, chosen["CC"]) if "CC" in chosen else beside, "g++": cxx}
+
+
+def own_compiler(build: Build) -> Path | None:
+    """One from a module or from conda, as opposed to the system's."""
+    if build.spec.windows or not build.spec.on_host:
+        return None
+    compiler = host_compilers(build)["g++"]
+    return None if str(compiler.parent) in _system_path(build).split(":") else compiler
+
+
+def _system_path(build: Build) -> str:
+    return ":".join(filter(None, [build.spec.distro.gcc_directory, LINUX_PATH]))
+
+
+def _usual(build: Build) -> Path:
+    distro = build.spec.distro
+    if not distro.manager:
+        return _named(build, "g++")
+    names = [f"g++{suffix}" for suffix in distro.gcc_suffixes]
+    installed = (build.machine.which(name, distro.gcc_directory or LINUX_PATH) for name in names)
+    return next(filter(None, installed), Path(distro.gcc_directory or SYSTEM_PROGRAMS, names[0]))
+
+
+def _named(build: Build, name: str) -> Path:
+    found = find_compiler(name) if build.spec.on_host else build.machine.which(name, _system_path(build))
+    if found:
+        return found
+    # The workdir may be used from a shell in which that module is not loaded.
+    last = build.results.env().programs.get("host")
+    if last and build.exists(beside := Path(last.path).parent / name):
+        return beside
+    return SYSTEM_PROGRAMS / name

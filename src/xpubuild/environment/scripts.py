@@ -11,7 +11,7 @@ from xpubuild.cache import wrappers
 from xpubuild.config.places import Layout, is_url
 from xpubuild.config.recipes import series_of
 from xpubuild.environment.build import Build
-from xpubuild.environment.host_programs import find_ccache, find_distcc
+from xpubuild.environment.host_programs import find_ccache, find_distcc, own_compiler
 from xpubuild.environment.jobs import Jobs
 from xpubuild.environment.script import SHELLS, Script
 from xpubuild.resolve.build_spec import BuildSpec
@@ -115,6 +115,9 @@ def _with_toolchain(build: Build, purpose: Purpose) -> Script:
         script.last["PATH"] = [text(toolchain.programs)]
     if spec.pti_prefix:
         script.last["LD_LIBRARY_PATH"] = [text(spec.pti_prefix / "lib")]
+    # What a gcc from a module compiles may need its libstdc++, which is newer than the system's.
+    if (compiler := own_compiler(build)) and (compiler.parents[1] / "lib64/libstdc++.so.6").exists():
+        _put_first(script, "LD_LIBRARY_PATH", [text(compiler.parents[1] / "lib64")])
     for library in spec.extra_libraries:
         script.variables[library.variable] = text(library.directory)
         script.last.setdefault("LD_LIBRARY_PATH", []).append(text(library.directory / "lib"))
@@ -155,7 +158,7 @@ def _move_search_paths(script: Script, separator: str) -> None:
 
 def _helper_directories(build: Build) -> list[str]:
     if not build.spec.windows:
-        return [build.layout.text(build.layout.env / "bin")]
+        return [build.layout.text(build.layout.env / "bin"), *filter(None, [build.spec.distro.gcc_directory])]
     if not build.spec.on_host:
         return []
     git = build.machine.which("git")

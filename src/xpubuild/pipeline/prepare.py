@@ -25,6 +25,7 @@ from xpubuild.source.kinds.base import Pinner, source_kind
 from xpubuild.source.ops import pin_ops
 from xpubuild.source.patches import read_patches
 from xpubuild.system.facts import host_facts
+from xpubuild.system.inherited import ignored_variables
 from xpubuild.workdir.cache_directory import use_cache
 from xpubuild.workdir.pins import Pin
 from xpubuild.workdir.saved import Memory, SavedBuild, load_saved
@@ -108,7 +109,7 @@ def prepare(
     resolved = Resolved(source, pin_ops(spec, pinner), read_patches(spec, pinner), companions=manifest.companions)
     if spec.onednn:
         resolved = replace(resolved, onednn=source_kind(spec.onednn).pin(replace(pinner, read_facts=False)))
-    resolved = replace(resolved, sandbox_root=_pin_root(spec, pinner), warnings=tuple(pinner.warnings))
+    resolved = replace(resolved, sandbox_root=_pin_root(spec, pinner), warnings=(*pinner.warnings, *_unheeded(spec)))
     saved = SavedBuild(
         **memory.fields(),
         effective=dict(given.choices().values),
@@ -122,6 +123,13 @@ def prepare(
     build = Build(spec, resolved, pinner.fetcher)
     saved.version = build.version
     return Prepared(build, saved, replay, pinner.problems)
+
+
+def _unheeded(spec: BuildSpec) -> list[str]:
+    names = ignored_variables(spec.variables.environment)
+    if not names:
+        return []
+    return [f"The build ignores your exported {', '.join(names)}. Give it --set NAME=VALUE, --arch or --jobs instead."]
 
 
 def _pin_root(spec: BuildSpec, pinner: Pinner) -> str:
@@ -157,7 +165,7 @@ def reopen_build(given: UserOptions) -> Build:
         raise UsageError(f"There is no build in {workdir}.", "Run `xpubuild build` first, or give its --workdir.")
     options = options_in(workdir, saved.effective_choices().over(given.without_choices()), saved)
     # What was copied may be gone by now; the workdir's copy is what counts.
-    options = options.changed(onednn="")
+    options = options.changed(onednn="", into="", debug_file=())
     if not (options.develop and os.path.isdir(options.xpu_ops)):
         options = options.changed(xpu_ops="")
     if not options.develop and os.path.isabs(options.source):

@@ -27,7 +27,7 @@ from xpubuild.workdir.cache_directory import use_cache
 from xpubuild.workdir.results import RanOn
 
 # A settings file may have these, which mean nothing for a finished wheel.
-_FOR_BUILDING = ("source", "ref", "xpu_ops", "onednn", "develop", "sandbox", "sandbox_root")
+_FOR_BUILDING = ("source", "ref", "xpu_ops", "onednn", "develop", "debug_file", "into", "sandbox", "sandbox_root")
 
 
 class Verdict(msgspec.Struct, kw_only=True):
@@ -144,5 +144,5 @@ def _read_name(wheel: Path) -> _WheelName:
     if not zipfile.is_zipfile(wheel):
         raise not_a_wheel
     # --python takes 311 for 3.11.
-    pythons = [tag.interpreter.removeprefix("cp") for tag in tags if tag.interpreter.startswith("cp")]
+    pythons = [tag.interpreter[2:] + "t" * tag.abi.endswith("t") for tag in tags if tag.interpreter.startswith("cp")]
     return _WheelName(package, str(version), min(pythons, default=""))

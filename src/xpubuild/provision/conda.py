@@ -45,7 +45,10 @@ def python_prefix(build: Build) -> Prefix | None:
     python = build.python
     if python.conda_prefix is None:
         return None
-    return Prefix(python.conda_prefix, [f"python={python.version}"], python.path)
+    specs = [f"python={python.version.removesuffix('t')}"]
+    if python.version.endswith("t"):
+        specs.append("python-freethreading")
+    return Prefix(python.conda_prefix, specs, python.path)
 
 
 def create_step(build: Build, prefix: Prefix, finish: Callable[[], None] = lambda: None) -> Step:

@@ -179,9 +179,9 @@ class _SetUp(Stage):
         return [self._emulator.step()]
 
 
-def set_up_for_shell(build: Build, listener: Listener) -> Path:
+def set_up_for_shell(build: Build, venv: Path, listener: Listener) -> Path:
     """Gives the launcher. The log is not kept in the workdir, which a build may hold meanwhile."""
-    emulator = Emulator(Runner(build), build.layout.venv)
+    emulator = Emulator(Runner(build), venv)
     with tempfile.TemporaryDirectory(prefix="xpubuild-emulator-") as directory:
         run_alone(_SetUp(emulator), "--emulate", Checkpoints(Path(directory)), listener)
     return emulator.launcher

@@ -16,8 +16,10 @@ def requirements(build: Build) -> list[str]:
     release = build.release
     names = [*release.build_tools, *release.requirements, *release.runtime_pins]
     names += release.route_tools.get(build.spec.backend, ())
-    if build.options.brings_its_runtime:
+    if build.options.brings_its_runtime or build.spec.distro.tags_manylinux:
         names.append("patchelf")
+    if build.spec.distro.tags_manylinux:
+        names.append("auditwheel>=6.4")
     return names
 
 

@@ -206,13 +206,16 @@ def _system_version(system: str) -> str:
 
 
 def _nearest_distro(system_id: str, version: str, wsl: bool) -> Distro:
-    """The recipe for the same system whose major version is closest, or its newest if the version is unknown."""
-    family = [distro for distro in recipes.all_distros() if distro.matches[0].startswith(system_id)]
+    """The recipe for the same system whose major version is closest, or its likeliest if the version is unknown."""
+    family = [
+        distro for distro in recipes.all_distros() if distro.matches[0].startswith(system_id) and not distro.fallback
+    ]
     if not wsl:
         family = [distro for distro in family if not distro.wsl]
     if not system_id or not family:
         return recipes.distro(_LIKELIEST_DISTRO)
-    wanted = _major(version, default=99)
+    likeliest = [distro for distro in family if distro.name == _LIKELIEST_DISTRO]
+    wanted = _major(version or "".join(distro.matches[0].split()[1] for distro in likeliest), default=99)
 
     def distance(distro: Distro) -> int:
         its_version = distro.matches[0].split()[1]

@@ -4,13 +4,13 @@ import os
 import re
 from pathlib import Path
 
-from xpubuild.config.options import Options
+from xpubuild.config.options import Options, is_pull_request
 from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.config.recipes import series_of
 from xpubuild.config.schema import Distro, Release
 from xpubuild.errors import UsageError
 from xpubuild.resolve.source import Origin, ops_origin
-from xpubuild.resolve.toolchain import Toolchain
+from xpubuild.resolve.toolchain import DPCLANG, Toolchain
 
 
 def refuse_wrong_combinations(options: Options, distro: Distro, release: Release, source: Origin) -> None:
@@ -20,6 +20,10 @@ def refuse_wrong_combinations(options: Options, distro: Distro, release: Release
         )
     if options.develop:
         _check_develop(options, distro, source)
+    if options.debug_file and not (options.develop and distro.platform == "linux"):
+        raise UsageError(
+            "--debug-file is for --develop builds on Linux.", "Drop --debug-file, and use --profile debug."
+        )
     _check_device(options, distro)
     if options.sandbox or options.sandbox_root:
         _check_sandbox(options, distro)
@@ -49,6 +53,12 @@ def _refuse_open_brackets(options: Options, release: Release) -> None:
 def _check_develop(options: Options, distro: Distro, source: Origin) -> None:
     if source.kind != "checkout":
         raise UsageError("--develop needs a local git checkout, as it stands.", "Give --source PATH, without --ref.")
+    if pull := next(filter(is_pull_request, options.patch), ""):
+        repository, _, ref = pull.lower().rpartition(":")
+        raise UsageError(
+            f"--develop changes none of your files, so it cannot lay {pull} over them.",
+            f"Drop --patch, and run `git pull upstream {ref}/head` in your checkout of {repository or 'PyTorch'}.",
+        )
     if options.patch or options.onednn:
         raise UsageError(
             "--develop changes none of your files, so it takes no --patch or --onednn.",
@@ -82,7 +92,11 @@ def _check_device(options: Options, distro: Distro) -> None:
 
 def _check_sandbox(options: Options, distro: Distro) -> None:
     if distro.platform == "windows":
-        raise UsageError("There is no sandbox for Windows.", "Build on Windows itself.")
+        raise UsageError("There is no sandbox for Windows.", "Drop --sandbox, and build on Windows itself.")
+    if options.into:
+        raise UsageError(
+            "What is built in a sandbox needs its libraries, so it cannot go --into yours.", "Drop --into."
+        )
     if not (distro.sandbox or options.sandbox_root):
         raise UsageError(
             f"A sandbox of {distro.title} needs its root file system.",
@@ -105,16 +119,18 @@ def _check_companion(name: str, release: Release, distro: Distro) -> None:
 
 
 def refuse_unfit_pip_runtime(release: Release, toolchain: Toolchain) -> None:
+    if toolchain.compiler == DPCLANG:
+        raise UsageError("Intel's pip packages are not the runtime of dpclang.", "Drop --pip-runtime.")
     if not release.pip_runtime:
         raise UsageError(
             f"Intel has no pip packages of the runtime for PyTorch {release.version}.",
-            "Use --portable, which puts the runtime inside the wheel, as that release's official one has it.",
+            "Drop --pip-runtime, and use --portable, which puts the runtime inside the wheel.",
         )
     if series_of(toolchain.version) not in ("", series_of(toolchain.recipe.version)):
         raise UsageError(
             f"The pip packages for PyTorch {release.version} are the runtime of {toolchain.recipe.version}, "
             f"and this build has {toolchain.title}.",
-            "Use --toolchain installer, or --portable.",
+            "Use --toolchain installer; or drop --pip-runtime, and use --portable.",
         )
 
 

@@ -1,6 +1,6 @@
 """What a BuildSpec needs to know of the host and of the source. The host package finds these out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import msgspec
@@ -15,6 +15,13 @@ class HostFacts(msgspec.Struct, frozen=True):
     gpu_ids: Callable[[], tuple[str, ...]]
     driver_stream: Callable[[], str | None]  # None without a working driver; "" if its stream is unknown
     exists: Callable[[Path], bool] = Path.exists
+    real_path: Callable[[Path], Path] = Path.resolve
+    oclocs_targets: Callable[[Path], Collection[str]] = lambda _cache: ()
+    gcc_version: Callable[[str], str] = lambda _name: ""
+
+    @property
+    def version(self) -> str:
+        return self.identity.rpartition(" ")[2]
 
 
 class CheckoutFacts(msgspec.Struct, frozen=True):
@@ -22,4 +29,8 @@ class CheckoutFacts(msgspec.Struct, frozen=True):
 
     version: str = ""
     overlay: str = ""
-    backend: str = ""
+    backend: str = ""  # empty until the tree has been read
+    # What it pins, for a release whose recipe is not confirmed.
+    python: str = ""
+    build_requirements: tuple[str, ...] = ()
+    runtime: dict[str, str] = {}  # the versions of Intel's pip packages, which tell the toolchain's

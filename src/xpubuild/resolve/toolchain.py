@@ -1,18 +1,18 @@
-"""Which SYCL toolchain a build uses, where it lives, and how it gets into the environment."""
+"""A SYCL toolchain: where it lives, how it gets into the environment, and whether it fits a release."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-
-from msgspec import structs
 
 from xpubuild.config import recipes
 from xpubuild.config.kinds import TOOLCHAIN_METHODS
-from xpubuild.config.schema import Distro, Release, ToolchainRecipe
-from xpubuild.errors import UsageError, nearest
-from xpubuild.resolve.facts import HostFacts
+from xpubuild.config.schema import Release, ToolchainRecipe
+from xpubuild.errors import UsageError
 
 # The method of a toolchain that the user installed.
 DIRECTORY = "folder"
+# The version of one whose directory does not tell it.
+UNKNOWN_VERSION = "local"
+ICPX, DPCLANG = "icpx", "dpclang++"
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,14 @@ class Toolchain:
     build_libraries: Path | None = None
     run_libraries: Path | None = None
     pti_prefix: Path | None = None
+    compiler: str = ICPX
 
     @property
     def proof(self) -> Path:
         """A file that shows that the compiler is installed."""
         if self.scripts:
             return self.choices(self.scripts[0])[0]
-        return self.root / "bin" / "icpx"
+        return self.root / "bin" / self.compiler
 
     def choices(self, path: Path) -> list[Path]:
         """Toolkits share a root, where `latest` may be another one's. So this one's own versions come first."""
@@ -68,107 +69,26 @@ def compiler_fits(version: str, release: Release) -> bool:
     return version in SpecifierSet(release.compilers)
 
 
-def misfit(version: str, release: Release) -> tuple[str, str]:
-    """The message and the fix for a compiler that does not fit the release."""
+def is_possible(version: str, release: Release) -> bool:
+    """Whether nothing is known to break with that compiler."""
+    from packaging.specifiers import SpecifierSet
+
+    return compiler_fits(version, release) or version in SpecifierSet(release.possible_compilers or "<0")
+
+
+def judge_compiler(version: str, release: Release) -> str:
+    """Raises for one that is known to break the build, and gives a warning for one that is only untested."""
+    if compiler_fits(version, release):
+        return ""
     right = recipes.toolchain(release.toolchain)
-    return (
+    if is_possible(version, release):
+        return (
+            f"DPC++ {version} is untested with PyTorch {release.version}, which is built with {right.version}. "
+            "`probe` will try it."
+        )
+    fitting = [name for name in recipes.versions() if compiler_fits(version, recipes.release(name))]
+    other = f"; or --torch {recipes.series_of(fitting[-1])}, which fits this one" if fitting else ""
+    raise UsageError(
         f"DPC++ {version} does not fit PyTorch {release.version}, which needs {right.name} {right.version}.",
-        "Use --toolchain installer to install that one beside it, or choose the release with --torch.",
+        f"Use --toolchain installer to install that one beside it{other}.",
     )
-
-
-class ToolchainChooser:
-    def __init__(self, distro: Distro, release: Release, host: HostFacts, cache: Path) -> None:
-        self.distro, self.release, self.host = distro, release, host
-        self.recipe = recipes.toolchain(release.toolchain)
-        self.private_directory = cache / "toolchains"
-
-    def choose(self, wanted: str, on_host: bool) -> Toolchain:
-        """`wanted` is the value of --toolchain, which may be empty."""
-        name = wanted or self.distro.toolchain
-        if name not in TOOLCHAIN_METHODS:
-            return self._in_directory(Path(name))
-        method, on_windows = TOOLCHAIN_METHODS[name], self.distro.platform == "windows"
-        if on_windows and not method.on_windows:
-            raise UsageError(f"--toolchain {name} is for Linux.", "Use --toolchain installer, or a directory.")
-        if not wanted and on_host:
-            existing = self._existing_root()
-            # In the distro's own prefix the recipe's method goes on, since it can add PTI.
-            is_managed = existing == Path(self.distro.prefix) and method.place != "bare"
-            if existing and not is_managed:
-                return self._in_directory(existing)
-        if method.place == "bare":
-            return self._private_prefix(name)
-        # On Windows, Intel's installers install for all users.
-        if method.place == "system" or on_windows:
-            return self._with_scripts(name, Path(self.distro.prefix))
-        return self._with_scripts(name, self.private_directory / f"{self.recipe.name}-{self.recipe.version}" / "oneapi")
-
-    def _existing_root(self) -> Path | None:
-        for root in (Path(self.distro.prefix), self.host.home / "intel" / "oneapi"):
-            proof = self._with_scripts(DIRECTORY, root).proof
-            if self.host.exists(root / self.recipe.marker) and self.host.exists(proof):
-                return root
-        return None
-
-    def _private_prefix(self, name: str) -> Toolchain:
-        method, recipe = TOOLCHAIN_METHODS[name], self.recipe
-        version, pti_version = method.versions(recipe)
-        if not version or not compiler_fits(version, self.release):
-            raise UsageError(
-                f"{method.supplier} has no compiler for PyTorch {self.release.version}, "
-                f"which needs {recipe.name} {recipe.version}.",
-                "Use --toolchain installer.",
-            )
-        root = self.private_directory / f"dpcpp-{version}"
-        toolchain = self._bare(name, version, root, root / "sycl-runtime")
-        if not pti_version:
-            return toolchain
-        return replace(toolchain, pti_prefix=self.private_directory / f"pti-{pti_version}")
-
-    def _with_scripts(self, method: str, root: Path) -> Toolchain:
-        platform = self.release.platforms[self.distro.platform]
-        scripts = tuple(root / script for script in platform.scripts)
-        toolchain = Toolchain(self.recipe, method, self.recipe.name, self.recipe.version, root, scripts)
-        if not platform.pti_script:
-            return toolchain
-        return replace(toolchain, pti_script=root / platform.pti_script)
-
-    def _bare(self, method: str, version: str, root: Path, build_libraries: Path) -> Toolchain:
-        return Toolchain(
-            self.recipe,
-            method,
-            "dpcpp",
-            version,
-            root,
-            variables={"CMPLR_ROOT": root, "OCL_ICD_FILENAMES": root / "lib" / "intel-ocl-cpu" / "libintelocl.so"},
-            programs=root / "bin",
-            build_libraries=build_libraries,
-            run_libraries=root / "lib",
-        )
-
-    def _in_directory(self, directory: Path) -> Toolchain:
-        exists = self.host.exists
-        # The oneAPI root, or the product's own directory inside it.
-        for root in (directory, directory.parent):
-            found = self._with_scripts(DIRECTORY, root)
-            if not exists(found.proof):
-                # Another version may fit the release too. The compiler itself is asked later.
-                found = replace(found, recipe=structs.replace(self.recipe, components={}))
-            if not (found.proof.is_relative_to(directory) and exists(found.proof)):
-                continue
-            if found.pti_script and exists(found.pti_script):
-                return found
-            return replace(found, pti_script=None)
-        if exists(directory / "bin" / "icpx"):
-            return self._bare(DIRECTORY, "local", directory, directory / "lib")
-        if not exists(directory):
-            raise UsageError(
-                f"There is no toolchain or directory `{directory}`.", nearest(directory.name, TOOLCHAIN_METHODS)
-            )
-        script = self.release.platforms[self.distro.platform].scripts[0]
-        raise UsageError(
-            f"{directory} holds neither {script} nor bin/icpx.",
-            f"PyTorch {self.release.version} needs {self.recipe.name} {self.recipe.version}: "
-            "--toolchain installer installs it.",
-        )

@@ -1,5 +1,7 @@
 """The build's variables: the release recipe's `when` tables, then `--set`."""
 
+import os
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -7,13 +9,13 @@ from msgspec.structs import replace
 
 from xpubuild.config.options import Options
 from xpubuild.config.places import Layout
-from xpubuild.config.schema import ConditionalCheck, FeatureCheck, Release, Settings
+from xpubuild.config.schema import ConditionalCheck, FeatureCheck, Refusal, Release, Settings
 from xpubuild.config.values import FALSE, TRUE
 from xpubuild.errors import UsageError, nearest
 
 CONDITIONS = (
     *("always", "linux", "windows", "xpu", "cpu", "pti", "no-pti", "mkl", "distro-source", "stand-in-ops"),
-    *("release", "debug", "profile", "quick", "stripped", "develop", "portable"),
+    *("release", "debug", "profile", "quick", "stripped", "develop", "portable", "dpclang"),
 )
 
 _OWNED = {
@@ -22,6 +24,7 @@ _OWNED = {
     "MAX_JOBS": "Use --jobs.",
     "CMPLR_ROOT": "Use --toolchain DIR.",
     "SYCL_ROOT": "Use --toolchain DIR.",
+    "XPU_SYCL_COMPILER": "Use --toolchain DIR, with the directory that has bin/dpclang++ or bin/icpx.",
     "CMAKE_INSTALL_PREFIX": "PyTorch's build refuses it; install the wheel where you want it.",
     "CMAKE_PROJECT_INCLUDE": "Use --set CMAKE_PROJECT_INCLUDE_BEFORE=FILE.",
     "CMAKE_GENERATOR": "xpubuild builds with ninja.",
@@ -73,10 +76,17 @@ def choose_variables(release: Release, conditions: Collection[str], user: dict[s
         if name.startswith(_SWITCH_PREFIXES) and value.lower() in TRUE:
             asked_for.append(FeatureCheck(variable=name, title=f"--set {name}={value}"))
     for refusal in recipe.refuse:
-        if any(environment.get(name, "").lower() in TRUE for name in refusal.turned_on):
+        if _is_met(refusal, environment):
             raise UsageError(refusal.reason, refusal.fix)
     checks = [_with_way_out(check) for check in recipe.expect + recipe.evidence if _holds(check, user, environment)]
     return Variables(dict(sorted(environment.items())), _with_paths(recipe.cmake, layout), (*checks, *asked_for))
+
+
+def _is_met(refusal: Refusal, environment: dict[str, str]) -> bool:
+    signs = [environment.get(name, "").lower() in TRUE for name in refusal.turned_on]
+    for name, pattern in refusal.matching.items():
+        signs.append(bool(re.search(pattern, os.path.basename(environment.get(name, "")))))
+    return any(signs) or not signs
 
 
 def _holds(check: ConditionalCheck, user: dict[str, str], environment: dict[str, str]) -> bool:

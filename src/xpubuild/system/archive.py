@@ -73,15 +73,13 @@ def _goes_through_link(name: str, symlinks: set[str]) -> bool:
 
 
 def read_members(archive: Path, names: Collection[str]) -> dict[str, bytes]:
-    """Small files at the top of a tarball or of its one directory. Checks every path on the way."""
+    """Small files, by their paths in a tarball or in its one directory. Checks every path on the way."""
     at_top: dict[str, bytes] = {}
     in_directory: dict[str, bytes] = {}
-    by_depth = {0: at_top, 1: in_directory}
     with _opened(archive) as tar:
         for path, member in _members(tar, archive):
-            name = posixpath.basename(path)
-            found = by_depth.get(path.count("/"))
-            if found is None or name in found or name not in names or not member.isfile():
+            found, name = (at_top, path) if path in names else (in_directory, path.partition("/")[2])
+            if name in found or name not in names or not member.isfile():
                 continue
             file = tar.extractfile(member)
             if file:

@@ -7,12 +7,15 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import platformdirs
 
+from xpubuild.config import recipes
 from xpubuild.resolve.facts import HostFacts
+from xpubuild.system import process
+from xpubuild.system.inherited import clean_environment, find_compiler, find_program
 
 LIBRARY_DIRECTORIES = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/local/lib")
 _REPOSITORY_FILES = ("etc/apt/sources.list", "etc/apt/sources.list.d/*", "etc/yum.repos.d/*", "etc/zypp/repos.d/*")
@@ -34,7 +37,22 @@ def host_facts() -> HostFacts:
         cache=platformdirs.user_cache_path("xpubuild", appauthor=False),
         gpu_ids=functools.cache(find_gpu_ids),
         driver_stream=functools.cache(driver_stream),
+        oclocs_targets=_oclocs_targets,
+        gcc_version=_gcc_version,
     )
+
+
+def _oclocs_targets(cache: Path) -> set[str]:
+    """Of the user's, and of those that xpubuild has fetched."""
+    programs = filter(None, [find_program("ocloc"), *cache.glob("toolchains/ocloc-*/bin/ocloc")])
+    answers = (process.capture([str(program), "compile", "--help"], clean_environment()) for program in programs)
+    listed = re.findall(r"<device_type> can be: (.*)", "\n".join(answer.everything for answer in answers))
+    return set(re.split(r"[ ,]+", " ".join(line.partition("ip version")[0] for line in listed)))
+
+
+def _gcc_version(name: str) -> str:
+    program = find_compiler(name)
+    return process.capture([str(program), "-dumpfullversion"], clean_environment()).text if program else ""
 
 
 def identity() -> str:
@@ -44,7 +62,17 @@ def identity() -> str:
         release = platform.freedesktop_os_release()
     except OSError:
         return sys.platform
-    return f"{release['ID']} {release.get('VERSION_ID', '')}".strip()
+    return identity_of(release)
+
+
+def identity_of(release: Mapping[str, str]) -> str:
+    """From os-release. A derivative also names its base, if that has a recipe: "linuxmint 22, ubuntu noble"."""
+    version, like = release.get("VERSION_ID", ""), release.get("ID_LIKE", "").split()
+    own = f"{release['ID']} {version}".strip()
+    bases = [f"{base} {release.get(f'{base.upper()}_CODENAME') or release.get('VERSION_CODENAME')}" for base in like]
+    bases += [f"{base} {version}" for base in like if base in ("rhel", "sles")]
+    known = next((name for name in (own, *bases) if recipes.distro_for(name, wsl=False)), own)
+    return own if known == own else f"{own}, {known}"
 
 
 def kernel_version() -> str:

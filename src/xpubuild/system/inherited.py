@@ -32,6 +32,12 @@ _FOR_DEBUGGING = (
 )
 # Although they look like those, they would change what is built in a shell.
 _FOR_BUILDING = ("PYTORCH_BUILD_*", "TORCH_*_ARCH_LIST", "SYCL_ROOT", "ONEDNN_ROOT")
+# PyTorch's own build would heed these.
+_FOR_PYTORCHS_BUILD = (
+    r"(USE|BUILD(?!_NUMBER|_ID$))_\w+=(?i:[01]|on|off|true|false|yes|no)"
+    r"|(DEBUG|REL_WITH_DEB_INFO|TORCH_XPU_ARCH_LIST|USE_AOT_DEVLIST|XPU_SYCL_COMPILER|MAX_JOBS|BLAS|CC|CXX|CFLAGS|CXXFLAGS"
+    r"|LDFLAGS|CMAKE_BUILD_TYPE|PYTORCH_BUILD_VERSION)=.+"
+)
 LINUX_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -54,6 +60,14 @@ def passed_variables(names: Sequence[str]) -> dict[str, str]:
     return _matching(os.environ, _FOR_DEBUGGING, unless=_FOR_BUILDING) | named
 
 
+def ignored_variables(of_the_build: Mapping[str, str], environ: Mapping[str, str] = os.environ) -> list[str]:
+    """Those that the user exported for a build, in vain. In a build's own environment there are none."""
+    if "_XPUBUILD_SLOTS" in environ:
+        return []
+    meant = [name for name, value in environ.items() if re.fullmatch(_FOR_PYTORCHS_BUILD, f"{name}={value}")]
+    return sorted(name for name in meant if environ[name] != of_the_build.get(name))
+
+
 def _matching(environ: Mapping[str, str], patterns: Sequence[str], unless: Sequence[str]) -> dict[str, str]:
     wanted, refused = (re.compile("|".join(map(fnmatch.translate, group))) for group in (patterns, unless))
     return {name: value for name, value in environ.items() if wanted.match(name.upper()) and not refused.match(name)}
@@ -74,3 +88,12 @@ def find_program(name: str) -> Path | None:
         if active_prefix:
             directories = [directory for directory in directories if not Path(directory).is_relative_to(active_prefix)]
     return which(name, os.pathsep.join([*directories, system_path()]))
+
+
+def find_compiler(name: str) -> Path | None:
+    """Wherever the user's shell would, as after `module load`. But ccache's links of that name are no compilers."""
+    for directory in [*os.environ.get("PATH", "").split(os.pathsep), *system_path().split(os.pathsep)]:
+        found = which(name, directory) if os.path.isabs(directory) else None
+        if found and found.resolve().name not in ("ccache", "sccache", "distcc", "icecc"):
+            return found
+    return None

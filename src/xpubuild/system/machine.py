@@ -44,8 +44,16 @@ class Machine:
     def needs_sudo(self) -> bool:
         return sys.platform != "win32" and not is_root()
 
-    def enter(self, argv: Sequence[str], cwd: Path | None = None) -> list[str]:
-        return list(argv)
+    def enter(self, argv: Sequence[str], cwd: Path | None = None, *, options: Sequence[str] = ()) -> list[str]:
+        """`options` are bubblewrap's."""
+        if not options:
+            return list(argv)
+        bwrap = str(inherited.find_program("bwrap") or "bwrap")
+        return [bwrap, "--dev-bind", "/", "/", *options, "--chdir", str(cwd or "/"), "--", *argv]
+
+    def can_mount(self) -> bool:
+        argv = self.enter(["true"], options=["--die-with-parent"])
+        return bool(inherited.find_program("bwrap")) and process.capture(argv, self.environment()).code == 0
 
     def run(
         self,

@@ -46,6 +46,14 @@ def _patchelf(runner: Runner, *arguments: object) -> process.Captured:
     return runner.build.machine.capture(["patchelf", *map(str, arguments)], runner.environment("build"))
 
 
+def tag_as_manylinux(runner: Runner, attempt: Attempt, wheel: Path) -> None:
+    """Replaces it with one under another name."""
+    excluded = [f"--exclude={pattern}" for pattern in recipe_data.libraries().outside_manylinux]
+    repair = ("python", "-m", "auditwheel", "repair", "--plat=auto", *excluded, "--wheel-dir", wheel.parent, wheel)
+    run_step(runner.command(*repair), attempt)
+    remove(wheel)
+
+
 def require_runtime(runner: Runner, attempt: Attempt, wheel: Path) -> None:
     with unpacked(runner, attempt, wheel) as top:
         _add_requirements(next(top.glob("*.dist-info/METADATA")), runner.build.spec.pip_runtime)

@@ -13,7 +13,7 @@ from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.resolve.facts import HostFacts
 from xpubuild.system import facts, windows
 from xpubuild.system.machine import Machine
-from xpubuild.system.pythons import Python, choose_python
+from xpubuild.system.pythons import Python, choose_python, warning_about
 
 _CXX_RUNTIME = "libstdc++.so.6"
 _ANOTHER_GCC = "Install another gcc, and name it: xpubuild build --set CXX=g++-12"
@@ -24,6 +24,9 @@ def python_checks(spec: BuildSpec) -> Iterator[Check]:
         python = choose_python(spec)
     except XpubuildError as error:
         yield Check("python", "fail", error.message, error.fix)
+        return
+    if untested := warning_about(python, spec):
+        yield Check("python", "warn", untested.removesuffix("."), "If the build fails, choose an older --python.")
         return
     too_new = spec.windows and numbers(python.version)[:2] >= (3, 13) and numbers(spec.release.version) < (2, 6)
     fix = "PyTorch 2.5 does not build with it on Windows: use --python 3.12"
@@ -62,7 +65,10 @@ def _missing_gcc(spec: BuildSpec, host: HostFacts, compiler: Path) -> Check:
     named_version = spec.options.variables.get("CXX", "").removeprefix("g++-")
     if spec.distro.manager and named_version in ("", *spec.distro.other_gccs):
         return not_yet("compiler", f"{compiler} is not installed yet; the build installs it", "system")
-    return Check("compiler", "fail", f"{compiler} is not installed", install_command(host, compiler.name))
+    if not named_version:
+        return Check("compiler", "fail", "g++ is not installed", install_command(host, "g++"))
+    fix = "Load it, so that it is on your PATH, or give its full path: xpubuild build --set CXX=/path/to/g++"
+    return Check("compiler", "fail", f"there is no {spec.options.variables['CXX']}", fix)
 
 
 def _gcc_version_check(spec: BuildSpec, compiler: Path, version: str) -> Check:

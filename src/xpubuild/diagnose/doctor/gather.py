@@ -68,7 +68,7 @@ def _privilege_checks(build: Build) -> Iterator[Check]:
     elif build.machine.needs_sudo():
         fix = (
             "Run `xpubuild build --until toolchain` as root once; "
-            "or use --sandbox; or --toolchain installer --driver none."
+            "or use --sandbox; or --distro linux, which builds with the tools that are here."
         )
         yield verdict("sudo", bool(find_program("sudo")), "installing packages needs root or sudo", fix)
 
@@ -83,6 +83,7 @@ def all_checks(build: Build, steps: Sequence[Step]) -> list[Check]:
     spec, host = build.spec, host_facts()
     checks = [*build_checks(build, steps), host_checks.kernel_check(spec), *host_checks.shell_checks(spec, os.environ)]
     checks += [Check("support", "warn", warning, "Check --torch, --arch and --driver.") for warning in spec.warnings]
+    checks += [Check("input", "warn", warning, "Ignore this if you meant it.") for warning in build.resolved.warnings]
     if spec.toolchain and spec.can_run_here:
         checks.append(_toolchain_check(build, spec.toolchain))
         checks += gpu_checks.gpu_checks(spec, host)

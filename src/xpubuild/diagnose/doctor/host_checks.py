@@ -34,8 +34,10 @@ def os_check(spec: BuildSpec, host: HostFacts) -> Check:
     if not spec.host_fits:
         detail = f"the recipe is for {distro.title}, and this host is {host.identity}"
         return Check("os", "fail", detail, _fix_for_another_system(spec, host))
-    version = host.identity.partition(" ")[2]
-    if distro.listed_versions and version not in distro.listed_versions:
+    if distro.fallback and not spec.options.distro:
+        detail = f"There is no recipe for {host.identity}, so the build uses the tools that are here, and installs none"
+        return Check("os", "warn", detail, "To build in a known system instead: --distro debian13 --sandbox")
+    if spec.stream and distro.listed_versions and host.version not in distro.listed_versions:
         detail = f"{host.identity}; Intel's driver repository is for {distro.listed_versions[0]}"
         return Check("os", "warn", detail, "Keep a driver of your own: xpubuild build --driver none")
     return Check("os", "ok", host.identity)
@@ -49,9 +51,7 @@ def _fix_for_another_system(spec: BuildSpec, host: HostFacts) -> str:
     else:
         fix = "Add --sandbox --sandbox-root FILE to build in a root of that distro"
     own = recipes.distro_for(host.identity, host.wsl)
-    if own is None:
-        return f"{fix}."
-    return f"{fix}, or use --distro {own.name}."
+    return f"{fix}, or use --distro {own.name if own else 'linux'}."
 
 
 def kernel_check(spec: BuildSpec) -> Check:

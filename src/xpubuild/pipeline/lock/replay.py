@@ -15,9 +15,10 @@ from xpubuild.config.user_options import UserOptions
 from xpubuild.config.values import checked
 from xpubuild.environment.build import Resolved
 from xpubuild.files import short_digest
-from xpubuild.pipeline.lock.trust import claims_of, location_of, refuse_false_names, untrusted_inputs
+from xpubuild.pipeline.lock.trust import claims_of, location_of, refuse_false_names, release_of, untrusted_inputs
 from xpubuild.redact import HIDDEN, shown_value
 from xpubuild.resolve.build_spec import BuildSpec
+from xpubuild.system.pythons import line_of
 from xpubuild.workdir.lock import LockedSource, read_lock
 from xpubuild.workdir.pins import Pin
 
@@ -42,8 +43,11 @@ class Replay:
         values |= self._source_options()
         if lock.toolchain and lock.toolchain.method in TOOLCHAIN_METHODS:
             values["toolchain"] = lock.toolchain.method
+            usual, version = recipes.toolchain(release_of(lock).toolchain), recipes.series_of(lock.toolchain.version)
+            if version and lock.toolchain.version not in (usual.version, usual.conda):
+                values["toolchain"] += f"@{version}"
         if self._has_unusual_python():
-            values["python"] = recipes.series_of(lock.python)
+            values["python"] = line_of(lock.python)
         options = checked(values, self.path.parent, lambda flag: f"`{flag.name}` in the lock file")
         if lock.suites:
             options = options.changed(suite=by_name(lock.suites))
@@ -95,7 +99,7 @@ class Replay:
         if not self.lock.python or distro not in recipes.names("distros"):
             return False
         usual = recipes.distro(self.overridden.options.distro or distro).python_version
-        return recipes.series_of(self.lock.python) != usual
+        return line_of(self.lock.python) != usual
 
     def _ops(self) -> LockedSource | None:
         if "xpu_ops" in self.overridden:

@@ -8,7 +8,7 @@ from xpubuild.config.recipes import numbers
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.environment.build_settings import build_settings
 from xpubuild.environment.capture import capture
-from xpubuild.environment.host_programs import find_ccache, find_own_ocloc, host_compilers
+from xpubuild.environment.host_programs import find_ccache, find_own_ocloc, host_compilers, own_compiler
 from xpubuild.environment.scripts import describe_build, script_file
 from xpubuild.environment.write import link_helpers, write_environment
 from xpubuild.errors import XpubuildError
@@ -17,7 +17,7 @@ from xpubuild.pipeline.stages.base import BuildStage, if_so
 from xpubuild.provision.ocloc import FetchedOcloc
 from xpubuild.provision.pip_libraries import library_steps
 from xpubuild.resolve.arch import Target
-from xpubuild.resolve.toolchain import Toolchain, compiler_fits, misfit
+from xpubuild.resolve.toolchain import Toolchain, judge_compiler
 from xpubuild.system.ocloc import known_targets
 from xpubuild.workdir.results import EnvResult
 
@@ -34,8 +34,10 @@ class WriteEnvironment(BuildStage):
         # Not the system's own ocloc, which the system stage may be about to install; that one is an output.
         own_ocloc = self.spec.ocloc_targets and self.spec.on_host and find_own_ocloc(self.build)
         locked = sorted((name, package.sha256) for name, package in self.build.resolved.ocloc_packages.items())
+        compiler = own_compiler(self.build)
         return {
             **build_settings(self.spec),
+            "compiler": str(compiler or ""),
             "checkout": str(self.layout.checkout or ""),
             "ocloc": str(own_ocloc or ""),
             "locked_ocloc": if_so(locked, short_digest(locked)),
@@ -75,7 +77,7 @@ class WriteEnvironment(BuildStage):
 
         tools.programs["host"] = self._host_compiler(env)
         if self.spec.toolchain:
-            tools.programs["sycl"] = self._sycl_compiler(self.spec.toolchain, env)
+            tools.programs["sycl"] = self._sycl_compiler(attempt, self.spec.toolchain, env)
         if self.spec.ocloc_targets:
             ocloc = self._ocloc(env)
             tools.programs["ocloc"] = identity.offline_compiler(self.build.machine, ocloc, env, bool(fetched))
@@ -97,17 +99,19 @@ class WriteEnvironment(BuildStage):
             raise XpubuildError(f"gcc {compiler.version} is too old: PyTorch needs {oldest} or later.", fix)
         return compiler
 
-    def _sycl_compiler(self, toolchain: Toolchain, env: Variables) -> Program:
+    def _sycl_compiler(self, attempt: Attempt, toolchain: Toolchain, env: Variables) -> Program:
         root = Path(env.get("SYCL_ROOT") or env.get("CMPLR_ROOT") or toolchain.root / "no-CMPLR_ROOT")
-        driver = "icx.exe" if self.spec.windows else "icpx"
+        driver = "icx.exe" if self.spec.windows else toolchain.compiler
         compiler = identity.sycl_compiler(self.build.machine, root / "bin" / driver, env)
         if not compiler.version:
             raise XpubuildError(
                 f"The toolchain's environment has no working SYCL compiler: {compiler.banner}",
                 "Run again with --redo toolchain, or name a toolchain with --toolchain.",
             )
-        if not compiler_fits(compiler.version, self.release):
-            raise XpubuildError(*misfit(compiler.version, self.release))
+        warning = judge_compiler(compiler.version, self.release)
+        # If the directory's name told the version, the plan has said so.
+        if warning and not compiler.version.startswith(toolchain.version):
+            attempt.note(warning)
         return compiler
 
     def _ocloc(self, env: Variables) -> Path:

@@ -12,7 +12,7 @@ from xpubuild.source.listing import REWRITTEN_BY_PACKING, load_listing
 from xpubuild.source.source_copy import SourceCopy
 from xpubuild.wheels.contents import check_checksums, check_contents
 from xpubuild.wheels.publishing import is_intact, parts_of, publish
-from xpubuild.wheels.repacking import make_portable, require_runtime
+from xpubuild.wheels.repacking import make_portable, require_runtime, tag_as_manylinux
 from xpubuild.workdir.results import WheelResult
 
 
@@ -33,6 +33,8 @@ class Wheel(StageInEnvironment):
     def steps(self) -> list[Step]:
         pack = self._after_clearing(backend_of(self.runner).pack(self.directory))
         steps = [self.workspace.building(self.build, pack)]
+        if self.spec.distro.tags_manylinux:
+            steps.append(action("give the wheel the manylinux tag that auditwheel finds it to meet", self._tag))
         if self.options.portable:
             steps.append(action("put the SYCL and PTI runtime into the wheel", self._make_portable))
         if self.options.pip_runtime:
@@ -63,6 +65,9 @@ class Wheel(StageInEnvironment):
             raise XpubuildError(f"Packing ended well, but left {len(found)} wheels.", "The log may say why.")
         check_contents(found[0], self.spec)
         return found[0]
+
+    def _tag(self, attempt: Attempt) -> None:
+        tag_as_manylinux(self.runner, attempt, self._packed())
 
     def _make_portable(self, attempt: Attempt) -> None:
         self._bundled = tuple(make_portable(self.runner, attempt, self._packed()))

@@ -1,10 +1,11 @@
 """A toolchain that the user installed. It is used as it is."""
 
+from pathlib import Path
+
 from xpubuild.cache.identity import sycl_compiler
 from xpubuild.engine.stage import Step
-from xpubuild.errors import UsageError
 from xpubuild.provision.toolchains.base import ToolchainKind
-from xpubuild.resolve.toolchain import compiler_fits, misfit
+from xpubuild.resolve.toolchain import judge_compiler
 from xpubuild.system.machine import Machine
 from xpubuild.workdir.results import ToolchainResult
 
@@ -21,12 +22,9 @@ class Kind(ToolchainKind):
 
     def refuse_misfit(self) -> None:
         proof, host = self.toolchain.proof, Machine()
-        candidates = [
-            directory / "bin" / "icpx" for directory in (self.toolchain.root, proof.parent, proof.parent.parent)
-        ]
-        compiler = next((path for path in candidates if path.exists()), None)
-        if compiler is None:
+        directories = (self.toolchain.root, proof.parent, proof.parent.parent)
+        compiler = next(filter(Path.exists, (each / "bin" / self.toolchain.compiler for each in directories)), None)
+        if compiler is None or self.build.spec.is_a_guess:
             return
-        version = sycl_compiler(host, compiler, host.environment()).version
-        if version and not compiler_fits(version, self.build.release):
-            raise UsageError(*misfit(version, self.build.release))
+        if version := sycl_compiler(host, compiler, host.environment()).version:
+            judge_compiler(version, self.build.release)

@@ -32,7 +32,10 @@ class Kind(SourceKind):
     def _resolve(self, pinner: Pinner, known: Pin | None) -> Pin:
         ref, spec = self.origin.ref, pinner.spec
         if ref == spec.release.commit and not spec.options.ref:
-            return _at(ref)
+            if not spec.release.follows_the_tree:
+                return _at(ref)
+            if not pinner.may_fetch:
+                return known or (_at(ref) if is_commit(ref) else UNKNOWN)
         is_local = not is_url(pinner.fetcher.mirror(self.origin.location))
         may_ask = is_local or (pinner.may_fetch and not spec.options.offline)
         if known and (is_commit(ref) or not pinner.follow or not may_ask):
