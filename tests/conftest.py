@@ -26,6 +26,7 @@ LONGEST_FIRST = [
     "compilers",
     "emulation",
     "edit_loop",
+    "their_machines",
     "stale_headers",
     "suites_in_builds",
     "reproducing",

@@ -50,6 +50,7 @@ LEFT_OUT = {
     "it names another source": ["ref", "xpu-ops", "onednn", "lock", "bundle"],
     "it needs another system": ["distro", "sandbox", "sandbox-root", "toolchain", "python", "driver", "pti"],
     "it needs a server": ["with", "remote-cache", "distcc", "offline"],
+    "it needs an environment of the user's, or --develop": ["into", "debug-file"],
     "the tiny source has no SYCL code": ["portable", "pip-runtime"],
 }
 

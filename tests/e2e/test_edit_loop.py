@@ -91,12 +91,14 @@ def test_real_clangd_checks_a_kernel_and_a_host_file(desk):
 
 
 def test_commands_find_the_workdir_from_inside_either_checkout(desk):
+    require("bwrap")
     script(desk.ops / "test/where.py", "import os; print(os.getcwd())")
     for directory in (desk.checkout / "c10/xpu", desk.ops / "test"):
         here = replace(desk)
         here.directory = directory
         assert {stage["state"] for stage in here.json("status")["stages"][:-1]} == {"done"}
-    assert here.run("shell", "--", "python", "where.py", "--help").stdout == f"{directory}\n"
+    said = here.run("shell", "--", "python", "where.py", "--help").stdout
+    assert said == f"{desk.checkout}/third_party/torch-xpu-ops/test\n"
 
 
 def test_without_the_flag_the_pin_is_back_with_its_history(desk):

@@ -92,7 +92,7 @@ def test_debugging_variables_reach_shells_and_tests_and_never_the_build(tiny):
     version = tiny.build("--pass-env", "MINE", "--test", f'echo "{seen}"')["version"]
     assert "seen []" in tiny.run("logs", "--stage", "configure").stdout
     assert "seen [1 2 ]" in tiny.run("logs", "--stage", "verify").stdout
-    shown = tiny.run("shell", "--pass-env", "MINE", "--", "sh", "-c", f'echo "{seen}" $PYTORCH_BUILD_VERSION')
+    shown = tiny.run("shell", "--pass-env", "MINE", "--command", f'echo "{seen}" $PYTORCH_BUILD_VERSION')
     assert shown.stdout == f"seen [1 2 ] {version}\n"
 
 

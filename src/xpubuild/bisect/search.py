@@ -20,7 +20,7 @@ from xpubuild.vcs.commits import Commits
 from xpubuild.workdir import in_use, ownership
 from xpubuild.workdir.cache_directory import use_cache
 
-_REFUSED_OPTIONS = ("develop", "lock", "bundle", "until", "target", "with_")
+_REFUSED_OPTIONS = ("develop", "debug_file", "into", "lock", "bundle", "until", "target", "with_")
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,9 @@ def sycl(arguments: list[str], config: dict[str, Any]) -> int:
     command = [config["sycl"], *arguments]
     if os.name == "nt":
         return subprocess.call(command)
-    if config["quick"]:
+    if os.path.realpath(value_of(command, "-c")) in config["debug_files"]:
+        command = debug_command(command)
+    elif config["quick"]:
         command = quick_command(command)
     if "-fsycl-link" in command:
         return device_link(command, config)
@@ -104,6 +106,13 @@ def quick_command(command: list[str]) -> list[str]:
     if "-c" in command and not has_host_compiler(command):
         return [*command, "-Xarch_host", "-O0"]
     return with_host_options(command, "-O0")
+
+
+def debug_command(command: list[str]) -> list[str]:
+    """For gdb, which sees the host's code."""
+    if has_host_compiler(command):
+        return with_host_options(command, "-O0", "-g")
+    return [*quick_command(command), "-g"]
 
 
 def take(command: list[str], option: str) -> tuple[list[str], str]:

@@ -61,6 +61,7 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "ocloc": programs["ocloc"].path,
         "strip_aot": spec.strips_aot,
         "quick": spec.is_quick,
+        "debug_files": [os.path.realpath(layout.source / name) for name in spec.debug_files],
         "ccache": str(ccache or ""),
         "base": str(layout.checkout or layout.workdir),
         "source": str(layout.source),

@@ -213,6 +213,9 @@ def _how_to_use(result: Result) -> dict[str, str]:
     shell = output.as_typed(shown(layout, ["xpubuild", "shell", "--workdir", layout.workdir]))
     if not result.reaches("wheel"):
         return {}
+    if result.reaches("install"):
+        made = {"Wheel": str(result.wheel)} if result.wheel else {}
+        return made | {"Use": f"{build.python.path}, with nothing sourced"}
     if result.wheel is None:
         return {"Use": shell}
     wheels = [result.wheel]

@@ -19,6 +19,7 @@ def build_settings(spec: BuildSpec) -> dict[str, str]:
         "profile": spec.options.profile,
         "pti": "on" if spec.pti else "off",
         "toolchain": spec.toolchain_name,
+        "debug_files": " ".join(spec.debug_files),
     }
     for library in spec.extra_libraries:
         settings[f"library:{library.component}"] = library.directory.name

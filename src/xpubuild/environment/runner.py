@@ -105,7 +105,8 @@ class Runner:
 
         return Step((shown(self.build.layout, argv, env, cwd),), run, doing=doing, argv=words, servers=servers)
 
-    def pip(self, venv: Path, action: str, *arguments: object, doing: str = "") -> Step:
+    def pip(self, venv: Path, action: str, *arguments: object, doing: str = "", for_python: Path | None = None) -> Step:
+        """`for_python` is that of another environment, which need not have pip."""
         fetcher = self.build.fetcher
         index_options = []
         servers: tuple[str, ...] = ()
@@ -117,7 +118,7 @@ class Runner:
             servers = (PIP,)
             if fetcher.registry(PIP):
                 index_options += ["--index-url", fetcher.registry(PIP)]
-        pip = (self.build.layout.python(venv), "-m", "pip", action)
+        pip = (self.build.layout.python(venv), "-m", "pip", *(("--python", for_python) if for_python else ()), action)
         return self.command(*pip, *index_options, *arguments, where="clean", doing=doing, servers=servers)
 
 

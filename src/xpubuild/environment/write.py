@@ -15,7 +15,7 @@ from xpubuild.environment.host_programs import SYSTEM_PROGRAMS, find_ccache, fin
 from xpubuild.environment.jobs import Jobs
 from xpubuild.environment.script import Script
 from xpubuild.environment.scripts import Purpose, describe_build, describe_runtime, script_file
-from xpubuild.files import remove, replacing, update_file
+from xpubuild.files import remove, replacing, short_digest, update_file
 from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.templates import render
 from xpubuild.vcs.git import git
@@ -67,7 +67,9 @@ def _write_cmake_include(build: Build) -> None:
         cache=cache,
         linux=not spec.windows,
         runtime_directories=[directory.as_posix() for directory in runtime_directories],
-        map_paths=spec.is_stripped and not spec.windows,
+        map_paths=not (spec.has_debug_information or spec.windows),
+        debug_files=[f"{layout.source}/{name}" for name in spec.debug_files],
+        checkout_id=short_digest(str(layout.source)),
         recorded=sorted(recorded - {""}),
         outcome_file=OUTCOME_FILE,
         ops_commit_variable=spec.release.ops_commit_variable if layout.checkout else "",

@@ -58,7 +58,7 @@ class ScikitBuildCore(Backend):
         return self._pip(_PACKING, "wheel", "--wheel-dir", directory, ".")
 
     def install_editable(self) -> Step:
-        return self._pip(_INSTALLING, "install", "--editable", ".")
+        return self._pip(_INSTALLING, "install", "--config-settings=install.strip=false", "--editable", ".")
 
     def _pip(self, doing: str, action: str, *arguments: object) -> Step:
         build_types = {"debug": "Debug", "profile": "RelWithDebInfo"}

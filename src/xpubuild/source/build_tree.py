@@ -42,6 +42,7 @@ class Stamp(_Summary, kw_only=True):
     basis: dict[str, str] = {}  # what the tree cannot outlive
     nested: str = ""  # a digest of the nested project's source
     launcher: str = ""  # and of the launcher's settings
+    debug_files: set[str] = set()
     files: dict[str, tuple[str, Signature | None]] = {}  # each with its content's version
 
 
@@ -192,7 +193,10 @@ class BuildTree:
         if launcher != self.stamp.launcher:
             remove_kernels(build)
             self.stamp.launcher = launcher
-        remove_kernels_that_read(build, changed + dirty)
+        remove_kernels_that_read(
+            build, [*changed, *dirty, *self.stamp.debug_files.symmetric_difference(spec.debug_files)]
+        )
+        self.stamp.debug_files = set(spec.debug_files)
         forget_generated_code(self._layout, release.ops_codegen, changed + dirty)
         # For a file that has changed, `prepare_for_configure` does more than this.
         if release.nested_build and any(name.startswith(f"{release.nested_source}/") for name in dirty):

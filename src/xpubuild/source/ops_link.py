@@ -52,6 +52,18 @@ def link_as_asked(layout: Layout, attempt: Attempt) -> None:
     link.symlink_to(layout.ops_checkout)
 
 
+def mounts_in_place_of_the_link(layout: Layout) -> list[str]:
+    """Options for bubblewrap. The ops' tests reach PyTorch's through `..`, which leaves a link's target elsewhere."""
+    link = layout.source.resolve() / OPS_DIRECTORY
+    if not (layout.ops_checkout and link.is_symlink() and (link / "test").is_dir()):
+        return []
+    # A link cannot be mounted over, so its directory is made anew.
+    options = ["--tmpfs", str(link.parent)]
+    for entry in link.parent.iterdir():
+        options += ["--bind-try", str(entry.resolve()), str(entry)]
+    return [*options, "--remount-ro", str(link.parent)]
+
+
 def _hide_from_git(checkout: Path) -> None:
     """A .gitignore that names the directory with a final slash does not cover a link."""
     file = checkout / git("-C", checkout, "rev-parse", "--git-path", "info/exclude").text

@@ -9,6 +9,7 @@ from typing import IO
 
 from xpubuild.environment.runner import Runner, Where
 from xpubuild.provision.emulator import Emulator
+from xpubuild.source.ops_link import mounts_in_place_of_the_link
 from xpubuild.system import process
 from xpubuild.system.inherited import passed_variables
 
@@ -42,7 +43,9 @@ class Shell:
         words = ["bash", "-c", command]
         if build.spec.emulates:
             words.insert(0, str(Emulator(self.runner, self.venv).launcher))
-        argv: list[str] | str = build.machine.enter(words, self.directory)
+        mounts = mounts_in_place_of_the_link(build.layout)
+        options = mounts if mounts and build.machine.can_mount() else []
+        argv: list[str] | str = build.machine.enter(words, self.directory, options=options)
         if build.spec.windows:
             argv = f'"{env.get("COMSPEC", "cmd.exe")}" /d /s /c "{command}"'
         deadline = min(self.deadline, time.monotonic() + (seconds or math.inf))

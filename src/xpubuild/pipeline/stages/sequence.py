@@ -10,6 +10,7 @@ from xpubuild.pipeline.stages.compile import Compile
 from xpubuild.pipeline.stages.configure import Configure
 from xpubuild.pipeline.stages.editable import InstallEditable, VerifyEditable
 from xpubuild.pipeline.stages.env import WriteEnvironment
+from xpubuild.pipeline.stages.install import Install
 from xpubuild.pipeline.stages.patch import Patches
 from xpubuild.pipeline.stages.probe import Probe
 from xpubuild.pipeline.stages.python import MakeVenv
@@ -32,6 +33,7 @@ STAGES: tuple[type[BuildStage], ...] = (
     Wheel,
     VerifyWheel,
     Companions,
+    Install,
 )
 _IN_PLACE: dict[type[BuildStage], type[BuildStage]] = {Wheel: InstallEditable, VerifyWheel: VerifyEditable}
 STAGE_NAMES = tuple(stage.name for stage in STAGES)
