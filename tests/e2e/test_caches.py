@@ -141,10 +141,12 @@ def test_a_further_gpu_is_compiled_for_alone_and_joined_as_ocloc_would(project, 
     assert counts(project.build("--arch", "bmg"), "aot") == (1, 0)
 
 
-def test_a_quick_build_keeps_spirv_beside_its_aot_images(project):
-    project.build("--profile", "quick")
+def test_a_quick_build_has_spirv_and_aot_images_from_one_pass(project):
+    result = project.build("--profile", "quick", "--until", "verify", "--no-emulate")
+    assert "AOT images for pvc" in project.run("logs", "--stage", "verify").stdout and result["wheel"]
+    assert project.run_kernel("scale", [1]) == [2]
     [kernel] = project.work.glob("pytorch/build/**/*Scale.cpp.o")
-    assert b"sycl-spir64_gen" in kernel.read_bytes() and b"sycl-spir64-" in kernel.read_bytes()
+    assert b"sycl-spir64_gen" not in kernel.read_bytes()
     command = json.loads(Path(f"{kernel}.json").read_text())["command"]
     assert any(word.startswith("-fsycl-host-compiler-options=") and " -O0" in word for word in command)
 

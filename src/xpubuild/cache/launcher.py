@@ -26,6 +26,8 @@ from xpubuild.cache.depfiles import HOST_OPTIONS, read_depfile, read_text, write
 # The workdir's directory of wrappers.
 HERE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 LINK_JOBS = "-fsycl-max-parallel-link-jobs="
+TARGETS = "-fsycl-targets="
+BOTH_TARGETS = f"{TARGETS}spir64_gen,spir64"
 STAND_IN_SOURCES = ["key.c", "key.h"]
 # The variable that carries the real work past ccache to `inner`, as JSON.
 JOB = "_XPUBUILD_JOB"
@@ -84,6 +86,8 @@ def sycl(arguments: list[str], config: dict[str, Any]) -> int:
         command = quick_command(command)
     if "-fsycl-link" in command:
         return device_link(command, config)
+    if config["one_pass"] and "-c" in command:
+        command = with_target(command, "spir64")
     return compile_source(command, "kernel", config)
 
 
@@ -94,11 +98,27 @@ def without_aot(arguments: list[str]) -> list[str]:
     for word in words:
         if word == "-Xs" or word.startswith("-Xsycl-target-backend"):
             next(words, None)  # The option's value goes too.
-        elif word.startswith("-fsycl-targets="):
-            kept.append("-fsycl-targets=spir64")
+        elif word.startswith(TARGETS):
+            kept.append(f"{TARGETS}spir64")
         else:
             kept.append(word)
     return kept
+
+
+def with_target(command: list[str], target: str) -> list[str]:
+    """In place of both. Their passes over a kernel are the same but for the name, and take a third of its time each."""
+    return [TARGETS + target if word == BOTH_TARGETS else word for word in command]
+
+
+def links_from_one_pass(command: list[str], output: str) -> list[list[str]]:
+    """The compiler makes AOT images from the other target's code only if it has no second target."""
+    native, portable = f"{output}.native.o", f"{output}.portable.o"
+    without_ocloc, _ = take(command, "-Xsycl-target-backend=spir64_gen")
+    return [
+        [*with_target(command, "spir64_gen"), "-fsycl-force-target=spir64", "-Wno-sycl-target", "-o", native],
+        [*with_target(without_ocloc, "spir64"), "-o", portable],
+        ["ld", "-r", native, portable, "-o", output],
+    ]
 
 
 def quick_command(command: list[str]) -> list[str]:
@@ -232,7 +252,12 @@ def device_link(original: list[str], config: dict[str, Any]) -> int:
         os.environ["PATH"] = os.path.join(HERE, "aot") + os.pathsep + os.environ["PATH"]
     with scratch_beside(output) as directory:
         linked = os.path.abspath(os.path.join(directory, os.path.basename(output)))
-        job = {"command": [*command, f"{LINK_JOBS}{slots()}", "-o", linked], "output": linked}
+        command.append(f"{LINK_JOBS}{slots()}")
+        commands = [[*command, "-o", linked]]
+        if config["one_pass"] and BOTH_TARGETS in command:
+            commands = links_from_one_pass(command, linked)
+            key.append("one pass")
+        job = {"command": commands[0], "then": commands[1:], "output": linked}
         code = cached_file("link", key, job, config)
         if code == 0:
             os.replace(linked, output)
@@ -337,6 +362,8 @@ def run_file_job(job: dict[str, Any], output: str, depfile: str) -> int:
             code = call(job["command"], job["cwd"])
     else:
         code = call(job["command"], job["cwd"])
+    for command in job.get("then", ()):
+        code = code or call(command, job["cwd"])
     if code != 0:
         return code
     if not os.path.isfile(job["output"]) or os.path.getsize(job["output"]) == 0:

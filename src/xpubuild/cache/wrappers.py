@@ -61,6 +61,8 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "ocloc": programs["ocloc"].path,
         "strip_aot": spec.strips_aot,
         "quick": spec.is_quick,
+        # No later compiler could be tried.
+        "one_pass": spec.is_quick and programs.get("sycl", Program()).version < "2026",
         "debug_files": [os.path.realpath(layout.source / name) for name in spec.debug_files],
         "ccache": str(ccache or ""),
         "base": str(layout.checkout or layout.workdir),
