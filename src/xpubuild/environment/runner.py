@@ -17,6 +17,7 @@ from xpubuild.environment.write import write_environment
 from xpubuild.errors import XpubuildError
 from xpubuild.quoting import command_line
 from xpubuild.system.machine import Machine
+from xpubuild.workdir.recovery import remove_partial_bytecode
 
 # `build` and `runtime` are what the two scripts give; `clean` is the allow-list alone, and `host` is that
 # outside any sandbox.
@@ -50,6 +51,7 @@ class Runner:
     def write_environment_once(self) -> None:
         """Only for the workdir's holder, once the env stage is done."""
         if not self._has_written:
+            remove_partial_bytecode(self.build.layout)
             write_environment(self.build, self.build.results.env(), self.jobs)
             self._has_written = True
 

@@ -1,6 +1,7 @@
 """With --develop, the user's checkout is built in place. Nothing of theirs is written, and they may go on editing."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -141,14 +142,22 @@ def _list_in_place(build: Build, checkout: Path, pin: Pin) -> Listed:
 
 def _fetch_absent_submodules(build: Build, checkout: Path) -> None:
     """Only those that are absent: one at another commit is the user's doing."""
-    states = git("-C", checkout, "submodule", "status").output.decode(errors="replace").splitlines()
-    absent = [line.split(" ", 1)[1] for line in states if line.startswith("-")]
+    absent = _absent_submodules(checkout)
     if not absent:
         return
     settings = ["-c", "protocol.file.allow=always"]
     for prefix, replacement in build.options.mirrors.items():
         settings += ["-c", f"url.{replacement}.insteadOf={prefix}"]
     git(*settings, "-C", checkout, "submodule", "update", "--init", "--recursive", "--jobs=8", "--", *absent)
+
+
+def _absent_submodules(checkout: Path) -> list[str]:
+    """Not by `git submodule status`, which searches the history of each for a name."""
+    if not (checkout / ".gitmodules").is_file():
+        return []
+    entries = git("-C", checkout, "ls-files", "--stage", "-z").output
+    paths = map(os.fsdecode, re.findall(rb"(?:^|(?<=\0))160000 \w+ 0\t([^\0]+)", entries))
+    return [path for path in paths if not (checkout / path / ".git").exists()]
 
 
 def _differences(directory: Path, pin: Pin) -> list[str]:

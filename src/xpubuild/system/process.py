@@ -116,6 +116,11 @@ def _creation_flags(mode: Mode) -> int:
 
 def _wait(child: "subprocess.Popen[bytes]", mode: Mode, watch: Callable[[int], None] | None) -> None:
     try:
+        # Most are git's, which take a millisecond or two. Popen.wait doubles its pauses, and would double that.
+        for _ in range(50):
+            if child.poll() is not None:
+                return
+            time.sleep(0.0001)
         while not _has_ended(child, POLL_SECONDS):
             if watch:
                 watch(child.pid)

@@ -18,8 +18,11 @@ def remove_partial_files(layout: Layout) -> None:
     written_to += [layout.env, *layout.env.glob("wrappers/**/"), *layout.companions.glob("*")]
     for directory in written_to:
         remove_partials(directory)
-    # On a full disk Python leaves half a .pyc, and from then on fails to import that module. Such a write ends
-    # at a block's end; a whole file of that size is merely written again.
+
+
+def remove_partial_bytecode(layout: Layout) -> None:
+    """On a full disk Python leaves half a .pyc, and from then on fails to import that module."""
+    # Such a write ends at a block's end; a whole file of that size is merely written again.
     for directory in (layout.venv, layout.env, layout.source / "tools", layout.source / "torchgen"):
         for file in directory.glob("**/__pycache__/*.pyc"):
             if file.stat().st_size % _BLOCK_BYTES == 0:

@@ -10,6 +10,7 @@ from xpubuild.pipeline.stages.base import BuildStage
 from xpubuild.provision import venvs
 from xpubuild.system.pythons import version_of
 from xpubuild.workdir.lock import Package
+from xpubuild.workdir.recovery import remove_partial_bytecode
 from xpubuild.workdir.results import PythonResult
 
 _TOOLS_REPORT, _MKL_REPORT = "report-tools.json", "report-mkl.json"
@@ -29,6 +30,9 @@ class MakeVenv(BuildStage):
             "distro": self.build.system_name,
             "workdir": str(self.layout.workdir),
         }
+
+    def begin(self) -> None:
+        remove_partial_bytecode(self.layout)
 
     def steps(self) -> list[Step]:
         venv = self.layout.venv
