@@ -9,6 +9,7 @@ import tomli
 import tomli_w
 from harness import FAR_SERVERS, ROOT, free_port
 
+from xpubuild.config import recipes
 from xpubuild.source.bundle import Manifest, write_bundle
 
 REPORTS = ROOT.parent / "shared/reports/collect_env"
@@ -19,7 +20,7 @@ REPORTS = ROOT.parent / "shared/reports/collect_env"
     [
         ("01.txt", {"torch": "2.11.0", "distro": "ubuntu24", "python": "3.12", "arch": "bmg-g21"}),
         ("03.txt", {"ref": "3f3774a", "distro": "windows", "python": "3.10", "arch": "default"}),
-        ("04.txt", None),
+        ("04.txt", {"ref": "main", "distro": "ubuntu24"}),
         ("07.txt", {"torch": "2.8.0", "ref": "nightly@2025-05-16", "distro": "ubuntu22", "arch": "pvc"}),
         ("08.txt", {"torch": "2.13.0", "distro": "ubuntu26", "python": "3.14", "arch": "ptl-h"}),
         ("10.txt", {"torch": "2.15.0", "ref": "fbcf2af", "distro": "windows", "arch": "bmg-g21"}),
@@ -47,7 +48,8 @@ def test_repro_on_public_reports(tool, name, options):
         "is not as `repro` wrote it"
         in tool.run("repro", "--report", "-", input="PyTorch version: 2.5.1", code=2).stderr
     )
-    assert (plan["distro"], plan["torch"]) == (result["options"]["distro"], result["options"]["torch"])
+    assert plan["distro"] == result["options"]["distro"]
+    assert plan["torch"] == result["options"].get("torch", recipes.versions()[-1])
     if result["options"]["arch"] != "default":
         assert plan["arch"] == [result["options"]["arch"]]
 

@@ -46,6 +46,7 @@ READING = Reading(
     gpus={GPU: "0BDA", "Intel(R) UHD Graphics 770": None},
     oneapi_is_torchs=True,
     likely_os=None,
+    lacks_torch=False,
     debug=True,
     cxx11_abi=None,
     assumptions=[],
@@ -135,7 +136,7 @@ def test_text_without_a_report_is_refused(text):
 
 @pytest.mark.parametrize(("old", "new"), [("2.6.0a0", "2.7.0a0"), ("SP5", "SP6"), ("1100", "1550")])
 def test_reports_that_disagree_are_refused(old, new):
-    with pytest.raises(UsageError, match=f"several reports.*{new}"):
+    with pytest.raises(UsageError, match=f"several .*{new}"):
         read_report(OUTPUT + OUTPUT.replace(old, new))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from xpubuild.config import recipes
+from xpubuild.errors import UsageError
 from xpubuild.provision import driver_versions
 from xpubuild.repro import drivers
 from xpubuild.repro.derive import derive
@@ -129,3 +130,38 @@ def test_a_librarys_version_is_in_the_name_of_its_file(tmp_path):
     (directory / "libze_intel_gpu.so.1.6.32224").touch()
     (directory / "libze_intel_gpu.so.1").symlink_to("libze_intel_gpu.so.1.6.32224")
     assert driver_versions.of_libraries(tmp_path) == {"libze_intel_gpu.so": "1.6.32224"}
+
+
+def test_the_report_of_a_failed_build_gives_main_on_its_system():
+    text = "PyTorch version: N/A\nIs debug build: N/A\n\nOS: Microsoft Windows 11 Pro (10.0.26200 64-bit)\n"
+    text += "Python version: 3.12.13 (main)\nIs XPU available: N/A\n"
+    result = derived(text)
+    assert result.options.items() >= {"ref": "main", "distro": "windows", "python": "3.12"}.items()
+    assert "found no torch" in result.assumed[0]
+    assert derived(f"{text}\nPyTorch commit: 0123abc\n").options["ref"] == "0123abc"
+    chosen = derive(read_report(text, "2.8.0"), host()).options
+    assert (chosen["torch"], chosen.get("ref")) == ("2.8.0", None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "**PyTorch versions tested**:\n- 2.9.0 (fails)\n- 2.8.0 (fails)\n- 2.7.1 (works)\n**Python**: 3.11",
+        "".join(
+            f"PyTorch version: {version}\nIs debug build: False\nPython version: {python} (main)\n"
+            for version, python in [("2.9.0", "3.12.1"), ("2.8.0", "3.11.1"), ("2.7.1", "3.10.1")]
+        ),
+    ],
+)
+def test_one_of_several_versions_can_be_chosen(text):
+    with pytest.raises(UsageError, match=r"2\.9\.0, 2\.8\.0, 2\.7\.1") as refusal:
+        derived(text)
+    assert "--torch 2.9.0" in refusal.value.fix
+    options = derive(read_report(text, "2.8.0"), host()).options
+    assert (options["torch"], options["python"]) == ("2.8.0", "3.11")
+
+
+@pytest.mark.parametrize(("device_id", "arch", "is_said"), [("b080", "ptl-h", True), ("e20b", "bmg-g21", False)])
+def test_a_name_and_an_id_of_different_gpus_are_pointed_out(device_id, arch, is_said):
+    result = derived(f"torch 2.10.0\nGPU: Arc B580 [8086:{device_id}]")
+    assert (result.options["arch"], "by its name, but its PCI id" in " ".join(result.assumed)) == (arch, is_said)

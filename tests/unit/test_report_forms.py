@@ -172,8 +172,8 @@ def test_the_script_counts_before_what_is_written_around_it():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("torch 2.1.0\ntorch 2.10.0\n", "PyTorch version: 2.1.0 and 2.10.0"),
-        ("| | good | bad |\n| torch | 2.8.0 | 2.9.0 |\n", "PyTorch version: 2.8.0 and 2.9.0"),
+        ("torch 2.1.0\ntorch 2.10.0\n", "PyTorch: 2.1.0, 2.10.0"),
+        ("| | good | bad |\n| torch | 2.8.0 | 2.9.0 |\n", "PyTorch: 2.8.0, 2.9.0"),
         ("pytorch: 0123abc\npytorch: 4567def\n", "PyTorch commit: 0123abc and 4567def"),
         ("torch: 2.8.0\ntorch-xpu-ops: 0123abc\nxpu-ops: 4567def\n", "torch-xpu-ops: 0123abc and 4567def"),
     ],

@@ -28,6 +28,8 @@ class CollectedEnv(msgspec.Struct):
 
 class ScriptOutput(msgspec.Struct):
     is_present: bool
+    # The script could not import torch, as after a build that failed.
+    lacks_torch: bool
     report: CollectedEnv
     gpus: Devices
     # The version that torch was built with.
@@ -92,16 +94,21 @@ class _Section(msgspec.Struct):
         return self.fields.get(label, Line(""))
 
 
-def read_script_output(lines: Lines) -> ScriptOutput:
+def read_script_output(lines: Lines, chosen: str = "") -> ScriptOutput:
+    """Of outputs for several versions of PyTorch, those for the `chosen` one count."""
     sections = [section for section in _SectionReader().read(lines) if section.fields.keys() - _EVERYDAY_LABELS]
+    versions = [values.torch_version(section["pytorch version"]) for section in sections]
+    if chosen in versions:
+        sections = [section for section, its in zip(sections, versions, strict=True) if its in (chosen, None)]
+    version = chosen or only_version(list(dict.fromkeys(filter(None, versions))))
 
     def agreed(what: str, label: str, parse: Callable[[Line], _Value | None]) -> _Value | None:
         return _agreed(what, [parse(section[label]) for section in sections])
 
-    version = agreed("PyTorch version", "pytorch version", values.torch_version)
     gpus = _agreed_devices(sections)
     return ScriptOutput(
         is_present=bool(sections),
+        lacks_torch=any(section["pytorch version"].text.upper() == "N/A" for section in sections),
         report=CollectedEnv(
             torch_version=version,
             os=agreed("OS", "os", values.os),
@@ -116,6 +123,15 @@ def read_script_output(lines: Lines) -> ScriptOutput:
         cxx11_abi=agreed("C++11 ABI", "pytorch cxx11 abi", values.yes_or_no),
         last_lines=[section.open_line for section in sections if section.open_line],
     )
+
+
+def only_version(versions: list[str]) -> str | None:
+    if len(versions) > 1:
+        raise UsageError(
+            f"The report names several versions of PyTorch: {', '.join(versions)}.",
+            f"Choose one, as with --torch {versions[0]}.",
+        )
+    return next(iter(versions), None)
 
 
 def _agreed(what: str, found: Iterable[_Value | None]) -> _Value | None:

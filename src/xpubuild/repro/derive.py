@@ -10,7 +10,7 @@ from xpubuild.config.recipes import numbers
 from xpubuild.config.schema import Distro, Release
 from xpubuild.config.tables import Table
 from xpubuild.errors import UsageError
-from xpubuild.repro.devices import known_gpus
+from xpubuild.repro.devices import disagreements, known_gpus
 from xpubuild.repro.drivers import described
 from xpubuild.repro.reading import Reading
 from xpubuild.resolve.arch import choose_targets
@@ -73,13 +73,19 @@ def _release(reading: Reading, derived: Derived) -> Release:
     if commit:
         derived.options["ref"] = commit[:_COMMIT_DIGITS]
         derived.assumed.append(f"Commit {commit} is in upstream's history, and was built without edits.")
-    if commit and not version:
+    elif reading.lacks_torch and not version:
+        derived.options["ref"] = "main"
+        derived.assumed.append(
+            "collect_env found no torch, as after a build that failed. Today's main stands in for its source: "
+            "ask for the commit, and give it to `build --ref`."
+        )
+    if "ref" in derived.options and not version:
         # The build will choose the recipe by the commit's version.txt. Until then, the newest stands in.
         return recipes.release(recipes.versions()[-1])
     if not version:
         raise UsageError(
             "The report names no PyTorch version, so no build can be derived.",
-            "Ask for the commit (`git rev-parse HEAD`), and give it to `xpubuild build --ref`.",
+            "Ask for the commit (`git rev-parse HEAD`), for `xpubuild build --ref`. Or give --torch VERSION.",
         )
     public, _, local = version.partition("+")
     name = _release_name(version, public)
@@ -261,6 +267,7 @@ def _toolchain(derived: Derived, distro: Distro, release: Release) -> None:
 def _arch(reading: Reading, derived: Derived, distro: Distro, release: Release) -> None:
     derived.options["arch"] = "default"
     gpus = known_gpus(reading.gpus)
+    derived.assumed += disagreements(reading.gpus)
     if not gpus:
         why = "The report names no GPU"
         if reading.report.gpu:

@@ -61,6 +61,17 @@ def known_gpus(devices: Devices) -> list[Gpu]:
     return list({gpu.family: gpu for gpu in found if gpu and not gpu.is_too_old}.values())
 
 
+def disagreements(devices: Devices) -> list[str]:
+    """A sentence for each GPU whose name and PCI id are those of different chips."""
+    return [
+        f"{name} is {named.family} by its name, but its PCI id {device_id} is that of {numbered.family}. The id counts."
+        for name, device_id in devices.items()
+        if (named := _gpu_by_name(name))
+        and (numbered := gpu_by_id(device_id or ""))
+        and named.family != numbered.family
+    ]
+
+
 def _found(patterns: Iterable[str], lines: list[Line]) -> list[tuple[str, Line]]:
     candidates = [line for line in lines if "Intel" in line.text]
     return [(found[1], line) for pattern in patterns for line in candidates if (found := re.search(pattern, line.text))]

@@ -4,6 +4,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 
 import msgspec
 
@@ -12,7 +13,8 @@ from xpubuild.config.schema import Data
 from xpubuild.diagnose.explain.package_lists import listed_packages
 from xpubuild.repro.paste import Line
 
-_FILLERS = ("version", "versions", "id", "info")
+_FILLERS = ("version", "versions", "id", "info", "tested", "affected", "used")
+_LONGEST_LIST = 10
 # A single = gives a value, but == is a row of pip's, and >= a requirement.
 _PAIR = r"([^:=<>|]{1,60}?) ?(?::|=(?!=)| - | (?=v?\d|[0-9a-f]{7,40}$)) ?(.*)"
 _NEXT_PAIR = r"[,;] (?=[A-Za-z][\w .+-]{0,30}(?:[:=]| v?\d))"
@@ -66,13 +68,15 @@ def mentions_in(lines: list[Line]) -> Mentions:
 
 def _labelled(lines: list[Line]) -> Iterator[tuple[str, Line]]:
     header: list[str] = []
-    for line, following in zip(lines, [*lines[1:], Line("")], strict=False):
+    for number, line in enumerate(lines):
         cells = [cell.strip() for cell in line.text.split("|")]
         if len(cells) == 1 or _is_python_banner(line):
             header = []
             yield from _pairs(line)
-            if _awaits_its_value(line) and not re.match(r"[^:=]{1,60}[:=]", following.text):
-                yield line.text, following
+            if _awaits_its_value(line):
+                yield from (
+                    (line.text, value) for value in _values_under(lines[number + 1 : number + 1 + _LONGEST_LIST])
+                )
         elif _is_header(cells):
             header = cells
         elif len(header) == len(cells):
@@ -88,6 +92,12 @@ def _is_python_banner(line: Line) -> bool:
 def _awaits_its_value(line: Line) -> bool:
     """As a heading of an issue form does."""
     return line.text.endswith(":") or line.text.startswith("#")
+
+
+def _values_under(following: list[Line]) -> list[Line]:
+    """The next line, or a list of versions."""
+    versions = list(takewhile(lambda line: re.match(r"v?\d+\.\d", line.text), following))
+    return [line for line in versions or following[:1] if not re.match(r"[^:=]{1,60}[:=]", line.text)]
 
 
 def _is_header(cells: list[str]) -> bool:

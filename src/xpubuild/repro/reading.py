@@ -14,6 +14,7 @@ from xpubuild.repro.mentions import mentions_in, vocabulary
 from xpubuild.repro.paste import Line, plain_lines
 
 _Parser = Callable[[Line], str | None]
+_MOST_CHOICES = 10
 
 # The suffix shows that this is a build which someone had, and not just a release that they speak of.
 _TORCH_IN_A_SENTENCE = r"(?i)(?<![\w-])(?:py)?torch(?: version)?(?: is)?[ =:(v-]{1,4}(\d[\w.]*(?:\+|%2B)[\w.]*\w)"
@@ -45,15 +46,19 @@ class Reading(msgspec.Struct):
     oneapi_is_torchs: bool
     # The system that traces point to, in a report that names none.
     likely_os: str | None
+    lacks_torch: bool
     debug: bool
     cxx11_abi: bool | None
     # A sentence for each choice that the reader had to make.
     assumptions: list[str]
 
 
-def read_report(text: str) -> Reading:
+def read_report(text: str, chosen: str = "") -> Reading:
+    """`chosen` is a version of PyTorch that counts in place of any that the report names."""
+    if chosen and not values.torch_version(Line(chosen, is_last=False)):
+        raise UsageError(f"--torch cannot be `{chosen}`.", "Give a version of PyTorch, such as 2.8.0.")
     lines = plain_lines(text, collect_env.JOINTS)
-    script = collect_env.read_script_output(lines)
+    script = collect_env.read_script_output(lines, chosen.lower())
     reading = _Reader([line for line in lines if line], script).read()
     if not script.is_present and reading.report == CollectedEnv() and reading.stack == Stack():
         raise UsageError(
@@ -86,6 +91,7 @@ class _Reader:
             gpus=gpus,
             oneapi_is_torchs=torchs_oneapi is not None,
             likely_os=None if report.os else self._likely_os(),
+            lacks_torch=script.lacks_torch,
             debug=script.debug,
             cxx11_abi=script.cxx11_abi,
             assumptions=self._assumptions,
@@ -127,7 +133,7 @@ class _Reader:
             )
         if not versions and (versions := self._torch_versions_in_sentences()):
             self._assumptions.append("The PyTorch version is taken from a sentence or a command, as no list gives it.")
-        return _only("PyTorch version", versions)
+        return collect_env.only_version(versions)
 
     def _torch_versions_in_sentences(self) -> list[str]:
         lines = [line for line in self._sentences if not re.search(_ABOUT_ANOTHER_INSTALL, line.text)]
@@ -198,13 +204,13 @@ def _only(what: str, found: list[str]) -> str | None:
 
 
 def _fullest(texts: list[str | None] | list[str]) -> list[str]:
-    """The first two that disagree, or the one that all agree on. 2.8 and 2.8.0+xpu count as the second of them."""
+    """The first few that disagree, or the one that all agree on. 2.8 and 2.8.0+xpu count as the second of them."""
     kept: list[str] = []
     for text in filter(None, texts):
         place = next((place for place, other in enumerate(kept) if _agree(text, other)), None)
         if place is not None:
             kept[place] = max(kept[place], text, key=len)
-        elif len(kept) < 2:
+        elif len(kept) < _MOST_CHOICES:
             kept.append(text)
     return kept
 

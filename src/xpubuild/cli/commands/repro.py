@@ -22,6 +22,7 @@ _IN_WORDS: dict[object, str] = {None: "not in the report", True: "yes", False: "
 @command(
     Flag("report", "A file with the report, or - for standard input.", value="FILE"),
     Flag("output", "The settings file to write. Default: repro.toml.", value="FILE"),
+    Flag("torch", "The version of PyTorch to build, if the report names several or none.", value="VERSION"),
     *shared("json"),
 )
 def repro(arguments: Arguments) -> None:
@@ -31,7 +32,7 @@ def repro(arguments: Arguments) -> None:
     from xpubuild.repro.reading import read_report
 
     arguments.own_options()
-    reading = read_report(_read(arguments.required("report", "FILE")))
+    reading = read_report(_read(arguments.required("report", "FILE")), arguments.text("torch"))
     driver = drivers.compare(reading.driver, drivers.hosts_driver(host_facts()))
     _show(msgspec.structs.asdict(reading.report))
     _show({name: value for name, value in msgspec.structs.asdict(reading.stack).items() if value})
