@@ -12,7 +12,7 @@ fatal: not a git repository (or any of the parent directories): .git
 -- Performing Test HAS_WERROR_FORMAT - Failed
 -- Could NOT find SYCL (missing: SYCL_INCLUDE_DIR)
 CMake Warning at cmake/Dependencies.cmake:90 (message):
-  Not compiling with XPU.  Could NOT find SYCL.  Suppress this warning with
+  Not compiling with CUDA.  Could NOT find SYCL.  Suppress this warning with
   probe.cpp:3:1: error: 'x' was not declared in this scope
 /b/CMakeFiles/CMakeScratch/TryCompile-1/src.c:1:10: fatal error: arm_neon.h: No such file or directory
 [7/9] Building CXX object c10/CMakeFiles/c10.dir/util/error.cpp.o

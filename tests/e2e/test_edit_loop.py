@@ -60,7 +60,8 @@ def test_a_deleted_header_fails_in_the_compilers_words_and_names_the_users_file(
     (desk.ops / HEADERS / "ScaleFactor.h").unlink()
     said = desk.run("build", code=1).stderr
     assert f"{desk.ops}/{KERNELS}/Scale.cpp:3:10: fatal error: ATen/xpu/ScaleFactor.h: No such file" in said
-    assert "Likeliest cause" in said and "/third_party/torch-xpu-ops/src" not in "".join(said.split()).replace(">", "")
+    assert "your edit of src/ATen/xpu/ScaleFactor.h" in " ".join(said.split())
+    assert "/third_party/torch-xpu-ops/src" not in "".join(said.split()).replace(">", "")
 
 
 def test_a_typo_is_shown_whole_and_is_no_failure_of_the_tool(desk):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from log_forms import ENDING, FORMS, GOOD, explain
 
-from xpubuild.diagnose.explain.describe import describe
+from xpubuild.diagnose.explain.describe import in_full, in_short
 from xpubuild.diagnose.explain.logtext import LONGEST_LINE, clean_line
 from xpubuild.diagnose.explain.root_cause import explain_file, explain_stream
 from xpubuild.diagnose.explain.rules import anchors_of, load_rules
@@ -216,9 +216,10 @@ def test_an_unreadable_file_is_a_usage_error(tmp_path, name):
         explain_file(tmp_path / name)
 
 
-def test_description():
+@pytest.mark.parametrize("describe", [in_short, in_full])
+def test_description(describe):
     text = describe(explain(f"git clone https://me:secret@example.org/a\n{'long ' * 900}\n{KILLED}\n"))
-    assert text.startswith("Likeliest cause: out-of-memory, at line 3")
+    assert text.startswith("Line 3: out-of-memory")
     assert f"  > {KILLED}" in text
     assert "MAX_JOBS=2" in text
     assert "secret" not in text
@@ -251,7 +252,7 @@ def compile_error(before, after, gutters):
     ids=["middle", "start", "end", "very-long", "wide"],
 )
 def test_an_excerpt_keeps_the_place_over_the_caret(before, after, gutters, width):
-    description = describe(explain(compile_error(before, after, gutters)), width)
+    description = in_short(explain(compile_error(before, after, gutters)), width)
     rows = description.replace("日", "##").splitlines()
     [at] = [number for number, row in enumerate(rows) if "^" in row]
     source, caret, suggestion = rows[at - 1 : at + 2]
@@ -264,8 +265,8 @@ def test_an_excerpt_keeps_the_place_over_the_caret(before, after, gutters, width
 
 def test_a_wide_terminal_shows_the_whole_source_line():
     log = compile_error("  f(" + "1, " * 25, ");", ("   12 | ", "      | "))
-    assert log.splitlines()[1] in describe(explain(log), width=110)
-    assert log.splitlines()[1] not in describe(explain(log))
+    assert log.splitlines()[1] in in_full(explain(log), width=110)
+    assert log.splitlines()[1] not in in_full(explain(log))
 
 
 def test_every_shipped_pattern_compiles():
@@ -285,6 +286,7 @@ def test_anchors_are_the_text_that_every_match_holds():
         ("match = ['(?:first)']", "plain characters"),
         ("match = ['first<<absent>>']", "not in"),
         ("match = ['first']\nrole = 'other'", "role"),
+        ("match = ['first']\nlike = 'a'", "no rule named a"),
     ],
 )
 def test_a_wrong_rule_is_named(tmp_path, rule, complaint):
@@ -298,7 +300,8 @@ def test_a_wrong_rule_is_named(tmp_path, rule, complaint):
 @settings(max_examples=60, deadline=None)
 @given(st.sampled_from([b"", b"\x1f\x8b\x08", b"\xff\xfe", b"error: "]), st.binary())
 def test_any_bytes_give_a_printable_description(start, content):
-    assert describe(explain(start + content)).replace("\n", "").isprintable()
+    findings = explain(start + content)
+    assert (in_full(findings) + in_short(findings)).replace("\n", "").isprintable()
 
 
 @settings(max_examples=30, deadline=None)

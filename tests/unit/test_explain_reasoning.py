@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from xpubuild.diagnose.explain import circumstances, topics, versions
-from xpubuild.diagnose.explain.advice import Advice, Facts, known_causes
-from xpubuild.diagnose.explain.describe import describe
+from xpubuild.diagnose.explain import circumstances, versions
+from xpubuild.diagnose.explain.advice import Facts, known_causes
+from xpubuild.diagnose.explain.describe import in_full
 from xpubuild.diagnose.explain.lookups import files, requirements, signals, sources, statuses, symbols
 from xpubuild.diagnose.explain.root_cause import explain_stream
 from xpubuild.diagnose.explain.rules import load_rules
@@ -103,7 +103,7 @@ def first(log):
             ["(1) PyTorch and torch-xpu-ops"],
         ),
         (r"C:\p\c10\xpu\A.cpp(3): error C2143: syntax error", "source-error", ["(1) This commit of PyTorch"]),
-        ("/p/third_party/kineto/a.cpp:3:1: error: expected ';'", "source-error", ["Kineto"]),
+        ("/p/third_party/kineto/a.cpp:3:1: error: no matching function", "source-error", ["Kineto"]),
     ],
 )
 def test_a_name_is_looked_up(log, kind, words):
@@ -123,14 +123,14 @@ def test_a_line_with_several_causes_lists_them_each_with_its_check():
     for number, possible in enumerate(finding.causes, 1):
         assert f"({number}) {possible.cause}" in finding.cause
         assert f"({number}) {possible.check} {possible.fix}" in finding.fix
-    text = describe([finding])
+    text = in_full([finding])
     assert "  2. " in text and text.count("Check: ") == len(finding.causes)
 
 
 @pytest.mark.parametrize(
     ("above", "likeliest"),
     [
-        ("", "compute driver is not installed"),
+        ("", "compute driver is missing"),
         ('File "/home/u/miniforge3/envs/x/lib/torch/xpu/__init__.py", line 1', "libstdc++"),
         ("$ docker run image", "render group"),
         ("ONEAPI_DEVICE_SELECTOR=level_zero:3", "variable hides"),
@@ -159,10 +159,8 @@ def test_only_our_own_build_is_told_to_run_xpubuild():
 
 
 def test_the_traceback_names_the_suspect():
-    log = 'File "/v/vllm/worker.py", line 1\nFile "/v/triton/compiler.py", line 2\nKeyError: 3'
-    finding = first(log)
-    assert (finding.kind, finding.sure) == ("unknown", False)
-    assert "Triton for XPU or vLLM" in finding.causes[0].cause
+    log = 'File "/v/vllm/worker.py", line 1\nFile "/v/triton/compiler.py", line 2\nValueError: not supported: 3'
+    assert "Triton for XPU or vLLM" in first(log).causes[0].cause
 
 
 @pytest.mark.parametrize(
@@ -277,15 +275,12 @@ def test_a_remark_does_not_hide_a_bad_ending():
 @pytest.mark.parametrize(
     ("log", "suspect"),
     [
-        ("AssertionError: the MoE layer has no experts", "of vLLM's or SGLang's XPU code has"),
-        ("sglang: AssertionError: the MoE layer has no experts", "of SGLang's XPU code has"),
-        ("RuntimeError: NULL pointer argument", "or the program that calls it"),
-        ("AssertionError: bad DPAS layout", "of Triton for XPU has"),
-        ("starting the prefill\nKeyError: 3", "of vLLM's or SGLang's XPU code has"),
-        (
-            'File "/v/torch/xpu/memory.py"\n  torch._C._xpu_emptyCache()\nKeyError: 3',
-            "of PyTorch (with torch-xpu-ops) has",
-        ),
+        ("ValueError: not supported: a MoE layer without experts", "from vLLM's or SGLang's XPU code."),
+        ("sglang: ValueError: not supported: a MoE layer without experts", "from SGLang's XPU code."),
+        ("ValueError: not supported: NULL pointer argument", "or your program."),
+        ("ValueError: not supported: this DPAS layout", "from Triton for XPU."),
+        ("starting the prefill\nValueError: not supported: 3", "from vLLM's or SGLang's XPU code."),
+        ('File "/v/torch/xpu/memory.py"\n  f()\nValueError: not supported: 3', "from PyTorch (with torch-xpu-ops)."),
     ],
 )
 def test_the_wording_of_a_line_names_the_suspect(log, suspect):
@@ -300,20 +295,20 @@ def test_the_wording_of_a_line_names_the_suspect(log, suspect):
         ("Segmentation fault\n#0  0x7f10 in urEventWait () from /v/libur_loader.so.0", "SYCL runtime"),
         ("#0 wait ()\n#1 urEventWait() [libur_loader.so.0]", "SYCL runtime"),
         ("Segmentation fault\n#0  0x00000000 in ?? ()\n#1  0x7f10 in urQueueFinish ()", "lacks this function"),
-        ("FAILED: dep-prefix/src/dep-stamp/dep-configure", "environment is not loaded"),
         ("RuntimeError: could not locate the library /v/lib/libmkl_core.so.2", "not on the library path"),
         ("error: undefined reference to `fancy'\nin function: 'fancy' called by kernel: 'k'", "GPU driver"),
         ("    from torch._C import *\nSegmentation fault", "two oneAPI releases"),
         ("FAILED test_conv2d_xpu\nAssertionError: Tensor-likes are not close!", "oneDNN"),
-        ("/b/pti-gpu/sdk/a.h:5: f(): Assertion `n == 1' failed.", "PTI"),
-        ("/b/sycl/source/detail/a.cpp:5: f(): Assertion `n == 1' failed.", "SYCL runtime"),
         ("UR_L0_USE_IMMEDIATE_COMMANDLISTS=1\nRuntimeError: UR_RESULT_ERROR_DEVICE_LOST", "command lists"),
         ("[opencl:cpu:0] Intel(R) OpenCL", "compute driver"),
         ("RuntimeError: Failed to infer device type", "built for CUDA"),
         ("Failed to find a kernel that can implement the ScaledMM linear layer.", "is quantised"),
         ("error: HTTP Error 409: no public access\nERROR: Failed building wheel for a", "not at that address"),
         ("x failed: ZE_RESULT_ERROR_MODULE_LINK_FAILURE", "calls a function"),
-        ("/tmp/tmpab12/main.cpp:9:3: error: expected ';'", "writes at run time"),
+        (
+            "/tmp/tmpab12/main.cpp:9:3: error: no matching function for call to PyFloat_Pack2",
+            "Triton or Inductor writes",
+        ),
         ("torch 2.9.0+xpu\nxpu device count: 0", "compute driver"),
     ],
 )
@@ -325,87 +320,28 @@ def test_a_cause_that_needs_evidence_is_left_out_without_it():
     assert "oneDNN" not in first("Segmentation fault").cause
 
 
-def test_a_cause_that_a_bare_line_cannot_show_comes_last():
-    line = "RuntimeError: No viable backend for scaled_dot_product_attention was found"
-    assert "comes from a test" in first(line).causes[-1].cause
-    assert "comes from a test" not in first(f'File "/home/u/train.py", line 3\n{line}').cause
-
-
-def test_a_list_of_causes_is_cut_short_unless_its_rule_says_otherwise():
-    assert len(first("Segmentation fault").causes) == 5
-    assert len(first(NO_GPU).causes) == 8
-    assert "variable hides the GPU" in first(NO_GPU).cause
-
-
 def test_a_cause_with_evidence_is_listed_once():
     assert first("    from torch._C import *\nSegmentation fault").cause.count("two oneAPI releases") == 1
 
 
-@pytest.mark.parametrize(
-    ("line", "named", "not_named"),
-    [
-        ("ImportError: the plan is gone", "another torch", "GPU driver"),
-        ("IndexError: tuple index out of range", "out of step", "GPU driver"),
-        ("NotADirectoryError: [Errno 20] Not a directory: '/a/b.txt/c'", "path is wrong", "CUDA"),
-        ("AssertionError: ValueError not raised", "lacks a check", "GPU driver"),
-        ("a.cpp:4: void f(): Assertion `n == 8' failed.", "this GPU lacks", "CUDA"),
-    ],
-)
-def test_the_type_of_an_unknown_error_chooses_the_causes(line, named, not_named):
-    finding = first(line)
-    assert (finding.kind, finding.sure) == ("unknown", False)
-    assert named in finding.cause and not_named not in finding.cause
-
-
-@pytest.mark.parametrize(
-    ("log", "likeliest"),
-    [
-        ("RuntimeError: this queue is busy with a capture", "recorded code"),
-        ("RuntimeError: all_gather gave up on peer 3", "oneCCL"),
-        ("ValueError: wanted xpu:0 and got a cpu buffer", "on the CPU"),
-        ("ld: final link failed: bad value", "build files"),
-        ("modprobe: ERROR: could not insert 'i915'", "kernel module"),
-        ("RuntimeError: Long is not supported in oneDNN", "oneDNN has no implementation"),
-        ("OSError: libtorch_xpu.so: file too short", "cut short"),
-        ("    assert tensor.is_contiguous()\n           ^^^^^^\nAssertionError", "launched with sizes"),
-        ("RuntimeError: Insufficient space in /dev/shm. Use --shm-size", "/dev/shm is full"),
-        ("OSError: dlopen of the plug-in went wrong", "oneAPI's environment is not loaded"),
-        ("terminate called after throwing an instance of 'Oops'\n  what():  not enough device memory", "used up"),
-        ("a.py:1: UserWarning: unrecognized hardware, so the slow path is taken", "GPU is newer"),
-    ],
-)
-def test_the_topic_of_an_unknown_message_leads_the_causes(log, likeliest):
-    finding = first(log)
-    assert likeliest in finding.causes[0].cause
-    assert not finding.sure and len(finding.causes) > 2
-
-
-def test_a_directory_is_no_topic():
-    assert "PTI" not in first("RuntimeError: /v/profiler/a.txt is odd").cause
-
-
-def test_a_topic_leaves_room_for_a_bug_in_the_program():
-    assert "has a bug or a regression" in first("torch._C._xpu_init()\nRuntimeError: no NVML here").cause
-
-
 def test_a_bare_refusal_is_not_put_down_to_the_compiler():
-    assert "does not support that option" in first("this layout is not supported").causes[0].cause
+    assert "is not supported on XPU" in first("this layout is not supported").causes[0].cause
 
 
 def test_a_package_that_no_table_lists_is_named_from_its_frame():
-    frame = '  File "/v/site-packages/{}/ops.py", line 3, in run\nKeyError: 3'
-    assert "of the package fastnorm has" in first(frame.format("fastnorm")).causes[0].cause
+    frame = '  File "/v/site-packages/{}/ops.py", line 3, in run\nValueError: not supported: 3'
+    assert "from the package fastnorm." in first(frame.format("fastnorm")).causes[0].cause
     assert "uvicorn" not in first(frame.format("uvicorn")).cause
 
 
 def test_a_frame_that_only_passes_a_call_on_is_not_blamed():
-    log = 'File "/v/sglang/a.py", line 1\nFile "/v/torch/nn/modules/module.py", line 2\nKeyError: 3'
-    assert "of SGLang's XPU code has" in first(log).causes[0].cause
+    log = 'File "/v/sglang/a.py", line 1\nFile "/v/torch/nn/modules/module.py", line 2\nValueError: not supported: 3'
+    assert "from SGLang's XPU code." in first(log).causes[0].cause
 
 
 def test_a_wrong_call_is_put_down_to_the_caller():
     log = 'File "/v/sglang/a.py", line 1\nFile "/v/triton/jit.py", line 2\nTypeError: f() got multiple values for x'
-    assert "The branch for XPU in SGLang's XPU code has" in first(log).cause
+    assert "It is in SGLang's XPU code, and" in first(log).cause
 
 
 def test_a_pasted_warning_is_read_for_the_error_in_it():
@@ -432,12 +368,6 @@ def test_onemkl_short_of_memory_is_not_taken_for_a_full_machine():
     assert (finding.kind, finding.sure) == ("onemkl-failed", False)
 
 
-def test_our_own_build_is_given_no_guesses_for_an_unknown_error():
-    error = "a.cpp:3:1: error: expected ';'"
-    assert first(error).causes
-    assert not first(f"# compile: it has not run yet\n{error}").causes
-
-
 def test_text_from_the_log_stays_text_in_a_command():
     name = "a b; rm -r $HOME"
     text = Facts(values={"file": name}).text("{file}: `find / -name {file}`")
@@ -455,25 +385,22 @@ def all_advice():
 def test_every_name_in_the_tables_is_defined_and_used():
     for table in TABLES:
         assert {row.advice for row in table().row} | {"conflict"} == {*table().advice, "conflict"}
-    of_topics = {name for topic in topics.table().row for name in topic.causes}
-    assert {name for advice in all_advice() for name in advice.every_cause} | of_topics == set(known_causes())
+    assert {name for advice in all_advice() for name in advice.every_cause} == set(known_causes())
 
     conditions = [condition for advice in all_advice() for condition in (*advice.fix_if, *advice.causes_if)]
     for cause in known_causes().values():
-        conditions += [*cause.only_if, *cause.likelier_if, *cause.last_if, *cause.check_if, *cause.fix_if]
+        conditions += [*cause.only_if, *cause.likelier_if, *cause.check_if, *cause.fix_if]
     used = set(re.findall(r"[\w-]+", " ".join(conditions)))
-    from_code = {"other-torch", "two-tritons", "odd-companion", "odd-oneapi", "bare"}
-    # The code itself asks for "linux", to tell whether the log shows its system.
-    assert (used | {"linux"}) - set(circumstances.table().programs) - from_code == set(circumstances.table().signs)
+    from_code = {"other-torch", "two-tritons", "odd-companion", "odd-oneapi", "in-build"}
+    # The code itself asks for these two.
+    assert (used | {"linux", "build-stage"}) - set(circumstances.table().programs) - from_code == set(
+        circumstances.table().signs
+    )
 
 
 def test_every_cause_has_a_command_that_checks_it():
     checks = [check for cause in known_causes().values() for check in (cause.check, *cause.check_if.values())]
     assert [check for check in checks if "`" not in check] == []
-
-
-def test_signs_that_rule_out_every_cause_leave_them_all():
-    assert "render group" in first("C:\\Users\\me> ssh server\n/dev/dri/renderD128: Permission denied").cause
 
 
 def names_in(advice):
@@ -488,9 +415,6 @@ def test_every_text_can_be_filled_in():
     for rule in (*load_rules().rules, *load_rules().remarks):
         for pattern in rule.patterns:
             assert names_in(rule.advice) <= always | set(pattern.regex.groupindex), pattern.source
-
-    for topic in topics.table().row:
-        assert names_in(Advice("unknown", causes=topic.causes)) <= always, topic.words
 
     manual = (Path(__file__).parents[2] / "docs/maintainers/failure-rules.md").read_text()
     for table in TABLES:

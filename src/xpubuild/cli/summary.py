@@ -9,10 +9,9 @@ from xpubuild.cache.wrappers import KINDS
 from xpubuild.cli import output
 from xpubuild.cli.diagnostics import compiler_output, output_of_tests
 from xpubuild.config.options import LIBTORCH
-from xpubuild.diagnose.explain.describe import describe
-from xpubuild.diagnose.explain.finding import UNKNOWN, Finding
+from xpubuild.diagnose.explain.describe import in_short
+from xpubuild.diagnose.explain.finding import SOURCE_ERROR, UNKNOWN, Finding
 from xpubuild.engine.planner import Decision, skips
-from xpubuild.environment.build import Build
 from xpubuild.environment.features import as_json, features_of
 from xpubuild.environment.runner import shown
 from xpubuild.environment.scripts import script_file
@@ -30,7 +29,7 @@ from xpubuild.workdir.results import CompileResult, Hits
 
 # Stands for a space at which no line may be folded, such as between a name and its figure.
 _GLUE = "\0"
-_MOST_FINDINGS = 2
+_MOST_MESSAGES = 2
 _QUICK_LACKS = (
     "It lacks optimised CPU code; AVX2 and AVX-512; torch.distributed, FBGEMM and XNNPACK, unless --set has them."
 )
@@ -98,11 +97,11 @@ def _show_failure(result: Result, failure: Failure) -> None:
     findings, error = _findings_worth_showing(result, failure), failure.error
     if own_words := _own_words(result, failure):
         output.complain(f"\n{own_words}\n")
+        if failure.stage == "compile" and findings and findings[0].kind == SOURCE_ERROR:
+            error, findings = XpubuildError(f"The code does not compile. {findings[0].cause}", findings[0].fix), []
         findings = _beside_own_words(findings, UserPaths(result.build))
-        if failure.stage == "compile" and not findings and _builds_own_code(result.build):
-            error = XpubuildError("The code does not compile.", "Fix it where the compiler says, above.")
     if findings:
-        output.complain(f"\n{output.as_typed(describe(findings[:_MOST_FINDINGS]))}\n")
+        output.complain(f"\n{output.as_typed(in_short(findings))}\n")
     _show_new_failures(result)
     output.error(error)
     log = result.outcomes[failure.stage].log
@@ -126,21 +125,17 @@ def _own_words(result: Result, failure: Failure) -> str:
 
 
 def _beside_own_words(findings: list[Finding], paths: UserPaths) -> list[Finding]:
-    """Those that add something, with the user's paths. A slip in an edit needs no list of other causes."""
+    """Those that add something, with the user's paths."""
     return [
         msgspec.structs.replace(item, text=paths.within(item.text), context=list(map(paths.within, item.context)))
         for item in findings
-        if item.kind != UNKNOWN and not (item.kind == "source-error" and paths.is_about_an_edit(item.text))
+        if item.kind != UNKNOWN
     ]
-
-
-def _builds_own_code(build: Build) -> bool:
-    return bool(build.options.patch) or UserPaths(build).has_own_files
 
 
 def _show_new_failures(result: Result) -> None:
     for suite in result.suites:
-        for test, message in list(suite.messages.items())[:_MOST_FINDINGS]:
+        for test, message in list(suite.messages.items())[:_MOST_MESSAGES]:
             output.complain(f"\n{test}\n{textwrap.indent(message, '  ')}\n")
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from xpubuild.config.user_options import UserOptions
 from xpubuild.diagnose.explain.finding import Finding
-from xpubuild.diagnose.explain.root_cause import explain_file
+from xpubuild.diagnose.explain.own_build import explain_stage
 from xpubuild.engine.events import Listener
 from xpubuild.engine.executor import Outcome, execute
 from xpubuild.engine.planner import Decision, plan, skips
@@ -212,4 +212,4 @@ def _findings(result: Result) -> list[Finding]:
     log = result.outcomes[result.failure.stage].log
     if log is None or not log.is_file():
         return []
-    return explain_file(log)
+    return explain_stage(log, result.build.layout.lock_file)

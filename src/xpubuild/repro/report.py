@@ -11,7 +11,7 @@ import msgspec
 
 from xpubuild.diagnose.doctor.gather import all_checks
 from xpubuild.diagnose.explain.finding import Finding
-from xpubuild.diagnose.explain.root_cause import explain_file
+from xpubuild.diagnose.explain.own_build import explain_stage
 from xpubuild.environment.build import Build
 from xpubuild.files import MEGABYTE, replacing, tail_of
 from xpubuild.pipeline.lock.sharing import for_sharing
@@ -43,7 +43,7 @@ def make_report(build: Build) -> BugReport:
     shared = for_sharing(carried.lock, anonymizer, with_untracked=True)
     lock = msgspec.convert(anonymizer.document(msgspec.to_builtins(shared.lock, builtin_types=[bytes])), Lock)
     stage = status_of(build.layout.workdir).stage_to_show()
-    findings = anonymizer.document(msgspec.to_builtins(_findings(stage)))
+    findings = anonymizer.document(msgspec.to_builtins(_findings(stage, build.layout.lock_file)))
     checks = anonymizer.document(msgspec.to_builtins(all_checks(build, [])))
 
     ran_on = build.results.verify().ran_on
@@ -82,11 +82,11 @@ def _log_of(stage: StageStatus | None) -> Path | None:
     return Path(stage.log)
 
 
-def _findings(stage: StageStatus | None) -> list[Finding]:
+def _findings(stage: StageStatus | None, lock_file: Path) -> list[Finding]:
     log = _log_of(stage)
     if stage is None or log is None or stage.state != "failed":
         return []
-    return explain_file(log)
+    return explain_stage(log, lock_file)
 
 
 def write_archive(report: BugReport, path: Path) -> None:

@@ -19,15 +19,8 @@ class UserPaths:
             users_ops = checkout / OPS_DIRECTORY if (checkout / OPS_DIRECTORY).is_dir() else ops
         # The inner directories come first.
         directories: dict[Path, Path] = {layout.build: layout.build, ops: users_ops, layout.source: checkout}
-        self.has_own_files = checkout != layout.source or users_ops != ops or layout.checkout is not None
-        pins = (build.resolved.source, build.resolved.ops)
-        self._edited = [name for pin in pins if pin for name in pin.edits]
         self._directories = {built.as_posix(): users.as_posix() for built, users in directories.items()}
         self._pattern = re.compile(f"({'|'.join(map(re.escape, self._directories))})(?![\\w.-])")
 
     def within(self, text: str) -> str:
         return self._pattern.sub(lambda found: self._directories[found[1]], text)
-
-    def is_about_an_edit(self, error: str) -> bool:
-        """Whether a compiler's error lies in a file that the user has changed and not committed."""
-        return any(f"/{name}:" in error for name in self._edited)

@@ -11,14 +11,12 @@ import msgspec
 
 from xpubuild.config.recipes import RECIPES, read_shipped
 from xpubuild.config.schema import Data
-from xpubuild.diagnose.explain.finding import UNKNOWN, Finding, PossibleCause
+from xpubuild.diagnose.explain.finding import Finding, PossibleCause
 
-Kind = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9-]+$")]
+Kind = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9-]*$")]
 
 TABLES = RECIPES / "failures/tables"
 _CAUSES = RECIPES / "failures/causes"
-_ONE_CAUSE = "The log does not show why. The usual cause is this."
-_SEVERAL_CAUSES = "The log does not show why. These are the usual causes, likeliest first."
 
 
 class Advice(Data, frozen=True):
@@ -27,15 +25,15 @@ class Advice(Data, frozen=True):
     A `fix_if` whose condition holds then takes the place of the list.
     """
 
-    kind: Kind
+    kind: Kind = ""
     cause: str = ""
+    # The line arises in no other way than `cause` says.
+    sure: bool = False
     fix: str = ""
     fix_if: dict[str, str] = {}
     causes: tuple[str, ...] = ()
     # Causes that the log gives evidence for. They stand before the usual ones.
     causes_if: dict[str, tuple[str, ...]] = {}
-    # A long list leaves the search to the reader.
-    most_causes: Annotated[int, msgspec.Meta(ge=1)] = 5
     link: str = ""
 
     @property
@@ -44,7 +42,7 @@ class Advice(Data, frozen=True):
 
 
 class Cause(Data, frozen=True):
-    """One of the faults that can lie behind a line."""
+    """One of the faults that can lie behind a line. The first sentence of `cause` must do alone, on one line."""
 
     cause: str
     check: str
@@ -53,8 +51,8 @@ class Cause(Data, frozen=True):
     fix_if: dict[str, str] = {}
     only_if: tuple[str, ...] = ("",)
     likelier_if: tuple[str, ...] = ()
-    # Where `only_if` is neither shown nor ruled out, the cause may still fill a free place at the end.
-    last_if: tuple[str, ...] = ()
+    # Most faults show only when a program runs.
+    breaks_builds: bool = False
     link: str = ""
 
 
@@ -115,23 +113,25 @@ def finding_from(advice: Advice, facts: Facts, line: int, text: str) -> Finding:
     meaning = facts.text(advice.cause)
     if not advice.causes or facts.meet(*advice.fix_if):
         fix = facts.text(advice.fix, advice.fix_if)
-        return Finding(advice.kind, line, text, meaning, fix, sure=advice.kind != UNKNOWN, link=advice.link)
+        return Finding(advice.kind, line, text, meaning, fix, sure=advice.sure, link=advice.link)
 
     possible = [_worded(cause, facts) for cause in _likeliest(advice, facts)]
-    meaning += " " + (_ONE_CAUSE if len(possible) == 1 else _SEVERAL_CAUSES)
+    if not possible:
+        return Finding(advice.kind, line, text, meaning, "")
     causes = _numbered([each.cause for each in possible])
     fixes = _numbered([f"{each.check} {each.fix}" for each in possible])
-    return Finding(advice.kind, line, text, f"{meaning} {causes}", fixes, meaning=meaning, causes=possible)
+    return Finding(
+        advice.kind, line, text, f"{meaning} Likeliest first: {causes}", fixes, meaning=meaning, causes=possible
+    )
 
 
 def _likeliest(advice: Advice, facts: Facts) -> list[Cause]:
     evident = [name for condition, names in advice.causes_if.items() if facts.meet(condition) for name in names]
     usual = sorted(advice.causes, key=lambda name: not facts.meet(*known_causes()[name].likelier_if))
     causes = [known_causes()[name] for name in dict.fromkeys([*evident, *usual])]
-    possible = [cause for cause in causes if facts.meet(*cause.only_if)]
-    possible += [cause for cause in causes if cause not in possible and facts.meet(*cause.last_if)]
-    # Signs that rule out every cause have misled, as a paste from two machines can.
-    return (possible or causes)[: advice.most_causes]
+    if facts.meet("in-build"):
+        causes = [cause for cause in causes if cause.breaks_builds]
+    return [cause for cause in causes if facts.meet(*cause.only_if)]
 
 
 def _worded(cause: Cause, facts: Facts) -> PossibleCause:

@@ -25,6 +25,8 @@ class Program(Data, frozen=True):
     # Found in a line of a traceback or a message that comes from this program.
     seen: str
     update: str
+    # In place of `update`, for someone who builds torch.
+    update_own_torch: str = ""
     # Words that its messages use. Others may use them too, so they count only at the failing line, and are no sign.
     words: str = "(?!)"
     # Other programs are built on it, so an error that it raises may be their fault.
@@ -35,10 +37,14 @@ class Program(Data, frozen=True):
 
 class _Table(Data, frozen=True):
     signs: dict[str, str]
+    # These count only near the failing line, since one log may both build and run.
+    build_step: str
+    running: str
     # Each of these is a sign too.
     programs: dict[str, Program]
     unnamed_program: Program
     unnamed_caller: Program
+    two_programs: Program
     # For a package that only a traceback names.
     other_package: Program
     # Frames that only pass a call on.
@@ -57,8 +63,6 @@ class Circumstances:
         signs = _signs_in([line.text for line in lines]) | {mismatch.sign for mismatch in self.mismatches}
         # The log of one of our own stages can be short and still whole.
         self.is_paste = len(lines) <= LONGEST_PASTE and "xpubuild" not in signs
-        if self.is_paste and not any(re.search(_FRAME, line.text) for line in lines):
-            signs |= {"bare"}
         oneapi = versions.oneapi_of(packages["torch"].version) if "torch" in packages else ""
         values = {
             "torchs_oneapi": f"oneAPI {oneapi}" if oneapi else "the oneAPI release that this torch was built with",
@@ -70,15 +74,27 @@ class Circumstances:
 
     def facts_at(self, place: Place) -> Facts:
         signs = self.facts.signs | _signs_in(place.around)
+        if "build-stage" in signs or _is_in_a_build(place):
+            signs |= {"in-build"}
         suspects = _suspects(place, signs)
         caller = next((program for program in suspects if not program.is_base), table().unnamed_caller)
         values = {
             "caller": caller.title,
-            "update_caller": caller.update,
+            "update_caller": _update_of(caller, signs),
             "program": " or ".join(program.title for program in suspects),
-            "update": " ".join(program.update for program in suspects),
+            "update": _update_of(suspects[0] if len(suspects) == 1 else table().two_programs, signs),
         }
         return self.facts.joined(Facts(signs, {**values, **place.names}))
+
+
+def _is_in_a_build(place: Place) -> bool:
+    text = "\n".join(place.around)
+    builds, runs = (re.search(seen, text, re.MULTILINE) for seen in (table().build_step, table().running))
+    return bool(builds and not runs)
+
+
+def _update_of(program: Program, signs: frozenset[str]) -> str:
+    return program.update_own_torch if program.update_own_torch and "own-torch" in signs else program.update
 
 
 def _signs_in(lines: list[str]) -> frozenset[str]:

@@ -3,6 +3,7 @@
 import msgspec
 
 UNKNOWN = "unknown"
+SOURCE_ERROR = "source-error"
 
 
 class PossibleCause(msgspec.Struct):
@@ -17,6 +18,7 @@ class Finding(msgspec.Struct):
     line: int
     text: str
     # These two are whole by themselves: they also hold, numbered, what `meaning` and `causes` hold.
+    # `fix` is empty if nothing is known but the line.
     cause: str
     fix: str
     context: list[str] = []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, get_args
 
-from xpubuild.diagnose.explain import topics, versions
+from xpubuild.diagnose.explain import versions
 from xpubuild.diagnose.explain.advice import Advice, Facts, finding_from
 from xpubuild.diagnose.explain.circumstances import LONGEST_PASTE, Circumstances
 from xpubuild.diagnose.explain.excerpt import fitted
@@ -61,8 +61,15 @@ def explain_stream(stream: BinaryIO) -> list[Finding]:
     circumstances = Circumstances(ends)
     hits = list(_version_hints(circumstances))
     for rule, places in claimed.items():
-        hits += [_Hit(rule.role, _diagnosed(rule, place, circumstances)) for place in places]
+        hits += [_hit(rule_set, rule.role, _diagnosed(rule, place, circumstances)) for place in places]
     return _ranked(hits)
+
+
+def _hit(rule_set: RuleSet, role: Role, finding: Finding) -> _Hit:
+    # A build may print what matters only at run time, as torch's warning that it sees no GPU.
+    if role != "remark" and not finding.fix and rule_set.warning.search(finding.text):
+        return _Hit("summary", finding)
+    return _Hit(role, finding)
 
 
 def _is_paste(ends: list[Line]) -> bool:
@@ -115,8 +122,6 @@ def _diagnosed(rule: Rule, place: Place, circumstances: Circumstances) -> Findin
     facts = circumstances.facts_at(place)
     if rule.look_up and (lead := _LOOK_UPS[rule.look_up](place, facts)):
         return _finding(lead.advice, facts.joined(lead.facts), place)
-    if rule.by_topic:
-        return _finding(topics.with_topic(rule.advice, place), facts, place)
     return _finding(rule.advice, facts, place)
 
 

@@ -79,12 +79,14 @@ def _is_literal(element: str) -> bool:
 
 class _RuleEntry(Advice, frozen=True, kw_only=True):
     match: Annotated[list[str], msgspec.Meta(min_length=1)]
+    # For other rules to borrow this one's kind and texts by.
+    name: str = ""
+    like: str = ""
     role: Role = "cause"
     near: str = ""
     unless: str = ""
     in_warnings: bool = False
     look_up: Table = ""
-    by_topic: bool = False
 
 
 class _IncludedFile(Data, frozen=True):
@@ -107,7 +109,6 @@ class Rule(msgspec.Struct, frozen=True, eq=False):
     unless: str
     in_warnings: bool
     look_up: Table
-    by_topic: bool
 
     @property
     def is_failure(self) -> bool:
@@ -219,11 +220,8 @@ def load_rules(path: Path = RECIPES / "failures.toml") -> RuleSet:
 
 
 def _rule_set(file: _RuleFile, entries: list[_RuleEntry]) -> RuleSet:
-    first_of_kind: dict[str, Advice] = {}
-    for entry in entries:
-        if entry.cause and (entry.fix or entry.causes):
-            first_of_kind.setdefault(entry.kind, entry)
-    rules = [_rule(entry, _advice(entry, first_of_kind), file.terms) for entry in entries]
+    named = {entry.name: entry for entry in entries if entry.name}
+    rules = [_rule(entry, _advice(entry, named), file.terms) for entry in entries]
     searched = tuple(rule for rule in rules if rule.role != "remark")
     return RuleSet(
         rules=searched,
@@ -235,18 +233,19 @@ def _rule_set(file: _RuleFile, entries: list[_RuleEntry]) -> RuleSet:
     )
 
 
-def _advice(entry: _RuleEntry, first_of_kind: dict[str, Advice]) -> Advice:
-    """A rule takes what it leaves out from the first rule of its kind that leaves out nothing."""
-    if entry.kind not in first_of_kind:
-        raise ValueError(f"a rule of kind {entry.kind} needs a cause, and a fix or a list of causes")
+def _advice(entry: _RuleEntry, named: dict[str, _RuleEntry]) -> Advice:
+    if entry.like and entry.like not in named:
+        raise ValueError(f"there is no rule named {entry.like}")
+    if entry.like:
+        lender = named[entry.like]
+        # Whether a line proves the cause is each rule's own affair.
+        return msgspec.structs.replace(lender, cause=entry.cause or lender.cause, sure=entry.sure)
+    if not (entry.kind and entry.cause):
+        raise ValueError(f"the rule for '{entry.match[0]}' needs a kind and a cause, or `like`")
     for name in entry.every_cause:
         if name not in known_causes():
             raise ValueError(f"there is no cause named {name}")
-    first = first_of_kind[entry.kind]
-    cause = entry.cause or first.cause
-    if entry.fix or entry.causes:
-        return msgspec.structs.replace(entry, cause=cause)
-    return msgspec.structs.replace(first, cause=cause, link=entry.link or first.link)
+    return entry
 
 
 def _rule(entry: _RuleEntry, advice: Advice, terms: dict[str, str]) -> Rule:
@@ -258,5 +257,4 @@ def _rule(entry: _RuleEntry, advice: Advice, terms: dict[str, str]) -> Rule:
         unless=expanded(entry.unless, terms),
         in_warnings=entry.in_warnings,
         look_up=entry.look_up,
-        by_topic=entry.by_topic,
     )
