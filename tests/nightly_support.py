@@ -3,6 +3,7 @@
 import contextlib
 import json
 import threading
+import zipfile
 from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import unquote, urlsplit
@@ -12,7 +13,7 @@ import msgspec
 from xpubuild.config.user_options import UserOptions
 from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import add_wheel
-from xpubuild.nightly.matrix import read_matrix
+from xpubuild.nightly.matrix import hosts_by_cell, read_matrix
 from xpubuild.nightly.night import Nightly
 from xpubuild.nightly.outcome import Outcomes
 from xpubuild.nightly.recording import Recording
@@ -25,18 +26,24 @@ from xpubuild.testing.junit import Report
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.links, self.tags, self.sections, self._heading, self._last_tag = [], set(), {"": ""}, "", ""
+        self.links, self.tags, self.sections, self._heading, self._last_tag = [], [], {"": ""}, "", ""
         self.feed(path.read_text())
 
     def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
+        self.tags.append(tag)
         self._last_tag = tag
         self.links += [value for name, value in attributes if name in ("href", "src")]
+
+    @property
+    def text(self):
+        return " ".join(self.sections.values())
 
     def handle_endtag(self, tag):
         self._last_tag = ""
 
     def handle_data(self, data):
+        if self._last_tag in ("style", "script"):
+            return
         if self._last_tag == "h2":
             self._heading = data
         self.sections[self._heading] = " ".join(f"{self.sections.get(self._heading, '')} {data}".split())
@@ -80,22 +87,38 @@ def webhook():
             server.shutdown()
 
 
+def empty_wheel(directory, version):
+    """One that pip installs."""
+    path, info = directory / f"torch-{version}-py3-none-any.whl", f"torch-{version}.dist-info"
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    return path
+
+
 class MadeUpServer:
     """Records results as the real machines do, without building or testing anything."""
 
     def __init__(self, directory, matrix):
         self.directory = directory
-        (directory / "matrix.toml").write_text(matrix)
-        self.matrix = read_matrix(directory / "matrix.toml", UserOptions(workdir=str(directory / "work")))
+        self.set_matrix(matrix)
         self.history = History(self.matrix.publish)
         self.history.claim()
         self.said = []
 
-    def record(self, night, host="build", passed=(), failed=(), crashes=False, stage="", cell=0, version=""):
-        """Gives the host's part of the cell's outcome, with its suites."""
+    def set_matrix(self, text):
+        (self.directory / "matrix.toml").write_text(text)
+        places = UserOptions(workdir=str(self.directory / "work"), cache_dir=str(self.directory / "cache"))
+        self.matrix = read_matrix(self.directory / "matrix.toml", places)
+
+    def record(self, night, host="build", passed=(), failed=(), crashes=False, stage="", cell=0, version="", **facts):
+        """Gives the host's part of the cell's outcome, with its suites. `facts` go into the result or the record."""
         history, cell = self.history, self.matrix.cells[cell]
-        history.store_night(night, {})
+        history.store_night(night, {}, hosts_by_cell(self.matrix.cells))
         recording = Recording(history, cell, night, host)
+        for name in facts.keys() & {"gpu", "driver", "ran_on", "ranges"}:
+            setattr(recording.result, name, facts.pop(name))
         if stage:
             recording.result.stage, recording.result.error = stage, "It failed."
         for suite in recording.suites().values() if not stage else ():
@@ -103,13 +126,22 @@ class MadeUpServer:
         (self.directory / "log").write_text(f"The log of {night}\n")
         if host == "build":
             recording.keep_log([self.directory / "log"], history.cell_directory(night, cell.name) / "build.log")
-            recording.finish(self._record(night, cell, recording.result, version or night), bisects=False)
+            record = self._record(night, cell, recording.result, version or night)
+            recording.finish(msgspec.structs.replace(record, **facts), bisects=False)
         else:
             recording.keep_log([self.directory / "log"], recording.tests_directory / "test.log")
             recording.finish(history.record(night, cell.name), bisects=False)
         outcome = Outcomes(history).of(history.record(night, cell.name))
         [own] = [one for one in outcome.hosts if one.host == host]
         return msgspec.structs.replace(own, suites=outcome.suites_on(host))
+
+    def bisected(self, night, causes, cell=0, host="build"):
+        """Stores the answer for the one regression that began in that night."""
+        record = self.history.record(night, self.matrix.cells[cell].name)
+        result = self.history.result(record, host)
+        [bisection] = result.bisections.values()
+        bisection.causes = causes
+        self.history.add(record, result)
 
     def publish(self, only="reports"):
         return Nightly(self.matrix, "", "", self.said.append).run(only)
@@ -125,8 +157,8 @@ class MadeUpServer:
 
     def _record(self, night, cell, result, version):
         record = Record(night=night, cell=cell.name, axes=cell.axes, commit=night * 5)
-        wheel = self.directory / f"torch-{version}-py3-none-any.whl"
-        wheel.write_bytes(b"0" * 100)
+        wheel = empty_wheel(self.directory, version)
+        record.wheel_bytes = wheel.stat().st_size
         if result.good:
             record.wheels = [add_wheel(self.history, "main", wheel)]
         elif not result.stage:

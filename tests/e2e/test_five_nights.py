@@ -187,7 +187,13 @@ def test_a_broken_test_is_blamed_on_its_commit_of_the_ops(third, server):
     for text in (third.page["New in this night"], third.junit[RELU], message):
         assert f"The culprit is xpu-ops {third.culprit[:12]}" in text and "Innocent" not in text
     for text in (third.page["Fixed"], message):
-        assert "The compile stage works again" in text
+        assert "The compile stage works again" in text and 'Revert "Break the build"' in text
+
+
+def test_a_build_that_failed_its_tests_is_measured_and_has_the_commits_of_its_own_night(third, server):
+    assert third.cell["wheel_bytes"] and third.cell["hit_rate"] is not None
+    record = json.loads((server.directory / "public/nights/20260103/main-none/record.json").read_text())
+    assert [(span["repo"], span["count"]) for span in record["new_commits"]] == [("pytorch", 2), ("xpu-ops", 3)]
 
 
 def test_the_wheel_that_failed_its_tests_is_in_no_index(third, server):
@@ -257,10 +263,10 @@ def test_a_host_with_an_empty_cache_and_no_compiler_tests_the_wheel(fifth, serve
     assert (cell["state"], suite["host"], suite["passed"], suite["new_failures"]) == ("failed", "lab-1", 1, [wrong])
     public = server.directory / "public"
     page = Page(public / "index.html").sections
-    assert "lab-1" in page["Test hosts"] and wrong in page["New in this night"]
+    assert "lab-1" in page["Machines"] and wrong in page["New in this night"]
     assert "fails on lab-1" in server.messages[-1]
     assert suite["report"] in follow_links(public)
     assert "dev20260106" not in next(public.glob("index/*/minitorch/index.html")).read_text()
     assert [run["ran_on"] for run in cell["hosts"]] == ["emulated", "emulated"]
-    assert "an emulated device" in page["Test hosts"] and not list(host.cache.glob("toolchains/dpcpp*"))
+    assert "an emulated device" in page["Machines"] and not list(host.cache.glob("toolchains/dpcpp*"))
     assert "tests the wheel" not in host.run(*words, code=1).stdout

@@ -81,7 +81,7 @@ def test_a_wheel_is_in_the_index_while_it_has_passed_everywhere(server):
     assert server.pip_gets() == ""
     server.night("2026-01-02")
     assert server.pip_gets() == "", "the host has not tried it again"
-    assert "no result yet from gpu" in (server.directory / "public/summary.md").read_text()
+    assert "The host gpu has not reported" in (server.directory / "public/summary.md").read_text()
     server.test_on_the_host()
     assert server.pip_gets() == version(first)
     server.night("2026-01-03", fails=True)

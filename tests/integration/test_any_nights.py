@@ -11,6 +11,7 @@ import random
 import re
 import zipfile
 from dataclasses import dataclass, field
+from xml.etree import ElementTree
 
 import pytest
 from harness import commit, git, script
@@ -177,20 +178,20 @@ class Server:
         document = json.loads((self.public / "nightly.json").read_text())
         broken = {ref for ref, branch in self.model.items() if not all(branch.tonight.values())}
         assert {each["axes"]["ref"] for each in document["cells"] if each["state"] == "failed"} == broken
-        assert (document["status"], document["pending"]) == ("failed" if broken else "ok", [])
         for ref, branch in self.model.items():
             assert self.pip_gets(ref) == branch.for_pip
+        last_good = {wheel["ref"]: wheel["wheel"].rpartition("/")[2] for wheel in document["last_good"]}
+        assert last_good == {ref: branch.for_pip for ref, branch in self.model.items() if branch.for_pip}
         is_green = not broken and all(
             branch.wheels[-1].is_good and NAMED in branch.tonight for branch in self.model.values()
         )
-        page, summary = (
-            " ".join(Page(self.public / "index.html").sections.values()),
-            (self.public / "summary.md").read_text(),
-        )
-        assert ("Nothing is broken" in page, "nothing is broken" in summary) == (is_green, is_green)
-        assert (f"Broken cells: {len(broken)} of 2" in page, f"{len(broken)} of 2 cells broken" in summary) == (
-            bool(broken),
-        ) * 2
+        status = "failed" if broken else "ok" if is_green else "incomplete"
+        assert (document["status"], document["pending"]) == (status, [])
+        junit = ElementTree.parse(self.public / "junit.xml").getroot()[0]
+        assert (int(junit.get("failures")), not broken and junit.get("errors") == "0") == (len(broken), is_green)
+        for text in (Page(self.public / "index.html").text, (self.public / "summary.md").read_text()):
+            assert ("nothing is broken" in text.lower()) == is_green
+            assert (f"{len(broken)} of 2 cells broken" in text) == bool(broken)
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 12))])

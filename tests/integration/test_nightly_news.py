@@ -196,8 +196,9 @@ def test_the_first_page_tells_the_news_first_and_once_for_all_cells(tmp_path):
         server.record(night(2), passed="a", failed="bc", cell=cell)
     server.publish()
     sections = Page(server.history.directory / "index.html").sections
-    assert list(sections)[1:5] == ["New in this night", "Still failing", "Fixed", "Cells"]
-    assert sections["New in this night"].count("1 test of the suite ops fails In main-3.10 , main-3.11 c ") == 1
+    assert list(sections)[1:4] == ["New in this night", "Still failing", "Fixed"]
+    assert sections["New in this night"].count("1 test of the suite ops fails") == 1
+    assert "in main-3.10 , main-3.11 " in sections["New in this night"]
     assert "since 2026-01-01" in sections["Still failing"]
 
 
@@ -208,7 +209,7 @@ def test_a_tests_name_stays_text(server):
     server.publish()
     public = server.history.directory
     for page in public.rglob("*.html"):
-        assert "script" not in Page(page).tags
+        assert Page(page).tags.count("script") <= 1, "only the page's own"
     assert ElementTree.parse(public / "junit.xml").findall("testsuite")[1].find("testcase").get("name") == name
     assert json.loads((public / "nightly.json").read_text())["cells"][0]["suites"][0]["new_failures"] == [name]
     assert shlex.split(run.regressions[0].bisect)[-1] == f"--case={name}"

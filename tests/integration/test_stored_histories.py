@@ -13,9 +13,10 @@ from xpubuild.config.user_options import UserOptions
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell, read_matrix
 from xpubuild.nightly.night import Nightly
+from xpubuild.nightly.night_result import whole_night
 from xpubuild.nightly.notify import Notifier
 from xpubuild.nightly.outcome import Outcomes
-from xpubuild.nightly.reports import document, write_reports
+from xpubuild.nightly.reports import write_reports
 from xpubuild.workdir import ownership
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -64,8 +65,8 @@ def test_every_stored_value_is_in_the_json(name):
 
 @pytest.mark.parametrize("name", ["format-1-4185d9b", "format-2"])
 def test_the_json_of_a_night_is_as_the_release_printed_it(name):
-    outcomes = Outcomes(History(STORED / name / "public")).on("20260105")
-    assert_is_whole(document("20260105", outcomes, ["main"]), STORED / name / "nightly-20260105.json")
+    result = whole_night(Outcomes(History(STORED / name / "public")), "20260105")
+    assert_is_whole(result, STORED / name / "nightly-20260105.json")
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,10 @@ class Cause(msgspec.Struct, kw_only=True):
         return self.outcome in ("flaky", "passes")
 
     @property
+    def clears_the_commits(self) -> bool:
+        return self.is_flaky or self.outcome in ("older", "unmoved")
+
+    @property
     def sentence(self) -> str:
         """The culprits follow it."""
         if self.outcome == "hidden":

@@ -3,13 +3,14 @@
 import shlex
 from typing import NamedTuple
 
-from xpubuild.bisect.causes import OPS, PYTORCH
+from xpubuild.bisect.causes import OPS
 from xpubuild.config import recipes
 from xpubuild.config.suites import Suite
 from xpubuild.config.user_options import UserOptions
 from xpubuild.environment.build import Build
 from xpubuild.errors import XpubuildError
 from xpubuild.nightly.matrix import Cell
+from xpubuild.nightly.ranges import MOST_COMMITS, empty_ranges
 from xpubuild.nightly.regressions import Regression
 from xpubuild.nightly.results import Pair, Range, Result
 from xpubuild.pipeline.stages.sequence import STAGES_A_COMMIT_BREAKS
@@ -18,7 +19,6 @@ from xpubuild.resolve.source import Origin, ops_origin, source_origin
 from xpubuild.source.kinds.base import source_kind
 from xpubuild.vcs.commits import Commits
 
-MOST_COMMITS = 50
 MOST_CASES = 20
 # One try would blame an innocent commit for a flaky test.
 TRIES = 3
@@ -50,8 +50,7 @@ def at_commits(cell: Cell, commits: Pair) -> UserOptions:
 
 
 def ranges_between(good: Pair, bad: Pair, build: Build, ops_url: str) -> list[Range]:
-    ranges = [Range(repo=PYTORCH, good=good.pytorch, bad=bad.pytorch), Range(repo=OPS, good=good.ops, bad=bad.ops)]
-    ranges = [span for span in ranges if span.good and span.bad and span.good != span.bad]
+    ranges = empty_ranges(good, bad)
     for span in ranges:
         url = ops_url if span.repo == OPS else build.spec.source.location
         try:

@@ -98,6 +98,7 @@ class CellRun:
     def _test_again(self, last_pass: Summary, build: Build) -> None:
         """A test may read anything. Under the last pass's date the workdir has nothing else to do."""
         record = self.record
+        record.is_unchanged = True
         record.xpu_ops_commit = record.xpu_ops_commit or last_pass.xpu_ops_commit
         if verified := self.history.record(*last_pass.key):
             self.result.ran_on = verified.result.ran_on
@@ -106,7 +107,7 @@ class CellRun:
             if not record.download and (record.timed_out or self.result.stage == Verify.name):
                 record.download, record.sources = last_pass.wheel, last_pass.sources
             return
-        record.is_unchanged, record.wheels, record.lock = True, last_pass.wheels, last_pass.lock
+        record.wheels, record.lock = last_pass.wheels, last_pass.lock
         record.sources = record.sources or last_pass.sources
 
     def _build_and_log(self, build: Build, night: str) -> BuildDocument | None:
@@ -165,14 +166,19 @@ class CellRun:
             wheel = Path(rejected.wheel)
             copy_atomically(wheel, self.directory / wheel.name)
             record.download = self.history.relative(self.directory / wheel.name)
+            self._measure(wheel, report)
             _remove_other_wheels(build, [wheel, *companion_wheels(build)])
 
     def _list_commits(self, build: Build) -> None:
-        last_pass = next((earlier for earlier in self.earlier if earlier.good), None)
-        if last_pass is None:
-            return
         pair = self.record.pair if self.ops_url else Pair(self.record.commit)
-        self.result.ranges = ranges_between(last_pass.pair, pair, build, self.ops_url)
+        # A night that failed early may know only one of its commits.
+        previous = Pair(
+            next((earlier.commit for earlier in self.earlier if earlier.commit), ""),
+            next((earlier.xpu_ops_commit for earlier in self.earlier if earlier.xpu_ops_commit), ""),
+        )
+        last_pass = next((earlier.pair for earlier in self.earlier if earlier.good), Pair())
+        since = {start: ranges_between(start, pair, build, self.ops_url) for start in {previous, last_pass}}
+        self.record.new_commits, self.result.ranges = since[previous], since[last_pass]
 
     def _publish(self, build: Build, wheel: Path, report: BuildDocument) -> None:
         record, index, wheels = self.record, self._index_name(build), [wheel, *companion_wheels(build)]
@@ -184,9 +190,12 @@ class CellRun:
         for dependency in dependencies:
             add_wheel(self.history, index, dependency)
         record.wheels = [add_wheel(self.history, index, file) for file in wheels]
-        record.wheel_bytes = wheel.stat().st_size
-        record.hit_rate = _hit_rate(report.cache or {})
+        self._measure(wheel, report)
         _remove_other_wheels(build, wheels)
+
+    def _measure(self, wheel: Path, report: BuildDocument) -> None:
+        self.record.wheel_bytes = wheel.stat().st_size
+        self.record.hit_rate = _hit_rate(report.cache or {})
 
     def _index_name(self, build: Build) -> str:
         """Wheels that pip cannot tell apart get an index each."""

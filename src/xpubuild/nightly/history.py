@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from xpubuild import __version__
 from xpubuild.config.recipes import numbers
 from xpubuild.errors import UsageError
 from xpubuild.files import remove, slug, update_file
@@ -15,11 +16,13 @@ from xpubuild.store import Stored, read_stored, write_stored
 
 # The marker is not a hidden file, because CI systems leave those out of artifacts.
 MARKER = "xpubuild-nightly.txt"
+_MARKER_TEXT = f"`xpubuild nightly` {__version__} writes here, and deletes old wheels and logs.\n"
 
 
 class Night(Stored, kw_only=True):
     KIND = "night"
     refs: dict[str, str] = {}
+    cells: dict[str, list[str]] = {}  # those that it was to build, each with the test hosts that its suites name
     sorts_as: str = ""  # in place of its name, if it began after a night with a later date
 
 
@@ -46,7 +49,15 @@ class History:
         self.directory.mkdir(parents=True, exist_ok=True)
         # Not by a second file, which after a kill would make the directory look like someone else's.
         (self.directory / MARKER).touch()
-        update_file(self.directory / MARKER, "`xpubuild nightly` writes here, and deletes old wheels and logs.\n")
+        if not (self.directory / MARKER).stat().st_size:
+            update_file(self.directory / MARKER, _MARKER_TEXT)
+
+    def outdate_pages_of_other_releases(self) -> None:
+        marker = self.directory / MARKER
+        if marker.is_file() and marker.read_text(errors="replace") != _MARKER_TEXT:
+            for night in self.nights():
+                self.outdate_pages(night)
+            update_file(marker, _MARKER_TEXT)
 
     def nights(self) -> list[str]:
         """In the order in which they began, whatever the clock or --date said."""
@@ -58,12 +69,12 @@ class History:
     def night(self, name: str) -> Night:
         return read_stored(self.night_directory(name) / "night.json", Night) or Night()
 
-    def store_night(self, name: str, refs: dict[str, str]) -> None:
+    def store_night(self, name: str, refs: dict[str, str], cells: dict[str, list[str]] | None = None) -> None:
         night, nights = self.night(name), self.nights()
         if nights and name not in nights and numbers(name) <= (last := self._place_of(nights[-1])):
             date, run = (*last, 1)[:2]
             night.sorts_as = f"{date}.{run + 1}"
-        night.refs = refs
+        night.refs, night.cells = refs, cells or night.cells
         write_stored(self.night_directory(name) / "night.json", night)
 
     def night_directory(self, night: str) -> Path:
@@ -102,10 +113,14 @@ class History:
         """None if it is absent or damaged."""
         return read_stored(self.directory.joinpath("nights", night, cell, "record.json"), Record)
 
+    def cells_on(self, night: str) -> list[str]:
+        """Those that have a record, sorted."""
+        directory = self.night_directory(night)
+        return sorted(cell for cell in _names_in(directory) if os.path.isfile(f"{directory}/{cell}/record.json"))
+
     def records_on(self, night: str) -> list[Record]:
         """Sorted by cell. It reads no other night's files."""
-        cells = sorted(_names_in(self.night_directory(night)))
-        return [record for cell in cells if (record := self.record(night, cell))]
+        return [record for cell in self.cells_on(night) if (record := self.record(night, cell))]
 
     def result(self, record: Record, host: str) -> Result | None:
         if host == BUILDER:
@@ -142,6 +157,11 @@ class History:
     def _file_of(self, record: Record, host: str) -> Path:
         name = "record.json" if host == BUILDER else f"hosts/{slug(host)}.json"
         return self.cell_directory(record.night, record.cell) / name
+
+
+def page_of_log(log: str) -> str:
+    """Web servers offer a .log file for download, so each one has a page that shows it."""
+    return f"{log}.html"
 
 
 def _names_in(directory: Path) -> list[str]:

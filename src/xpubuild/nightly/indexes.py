@@ -65,6 +65,11 @@ def withheld_wheels(summaries: list[Summary]) -> set[str]:
     return {name for summary in summaries for name in summary.wheels} - needed
 
 
+def last_good(summaries: list[Summary], withheld: set[str]) -> dict[str, Summary]:
+    """For each cell, the night that built its newest wheel of those that have passed everywhere."""
+    return {each.cell: each for each in summaries if each.build_state == "passed" and each.wheel not in withheld}
+
+
 def write_indexes(history: History, summaries: list[Summary], without: set[str]) -> None:
     """Writes the pages that pip reads. `summaries` are oldest first, and the wheels in `without` are left off."""
     published = [summary for summary in summaries if summary.wheels]

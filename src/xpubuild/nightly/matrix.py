@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -121,6 +122,11 @@ class _Override:
 def read_matrix(path: Path, given: UserOptions) -> Matrix:
     """`given` are the options from flags, variables and the settings file."""
     return _Reader(path, given).matrix()
+
+
+def hosts_by_cell(cells: Iterable[Cell]) -> dict[str, list[str]]:
+    """The test hosts that each one's suites name."""
+    return {cell.name: sorted(cell.named_hosts - {BUILDER}) for cell in cells}
 
 
 def shard_of(cells: list[Cell], shard: str) -> list[Cell]:

@@ -12,9 +12,11 @@ from xpubuild.files import remove, short_digest, slug
 from xpubuild.nightly.auto_bisect import AutoBisect
 from xpubuild.nightly.blame import at_commits, commits_among, moving
 from xpubuild.nightly.cell import CellRun
+from xpubuild.nightly.good_wheels import GoodWheel
 from xpubuild.nightly.gpu_host import HostTest, awaits_test
 from xpubuild.nightly.history import History
-from xpubuild.nightly.matrix import Cell, Matrix, shard_of
+from xpubuild.nightly.matrix import Cell, Matrix, hosts_by_cell, shard_of
+from xpubuild.nightly.night_result import NightResult, result_of
 from xpubuild.nightly.notify import VARIABLE, Notifier
 from xpubuild.nightly.outcome import Outcome, Outcomes
 from xpubuild.nightly.reports import write_reports
@@ -50,6 +52,7 @@ class Nightly:
         self.history = History(matrix.publish)
         self.top = workdir_of(matrix.options)
         self.own = self.top / "nightly" / slug(shard.replace("/", "-of-") or "all")
+        self._last_good: list[GoodWheel] = []  # as last published
         self.addresses = [*matrix.notify, *os.environ.get(VARIABLE, "").split()]
 
     def check(self) -> list[str]:
@@ -75,7 +78,7 @@ class Nightly:
                 self._notify(night, only_if_whole=only != "notify")
             if not only:
                 remove(self.own / "unfinished.json")
-        return list(map(Outcomes(self.history).of, self._own_records(night)))
+        return list(map(self._outcomes().of, self._own_records(night)))
 
     def awaiting_test(self, host: str) -> list[tuple[Cell, Record]]:
         """Each cell's newest wheel, or that of the given date, unless this host has tested it."""
@@ -96,7 +99,18 @@ class Nightly:
             self._bisect(host, records)
             self._publish(self._last_night())
             self._notify(self._last_night(), only_if_whole=True)
-        return list(map(Outcomes(self.history).of, records))
+        return list(map(self._outcomes().of, records))
+
+    def result(self, cells: list[Outcome]) -> NightResult:
+        """This shard's part of the night, from what `run` or `test` gave."""
+        night = cells[0].night if cells else self._last_night()
+        expected = hosts_by_cell(self.cells)
+        result = result_of(self._outcomes(), night, cells, expected)
+        result.last_good = [wheel for wheel in self._last_good if wheel.cell in expected]
+        return result
+
+    def _outcomes(self) -> Outcomes:
+        return Outcomes(self.history, self.matrix.cells)
 
     @contextmanager
     def _holding(self, directory: Path) -> Iterator[None]:
@@ -161,7 +175,8 @@ class Nightly:
             for origin in moving(cell).values():
                 if origin.key not in refs:
                     refs[origin.key] = self._resolve(cell, origin)
-        self.history.store_night(night, {key: commit for key, commit in refs.items() if commit})
+        known = {key: commit for key, commit in refs.items() if commit}
+        self.history.store_night(night, known, hosts_by_cell(self.matrix.cells))
 
     def _resolve(self, cell: Cell, origin: Origin) -> str:
         options = cell.options.options
@@ -212,7 +227,8 @@ class Nightly:
         with locks.lock_entry(self.history.directory / ".publish"):
             summaries = self.history.summaries()
             apply_retention(self.history, summaries, self.matrix.keep, self.matrix.keep_bytes)
-            write_reports(self.history, self.matrix.cells, summaries, night, self.matrix.url)
+            result = write_reports(self.history, self.matrix.cells, summaries, night, self.matrix.url)
+            self._last_good = result.last_good
 
     def _notify(self, night: str, only_if_whole: bool) -> None:
         with locks.lock_entry(self.history.directory / ".publish"):

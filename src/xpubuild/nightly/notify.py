@@ -1,12 +1,13 @@
 """One message a night, if there is news. An address is a secret, so only its number is ever shown."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from xpubuild.files import printable
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Matrix
-from xpubuild.nightly.news import Item, News, news_in
-from xpubuild.nightly.outcome import Outcome, Outcomes
+from xpubuild.nightly.night_result import NightResult, whole_night
+from xpubuild.nightly.outcome import Outcomes
+from xpubuild.nightly.problems import Problem, date_of
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.templates import render
 
@@ -18,65 +19,52 @@ class _Notified(Stored, kw_only=True):
     items: list[str] = []
 
 
-def is_whole(matrix: Matrix, outcomes: Sequence[Outcome]) -> bool:
-    """Whether every cell is built and bisected, and every host that a suite names has tested it."""
-    by_cell = {outcome.cell: outcome for outcome in outcomes}
-    for cell in matrix.cells:
-        outcome = by_cell.get(cell.name)
-        if outcome is None or any(
-            regression.awaits_bisect for host in outcome.hosts for regression in host.regressions
-        ):
-            return False
-        if outcome.wheel and cell.named_hosts - {host.host for host in outcome.hosts if host.is_complete}:
-            return False
-    return True
-
-
 class Notifier:
     def __init__(self, matrix: Matrix, addresses: list[str], say: Callable[[str], None]) -> None:
         self._matrix, self._addresses, self._say = matrix, addresses, say
         self._history = History(matrix.publish)
-        self._outcomes = Outcomes(self._history)
+        self._outcomes = Outcomes(self._history, matrix.cells)
 
     def notify(self, night: str, only_if_whole: bool) -> None:
         """For the holder of the published directory's lock."""
         if not (self._addresses and night) or self._notified(night):
             return
-        late, outcomes = self._late_news(night), self._outcomes.on(night)
-        if only_if_whole and not is_whole(self._matrix, outcomes):
+        late_failures, late_fixes = self._late_news(night)
+        result = whole_night(self._outcomes, night)
+        if only_if_whole and not result.is_final:
             return
-        news = news_in(outcomes)
-        keys = [item.key for item in news.new + news.fixed]
-        news.new += late.new
-        news.fixed += late.fixed
-        if (news.new or news.fixed) and not self._send(night, news):
+        keys = [key for problem in result.new + result.fixed for key in problem.news_keys]
+        late = {place.origin for problem in late_failures for place in problem.places}
+        result.still_failing = [old for old in result.still_failing if old.places[0].origin not in late]
+        result.new += late_failures
+        result.fixed += late_fixes
+        if (result.new or result.fixed) and not self._send(result):
             return
         write_stored(self._history.notified_file(night), _Notified(items=keys))
 
-    def _late_news(self, night: str) -> News:
-        """What a test host found after last night's message had gone."""
+    def _late_news(self, night: str) -> tuple[list[Problem], list[Problem]]:
+        """What a test host found broken, and fixed, after last night's message had gone."""
         nights = self._outcomes.nights
         if night not in nights[1:]:
-            return News()
+            return [], []
         last_night = nights[nights.index(night) - 1]
         notified = self._notified(last_night)
         if notified is None:
-            return News()
-        news = news_in(self._outcomes.on(last_night))
+            return [], []
+        result = whole_night(self._outcomes, last_night)
 
-        def unsent(items: list[Item]) -> list[Item]:
-            return [item for item in items if item.key not in notified.items]
+        def unsent(problems: list[Problem]) -> list[Problem]:
+            return [problem for problem in problems if set(problem.news_keys) - set(notified.items)]
 
-        return News(new=unsent(news.new), fixed=unsent(news.fixed))
+        return unsent(result.new), unsent(result.fixed)
 
     def _notified(self, night: str) -> _Notified | None:
         return read_stored(self._history.notified_file(night), _Notified)
 
-    def _send(self, night: str, news: News) -> bool:
+    def _send(self, result: NightResult) -> bool:
         """Whether any address took it."""
-        title, _, body = printable(render("nightly/news.txt", night=night, news=news, url=self._matrix.url)).partition(
-            "\n"
-        )
+        text = render("nightly/news.txt", result=result, url=self._matrix.url, date=date_of)
+        title, _, body = printable(text).partition("\n")
         delivered = [_deliver(address, title, body.strip()) for address in self._addresses]
         for number, has_taken_it in enumerate(delivered, 1):
             if not has_taken_it:

@@ -1,4 +1,6 @@
-"""A cell's night, derived from all machines' results. The JSON, the pages, the reports and the message show this."""
+"""A cell's night, derived from all machines' results."""
+
+from collections.abc import Sequence
 
 import msgspec
 
@@ -6,8 +8,9 @@ from xpubuild.bisect.causes import PYTORCH, sole_culprit
 from xpubuild.diagnose.explain.finding import Finding
 from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import index_of
+from xpubuild.nightly.matrix import Cell, hosts_by_cell
 from xpubuild.nightly.regressions import Changes, Regression, Tracker
-from xpubuild.nightly.results import Artifacts, Range, Record, Result, State, Summary
+from xpubuild.nightly.results import GOOD_STATES, Artifacts, Range, Record, Result, State, Summary, shown_state
 from xpubuild.pipeline.stages.verify import Verify
 from xpubuild.testing.judging import SuiteResult
 from xpubuild.vcs.commits import Commit
@@ -36,7 +39,16 @@ class Outcome(Artifacts, kw_only=True):
 
     @property
     def good(self) -> bool:
-        return self.state in ("passed", "unchanged")
+        """Nothing has failed so far."""
+        return self.state in GOOD_STATES
+
+    @property
+    def shown_state(self) -> str:
+        return shown_state(self.state, self.awaited)
+
+    def has_failed_on(self, host: str) -> bool:
+        has_error = any(result.error for result in self.hosts if result.host == host)
+        return has_error or not all(suite.good for suite in self.suites_on(host))
 
     def suites_on(self, host: str) -> list[SuiteResult]:
         return [suite for suite in self.suites if suite.host == host]
@@ -45,22 +57,34 @@ class Outcome(Artifacts, kw_only=True):
 class Outcomes:
     """Asked for nights in their order, it reads each earlier result at most once."""
 
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, matrix: Sequence[Cell] = ()) -> None:
+        self.history = history
+        self._in_matrix = hosts_by_cell(matrix)
+        self._expected: dict[str, dict[str, list[str]]] = {}
         self.nights = history.nights()
         self._places = {night: place for place, night in enumerate(self.nights)}
         # By cell and host, with the number of nights that each has followed.
         self._trackers: dict[tuple[str, str], tuple[int, Tracker]] = {}
 
+    def expected(self, night: str) -> dict[str, list[str]]:
+        """The night's cells, each with its named test hosts. The matrix speaks for the latest night."""
+        if self._in_matrix and night not in self.nights[:-1]:
+            return self._in_matrix
+        if night not in self._expected:
+            built = {cell: self._in_matrix.get(cell, []) for cell in self.history.cells_on(night)}
+            self._expected[night] = built | self.history.night(night).cells
+        return self._expected[night]
+
     def on(self, night: str) -> list[Outcome]:
-        return [self.of(record) for record in self._history.records_on(night)]
+        return [self.of(record) for record in self.history.records_on(night) if record.cell in self.expected(night)]
 
     def of(self, record: Record) -> Outcome:
-        results = self._history.results(record)
+        results = self.history.results(record)
         changes = [self.tracker_before(*record.key, result.host).compare(record.night, result) for result in results]
+        summary = Summary.of(record, results)
         outcome = Outcome(
             **record.artifacts(),
-            state=Summary.of(record, results).state,
+            state=summary.state,
             log=record.result.log,
             findings=record.findings,
             index=index_of(record),
@@ -68,7 +92,7 @@ class Outcomes:
             ranges=record.result.ranges,
             hosts=list(map(_host_outcome, results, changes)),
         )
-        outcome.awaited = sorted(set(record.awaited) - {result.host for result in results if result.is_complete})
+        outcome.awaited = summary.silent_hosts(self.expected(record.night).get(record.cell, []))
         _add_failure(outcome, record, results)
         _add_culprit(outcome)
         return outcome
@@ -80,8 +104,8 @@ class Outcomes:
             start, tracker = 0, Tracker()
         earlier = []
         for name in reversed(self.nights[start:end]):
-            record = self._history.record(name, cell)
-            result = self._history.result(record, host) if record else None
+            record = self.history.record(name, cell)
+            result = self.history.result(record, host) if record else None
             if record and result and result.is_complete:
                 earlier.append((name, record.pair, result))
                 if result.good:

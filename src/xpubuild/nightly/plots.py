@@ -38,10 +38,10 @@ def plots_of(summaries: list[Summary], nights: list[str]) -> list[Plot]:
     across = _places_across(nights)
     time_unit, seconds_in_unit = _time_unit(summaries)
     size_unit, bytes_in_unit = _size_unit(summaries)
-    shown = [summary for summary in summaries if summary.build_state == "passed" and summary.night in across]
+    shown = [summary for summary in summaries if summary.was_built and summary.night in across]
     times = [(summary, summary.seconds / seconds_in_unit) for summary in shown]
     hit_rates = [(summary, summary.hit_rate * 100) for summary in shown if summary.hit_rate is not None]
-    sizes = [(summary, (summary.wheel_bytes or 0) / bytes_in_unit) for summary in shown]
+    sizes = [(summary, summary.wheel_bytes / bytes_in_unit) for summary in shown if summary.wheel_bytes]
     return [
         _plot("Build time", time_unit, times, _round_top(times), across),
         _plot("Cache hits", "%", hit_rates, 100, across),
@@ -50,7 +50,7 @@ def plots_of(summaries: list[Summary], nights: list[str]) -> list[Plot]:
 
 
 def _time_unit(summaries: list[Summary]) -> tuple[str, int]:
-    if any(summary.build_state == "passed" and summary.seconds > 180 for summary in summaries):
+    if any(summary.was_built and summary.seconds > 180 for summary in summaries):
         return "min", 60
     return "s", 1
 

@@ -21,6 +21,7 @@ class Regression(msgspec.Struct, kw_only=True):
     tests: list[str] = []
     error: str = ""
     since: str  # the night; empty for known failures that pass again
+    last_seen: str = ""  # the last night in which it ran and failed
     good: Pair | None = None  # where this machine last saw it work
     bisect: str = ""  # the command that finds its culprit
     awaits_bisect: bool = False
@@ -71,6 +72,10 @@ class Tracker:
             if not _fault_as_a_whole(suite):
                 self._last_whole[suite.name] = commits
 
+    def standing(self) -> list[Regression]:
+        """For a night in which the machine has no result."""
+        return [replace(regression, not_run=True) for regression in self._open]
+
     def expected_tests(self, name: str, command_digest: str) -> int:
         suite = self._last_suite.get(name)
         return suite.expected_tests if suite and suite.command_digest == command_digest else 0
@@ -94,6 +99,8 @@ class Tracker:
             missing = [old for old in self._open if old.suite and result.suite(old.suite) is None]
             changes.regressions.extend(replace(old, not_run=True) for old in missing)
         for regression in changes.regressions:
+            if not regression.not_run:
+                regression.last_seen = night
             if regression.since == night:
                 _add_bisection(regression, result.bisections.get(regression.subject, Bisection()))
         return changes

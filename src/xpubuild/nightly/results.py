@@ -1,10 +1,11 @@
 """What one machine found out about one cell in one night. Each machine writes one file, and all else is derived."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
 
-from xpubuild.bisect.causes import Cause
+from xpubuild.bisect.causes import OPS, PYTORCH, Cause
 from xpubuild.diagnose.explain.finding import Finding
 from xpubuild.store import Stored
 from xpubuild.testing.judging import SuiteResult
@@ -14,6 +15,7 @@ from xpubuild.workdir.results import RanOn
 # The name of whichever machine built the cell. A CI system's machines have a new name every night.
 BUILDER = "build"
 State = Literal["passed", "unchanged", "failed", "timeout"]
+GOOD_STATES = ("passed", "unchanged")
 
 
 class Pair(msgspec.Struct, frozen=True):
@@ -22,9 +24,12 @@ class Pair(msgspec.Struct, frozen=True):
     pytorch: str = ""
     ops: str = ""
 
+    def by_repo(self) -> dict[str, str]:
+        return {PYTORCH: self.pytorch, OPS: self.ops}
+
 
 class Range(msgspec.Struct, kw_only=True):
-    """One repository's commits since the cell last passed."""
+    """One repository's commits after `good`, up to `bad`."""
 
     repo: str
     good: str
@@ -32,6 +37,10 @@ class Range(msgspec.Struct, kw_only=True):
     count: int = 0
     commits: list[Commit] = []  # the newest ones
     error: str = ""
+
+    @property
+    def ends(self) -> tuple[str, str, str]:
+        return self.repo, self.good, self.bad
 
 
 class Bisection(msgspec.Struct, kw_only=True):
@@ -56,13 +65,25 @@ class Result(Stored, kw_only=True):
     rejected_by_test: bool = False  # it was one of the `test` commands
     suites: list[SuiteResult] = []
     bisections: dict[str, Bisection] = {}  # by the regression's subject
-    ranges: list[Range] = []
+    ranges: list[Range] = []  # since the cell last passed
     log: str = ""  # within the published directory
     log_end: str = ""  # outlasts the log
 
     @property
     def good(self) -> bool:
         return not self.error and all(suite.good for suite in self.suites)
+
+    @property
+    def device(self) -> str:
+        """Where its kernels ran. A machine may have a GPU and yet not use it."""
+        if self.ran_on == "emulated":
+            return "Kernels ran on an emulated device."
+        if self.ran_on == "nothing":
+            return "No kernel was run."
+        hardware = ", ".join(filter(None, [self.gpu, self.driver and f"driver {self.driver}"]))
+        if self.ran_on == "gpu":
+            return f"Kernels ran on the GPU: {hardware or 'of unknown name'}."
+        return f"It has {hardware}." if self.gpu else "It has no GPU."
 
     @property
     def complaints(self) -> list[str]:
@@ -115,6 +136,7 @@ class Record(Artifacts, kw_only=True):
     KIND = "nightly record"
     result: Result = msgspec.field(default_factory=lambda: Result(host=BUILDER))
     findings: list[Finding] = []
+    new_commits: list[Range] = []  # since the cell's previous night
     is_unchanged: bool = False
     timed_out: bool = False
 
@@ -132,11 +154,24 @@ class Summary(Artifacts, kw_only=True):
     build_state: State
     log: str
     verdicts: dict[str, bool]  # whether it passed, on each machine that can tell by now
+    reported: set[str]  # the machines that have finished
+    was_built: bool  # a new wheel came of it, whatever its tests said
 
     @classmethod
     def of(cls, record: Record, results: list[Result]) -> "Summary":
         verdicts = {result.host: result.good for result in results if result.is_complete or not result.good}
-        return cls(**record.artifacts(), build_state=record.state, log=record.result.log, verdicts=verdicts)
+        return cls(
+            **record.artifacts(),
+            build_state=record.state,
+            log=record.result.log,
+            verdicts=verdicts,
+            reported={result.host for result in results if result.is_complete},
+            was_built=bool(record.wheel) and not record.is_unchanged,
+        )
+
+    def silent_hosts(self, named: Iterable[str]) -> list[str]:
+        """`named` are those that the cell's suites name. Without a wheel they have nothing to report."""
+        return sorted({*self.awaited, *named} - self.reported) if self.wheel else []
 
     @property
     def good(self) -> bool:
@@ -146,3 +181,8 @@ class Summary(Artifacts, kw_only=True):
     def state(self) -> State:
         """It has failed if it failed on any machine."""
         return "failed" if self.verdicts[BUILDER] and not self.good else self.build_state
+
+
+def shown_state(state: State, silent_hosts: list[str]) -> str:
+    """A cell has not passed while a host that must test it is silent."""
+    return "waiting" if silent_hosts and state in GOOD_STATES else state

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from xpubuild.files import remove
-from xpubuild.nightly.history import History
-from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, withheld_wheels, write_indexes
+from xpubuild.nightly.history import History, page_of_log
+from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, last_good, withheld_wheels, write_indexes
 from xpubuild.nightly.results import Summary
 from xpubuild.wheels.publishing import SIDE_FILES
 
@@ -19,7 +19,7 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
     """
     withheld = withheld_wheels(summaries)
     passed = [summary for summary in summaries if summary.build_state == "passed"]
-    spared = _last_of_each_cell(passed, 1) + _last_of_each_cell([one for one in passed if one.wheel not in withheld], 1)
+    spared = _last_of_each_cell(passed, 1) + list(last_good(summaries, withheld).values())
     recent = set(list(dict.fromkeys(summary.night for summary in summaries))[-keep:])
     rejected = [summary for summary in summaries if summary.download]
 
@@ -101,7 +101,7 @@ def _remove_logs(history: History, summaries: Iterable[Summary]) -> None:
     for summary in summaries:
         paths = [history.tests_directory(summary.night, summary.cell)]
         if summary.log.endswith(".log"):
-            paths.append(history.directory / summary.log)
+            paths += [history.directory / page_of_log(summary.log), history.directory / summary.log]
         for path in paths:
             # Most are gone already, and that is far cheaper to see than where a path leads.
             if os.path.lexists(path) and history.is_inside(path.parent):

@@ -15,7 +15,6 @@ from xpubuild.errors import UsageError
 
 if TYPE_CHECKING:
     from xpubuild.nightly.night import Nightly
-    from xpubuild.nightly.outcome import Outcome
 
 
 @command(
@@ -34,7 +33,7 @@ def nightly(arguments: Arguments) -> int:
     """Build a matrix unattended, and publish wheels and reports."""
     from xpubuild.nightly.matrix import read_matrix
     from xpubuild.nightly.night import Nightly
-    from xpubuild.nightly.reports import document
+    from xpubuild.nightly.night_result import NightResult
 
     given = arguments.own_options().without("json")
     matrix = read_matrix(arguments.required_file("matrix"), given)
@@ -42,22 +41,24 @@ def nightly(arguments: Arguments) -> int:
     host = _host(arguments, only)
     night = Nightly(matrix, arguments.text("shard"), date, lambda text: output.say(output.wrapped(text, "", "  ")))
     _check(night, only)
-    names = [cell.name for cell in night.cells]
     if arguments.dry:
         _say_what_it_would_do(night, host)
-        output.document_if_none(document(date, [], names))
+        output.document_if_none(NightResult(night=date, pending=[cell.name for cell in night.cells]))
         return 0
 
     outcomes = night.test(host, Terminal()) if host else night.run(only)
     if only != "refs":
         _add_to_step_summary(matrix.publish)
+    result = night.result(outcomes)
     if outcomes:
-        date = outcomes[0].night
-        counts = Counter(outcome.state for outcome in outcomes)
+        counts = Counter(outcome.shown_state for outcome in outcomes)
         output.say(f"\nCells: {', '.join(f'{count} {state}' for state, count in counts.items())}")
+    for sentence in result.missing:
+        output.say(sentence)
     output.say(f"The report is {matrix.publish / 'index.html'}")
-    output.document_if_none(document(date, outcomes, names))
-    return 0 if all(_passed(outcome, host) for outcome in outcomes) else 1
+    output.document_if_none(result)
+    # A test host answers only for what it ran itself.
+    return int(any(outcome.has_failed_on(host) if host else not outcome.good for outcome in outcomes))
 
 
 def _host(arguments: Arguments, only: str) -> str:
@@ -93,14 +94,6 @@ def _say_what_it_would_do(night: "Nightly", host: str) -> None:
         return
     names = [cell.name for cell in night.cells]
     output.say("\n  ".join([f"Would build these, unless unchanged, and publish to {night.matrix.publish}:", *names]))
-
-
-def _passed(outcome: "Outcome", host: str) -> bool:
-    """A test host answers only for what it ran itself."""
-    if not host:
-        return outcome.good
-    has_error = any(result.error for result in outcome.hosts if result.host == host)
-    return not has_error and all(suite.good for suite in outcome.suites_on(host))
 
 
 def _date(text: str) -> str:
