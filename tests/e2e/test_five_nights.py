@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 import pytest
-from harness import Tool, commit, edit, git, require_root, script
+from browser import SIZES, chromium, copy_by_keyboard, serving, with_our_programs
+from harness import Tool, commit, edit, git, require, require_root, script, sh
 from nightly_support import Page, follow_links, webhook
 
 MATRIX = """
@@ -231,8 +232,29 @@ def test_every_night_opens_and_no_address_is_published(fifth, server):
     assert [path for path in files if b"is-secret" in path.read_bytes()] == []
 
 
-def test_the_printed_command_finds_the_same_commit(fifth, third, server, request):
-    words = shlex.split(third.cell["bisect"])[1:]
+@pytest.fixture(scope="module")
+def copied(fifth, server):
+    """The bisect and rebuild commands, as Chromium copies them from a page that is being served."""
+    commands = []
+    with serving(server.directory / "public") as address:
+        with chromium() as browser:
+            page = browser.new_page(viewport=SIZES["phone"])
+            for purpose in ("finds the culprit", "builds it again"):
+                page.goto(f"{address}nights/20260103/main-none/")
+                commands.append(copy_by_keyboard(page, purpose))
+        yield commands
+
+
+def test_the_copied_rebuild_command_fetches_a_lock_file_that_is_accepted(copied, third, server):
+    require("curl")
+    options = Tool(server.directory / "rebuild", server.cache, env={"XPUBUILD_TRUST_LOCK": "1"}).options()
+    done = sh("sh", "-c", f"{copied[1]} --dry", input="", cwd=options["cwd"], env=with_our_programs(options["env"]))
+    assert third.cell["commit"][:12] in done.stdout
+
+
+def test_the_copied_bisect_command_finds_the_same_commit(copied, third, server, request):
+    assert copied[0] == third.cell["bisect"]
+    words = shlex.split(copied[0])[1:]
     if not request.config.getoption("--long"):
         assert server.run(*words, "--dry").stdout.count("Would bisect") == 2
         return

@@ -203,8 +203,8 @@ def test_a_night_without_changes_still_runs_the_tests(tiny):
     script(tiny.directory / "m.toml", f'source = "{tiny.checkout}"\ndevice = "cpu"\ntest = ["{check}"]\n')
 
     def night(day, code=0):
-        tiny.run("nightly", "--matrix", "m.toml", "--workdir", "nights", "--date", f"2025010{day}", code=code)
-        return json.loads((tiny.directory / f"public/nights/2025010{day}/default/record.json").read_text())
+        words = ("nightly", "--matrix", "m.toml", "--workdir", "nights", "--date", f"2025010{day}")
+        return tiny.json(*words, code=code)["cells"][0]
 
     passed, unchanged = night(1), night(2)
     assert (passed["state"], unchanged["state"], unchanged["wheels"]) == ("passed", "unchanged", passed["wheels"])

@@ -117,6 +117,24 @@ def test_cells_that_fail_alike_share_a_problem_with_the_commits_that_they_share(
     assert "Not bisected in stable" in texts(week)[0]
 
 
+def test_a_culprit_that_reaches_another_cell_later_stays_one_problem(tmp_path):
+    week = Week(tmp_path).until(3)
+    week.build(4, cell=0)
+    week.bisects = False
+    for cell in (0, 1):
+        week.build(5, cell)
+    week.bisected(night(5), [Cause(outcome="commit", tests=RELU[:20], culprits=[BREAKS_RELU])], cell=1)
+    week.publish()
+    assert (cells_of(document(week)["new"]), document(week)["still_failing"]) == ([["main", "stable"]], [])
+    assert all("Still failing since 2026-01-04" in text and "New in stable." in text for text in texts(week)[:2])
+
+
+def test_a_server_without_a_night_has_a_first_page(tmp_path):
+    week = Week(tmp_path)
+    week.publish()
+    assert follow_links(week.public) == {"index.html"} and "Nothing has been built" in texts(week)[0]
+
+
 def test_each_cause_in_one_suite_has_its_own_problem(tmp_path):
     week = Week(tmp_path, bisects=False).until(4)
     causes = [

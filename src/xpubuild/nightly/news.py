@@ -58,7 +58,7 @@ class News:
 
     def _add(self, place: Place, regression: Regression, is_fixed: bool) -> None:
         finding = None if is_fixed else self._finding(place)
-        place.error = "" if is_fixed else finding.text if finding else _without_workdir(regression.error)
+        place.error = "" if is_fixed else _without_workdir(finding.text if finding else regression.error)
         ranges = self._ranges_of(place, regression, is_fixed)
         for cause, tests in _by_cause(regression):
             problem = Problem(places=[replace(place, tests=tests)], is_fixed=is_fixed, finding=finding, ranges=ranges)
@@ -72,12 +72,7 @@ class News:
         if place.host != BUILDER or place.suite:
             return None
         record = self._outcomes.history.record(place.night, place.cell)
-        if not (record and record.findings):
-            return None
-        finding = record.findings[0]
-        return replace(
-            finding, text=_without_workdir(finding.text), context=list(map(_without_workdir, finding.context))
-        )
+        return record.findings[0] if record and record.findings else None
 
     def _ranges_of(self, place: Place, regression: Regression, is_fixed: bool) -> list[Range]:
         """Between two runs of this very machine, whatever the others saw meanwhile."""

@@ -140,6 +140,8 @@ class Problem(msgspec.Struct, kw_only=True):
         if self.is_fixed:
             return []
         notes = [self.bisect_note, self._note_on_tests()]
+        if 0 < len(self.news_keys) < len(self.places):
+            notes.append(f"New in {some_of({place.cell for place in self.places if place.is_news})}.")
         if self.cause and (others := self.cells.keys() - {place.cell for place in self.places if place.is_bisected}):
             notes.append(f"Not bisected in {some_of(others)}: the same failure began there with the same commits.")
         if not_run := self.cells.keys() - {place.cell for place in self.places if not place.not_run}:

@@ -83,7 +83,7 @@ class Result(Stored, kw_only=True):
         hardware = ", ".join(filter(None, [self.gpu, self.driver and f"driver {self.driver}"]))
         if self.ran_on == "gpu":
             return f"Kernels ran on the GPU: {hardware or 'of unknown name'}."
-        return f"It has {hardware}." if self.gpu else "It has no GPU."
+        return f"It has {hardware}." if self.gpu else "No GPU is recorded."
 
     @property
     def complaints(self) -> list[str]:
