@@ -86,6 +86,13 @@ def test_the_pages(name, night, heading, text, tmp_path):
     assert {f"nights/{night}/index.html" for night in history.nights()} <= follow_links(history.directory)
 
 
+def test_a_night_that_did_not_record_its_hosts_misses_those_of_the_matrix(tmp_path):
+    history = copy_of("format-1-4185d9b", tmp_path)
+    write_reports(history, matrix_of(history).cells, history.summaries(), "20260107")
+    assert "The host lab-1 has not reported" in Page(history.page_of("20260104")).text
+    assert "has not reported" not in Page(history.page_of("20260105")).text
+
+
 @pytest.mark.parametrize("name", ALL)
 @pytest.mark.parametrize("every", [2, 3])
 def test_files_of_both_formats_share_a_history(name, every, tmp_path):
