@@ -103,6 +103,7 @@ def test_a_new_kernel_and_a_nested_change_are_built_and_link_as_without_a_cache(
     assert device_object.read_bytes() == cached
 
 
+@pytest.mark.long
 def test_kernels_from_two_workdirs_link_as_those_from_one(project, toolchain):
     """Scale.cpp comes from the cache. Negate.cpp is compiled here, in a workdir whose name sorts after the first's."""
     shutil.copy(project.top / "Negate.cpp", project.sample / KERNELS)

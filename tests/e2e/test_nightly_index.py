@@ -88,6 +88,7 @@ def test_a_wheel_is_in_the_index_while_it_has_passed_everywhere(server):
     assert server.pip_gets() == ""
 
 
+@pytest.mark.long
 def test_a_night_with_a_wrong_date_does_not_outrank_the_later_ones(server):
     [misdated] = server.night("2036-01-01")
     server.test_on_the_host()
@@ -100,6 +101,7 @@ def test_a_night_with_a_wrong_date_does_not_outrank_the_later_ones(server):
     assert "20260102: nothing is broken" in (server.directory / "public/summary.md").read_text()
 
 
+@pytest.mark.long
 def test_each_branch_has_an_index_of_its_own(server):
     git(server.source, "branch", "stable")
     server.change("newer")

@@ -173,7 +173,12 @@ def make_root(base, intel, toolchain, users_cache, tmp_path):
 
 # Each builds the sample, so the ways of installing xpubuild ride along.
 @pytest.mark.parametrize(
-    ("distro", "python", "origin"), [("ubuntu22", "3.10", "wheel"), ("rhel9", "newest", "git"), ("sles15", "", "")]
+    ("distro", "python", "origin"),
+    [
+        ("ubuntu22", "3.10", "wheel"),
+        pytest.param("rhel9", "newest", "git", marks=pytest.mark.long),
+        pytest.param("sles15", "", "", marks=pytest.mark.long),
+    ],
 )
 def test_from_a_bare_system_to_a_verified_wheel(make_root, intel, once, distro, python, origin):
     root = make_root(distro)

@@ -149,6 +149,7 @@ def test_repro_builds_a_commit_of_upstreams_but_none_of_a_forks(tool, can_build,
     assert "has no ref" in tool.run("build", *flags_for(forks), code=2).stderr
 
 
+@pytest.mark.long
 def test_a_bundle_builds_for_a_gpu_with_an_empty_cache_and_no_network(toolchain, ocloc, cache, copy_sample, tmp_path):
     require_root()
     sample, bundle = copy_sample(tmp_path / "sample"), tmp_path / "all.tar"

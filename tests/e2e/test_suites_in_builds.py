@@ -119,6 +119,7 @@ def test_a_night_out_of_time_prints_a_command_that_runs_only_the_broken_test(tes
     assert (tester.directory / "ran").read_text() == ".."
 
 
+@pytest.mark.long
 def test_a_test_host_that_dies_loses_nothing_and_blocks_no_one(tester):
     ran, hang = tester.directory / "ran", script(tester.directory / "hang", "")
     commands = {"one": f"echo one >> {ran}", "two": f"echo two >> {ran}; test ! -e {hang} || sleep 600"}

@@ -105,7 +105,8 @@ def test_a_wheel_goes_into_a_venv_and_shell_has_it_with_none_of_our_flags(user, 
     assert ran(user.build("--into", environment)) == ["install"]
 
 
-@pytest.mark.parametrize("branch", ["main", pytest.param("scikit-build-core", marks=pytest.mark.long)])
+@pytest.mark.parametrize("branch", ["main", "scikit-build-core"])
+@pytest.mark.long
 def test_a_checkout_in_a_venv_with_the_ops_tests_and_gdb(user, tmp_path, branch):
     require("bwrap", "gdb")
     git(user.checkout, "switch", branch)
@@ -138,6 +139,7 @@ def test_a_checkout_in_a_venv_with_the_ops_tests_and_gdb(user, tmp_path, branch)
     assert "static bool added" in said and "return ideep::sum" in said and "$1 = 2" in said
 
 
+@pytest.mark.long
 def test_a_wheel_gets_the_manylinux_tag_that_it_meets(tiny):
     script(tiny.directory / "image.toml", 'format = 1\nextends = "linux"\ntags_manylinux = true\n')
     tiny.flags = ("--source", tiny.checkout, "--device", "cpu", "--distro", "image.toml")

@@ -38,6 +38,7 @@ def test_condas_opencl_loader_finds_the_gpus_driver(toolchain, cache, tmp_path):
     assert "libigdrcl.so" in said and "libintelocl.so" in said
 
 
+@pytest.mark.long
 def test_a_portable_wheel_from_dpcpp_2025_and_scikit_build_core(toolchain, cache, copy_sample, tmp_path):
     require("bwrap")
     sample = copy_sample(tmp_path / "sample")
@@ -129,6 +130,7 @@ def test_develop_builds_in_place_and_an_edit_skips_configure(toolchain, cache, c
     assert not (main / "build").exists() and (main / "c10/new.cpp").exists()
 
 
+@pytest.mark.long
 def test_companions_are_built_checkpointed_and_locked(can_build, cache, tmp_path):
     """The sample stands in for torch, and a few lines for each companion."""
     vision = tmp_path / "vision"

@@ -193,6 +193,7 @@ def test_downloads_installers_the_environment_and_resume(wine):
     assert link.stdout.strip() == "['-fsycl-targets=spir64', '-o', 'x']"
 
 
+@pytest.mark.long
 def test_the_sample_is_killed_in_compile_and_resumes_to_a_verified_wheel(wine, copy_sample, tmp_path, monkeypatch):
     require(MINGW)
     source = shutil.copytree(copy_sample(tmp_path / "sample") / "main", wine.c / "sample", ignore=lambda *_: [".git"])
