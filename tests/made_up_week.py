@@ -45,9 +45,9 @@ def made_up_commit(repo, subject, author="Ida Innocent"):
     return Commit(repo=repo, commit=commit, author=author, subject=subject, link=f"https://forge.invalid/{commit}")
 
 
-BREAKS_THE_BUILD = made_up_commit("pytorch", "Use the new reduction header in sum (#151203)", "Ada Lovelace")
+BREAKS_THE_BUILD = made_up_commit("pytorch", "Use the new reduction header in sum (#151203)", "Reduction Author")
 REVERT = made_up_commit("pytorch", f'Revert "{BREAKS_THE_BUILD.subject}"', "Merge Bot")
-BREAKS_RELU = made_up_commit("xpu-ops", "Vectorize the ReLU kernel for half types (#1742)", "Grace Hopper")
+BREAKS_RELU = made_up_commit("xpu-ops", "Vectorize the ReLU kernel for half types (#1742)", "Kernel Author")
 NEW_COMMITS = {
     1: [made_up_commit("pytorch", "Innocent start"), made_up_commit("xpu-ops", "Innocent start of the ops")],
     2: [BREAKS_THE_BUILD, made_up_commit("pytorch", "Innocent 2")],
