@@ -210,5 +210,6 @@ def test_bisect_finds_a_wrong_result_past_a_broken_commit_and_a_kill(toolchain, 
     answer = json.loads(done.stdout)
     assert (answer["commit"], answer["subject"], answer["verdicts"][commits[15]]) == (commits[20], "Commit 20", "skip")
     assert f"trying {commits[31][:12]}" not in done.stderr and git(main, "for-each-ref") == before
+    assert answer["builds"] == done.stderr.count("trying ") > 0 and "commits are left, which takes about" in done.stderr
     repositories = json.loads(Path(answer["lock"]).read_text())["repositories"]
     assert (repositories[0]["commit"], repositories[-1]["commit"]) == (commits[20], wrong)

@@ -28,7 +28,7 @@ def search(histories):
     def causes(**rules):
         """Each test's rule gets the number of each repository's commit, and says whether it fails, or else how."""
 
-        def judge(point):
+        def judge(point, suspects=0):
             numbers = [histories[repo][1].index(point[repo]) for repo in (PYTORCH, OPS)]
             answers = {test: rule(*numbers) for test, rule in rules.items()}
             return {test: {True: "bad", False: "good"}.get(answer, answer) for test, answer in answers.items()}

@@ -61,6 +61,7 @@ class Answer(msgspec.Struct, kw_only=True):
     candidates: list[str] = []  # when commits that do not build hide the first bad one
     verdicts: dict[str, Verdict] = {}
     numbers: dict[str, float] = {}
+    builds: int = 0  # in this run
 
 
 def sole_culprit(causes: list[Cause]) -> Commit | None:

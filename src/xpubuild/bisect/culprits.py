@@ -1,8 +1,8 @@
 """The search itself: which repository broke each test, and then which commit. It builds nothing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 from xpubuild.bisect.causes import OPS, PYTORCH, Cause, Outcome, Verdict
 from xpubuild.vcs.commits import Commits
@@ -14,6 +14,11 @@ WHOLE = ""
 
 _AT_THE_BAD_END: dict[Verdict, Outcome] = {"good": "passes", "skip": "untestable", "flaky": "flaky"}
 _AT_THE_GOOD_END: dict[Verdict, Outcome] = {"bad": "older", "skip": "untestable", "flaky": "flaky"}
+
+
+class Judging(Protocol):
+    def __call__(self, point: Point, suspects: int = 0) -> dict[str, Verdict]:
+        """`suspects` is how many commits may still be the culprit, if that is known."""
 
 
 class Range(NamedTuple):
@@ -38,7 +43,7 @@ class _Flaky(Exception):
 
 
 class CulpritSearch:
-    def __init__(self, ranges: dict[str, Range], judge: Callable[[Point], dict[str, Verdict]]) -> None:
+    def __init__(self, ranges: dict[str, Range], judge: Judging) -> None:
         """`judge` gives a verdict for every subject. It is asked for the same point many times."""
         self._ranges, self._judge = ranges, judge
         self.good = {repo: span.good for repo, span in ranges.items()}
@@ -139,7 +144,7 @@ class CulpritSearch:
             commit = commits.halfway(good_ones, bad)
             if commit not in untried:
                 commit = _farthest_from_the_known(suspects, set(untried))
-            verdict = self._verdict(line.at(commit), subjects)
+            verdict = self._verdict(line.at(commit), subjects, len(suspects))
             if verdict == "bad":
                 bad = commit
             elif verdict == "good":
@@ -147,8 +152,8 @@ class CulpritSearch:
             else:
                 skipped.add(commit)
 
-    def _verdict(self, point: Point, subjects: list[str]) -> Verdict:
-        verdicts = self._judge(point)
+    def _verdict(self, point: Point, subjects: list[str], suspects: int) -> Verdict:
+        verdicts = self._judge(point, suspects)
         flaky = [subject for subject in subjects if verdicts[subject] == "flaky"]
         if flaky:
             self.decisive.append(point)

@@ -102,6 +102,7 @@ class Bisection:
 
 def _answer(causes: list[Cause], search: CulpritSearch, judge: Judge) -> Answer:
     answer = Answer(causes=causes, verdicts=dict(judge.search.verdicts), numbers=dict(judge.search.numbers))
+    answer.builds = judge.builds
     answer.candidates = [commit for cause in causes for commit in cause.candidates]
     culprit = sole_culprit(causes)
     if culprit is None:

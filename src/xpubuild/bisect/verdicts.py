@@ -1,5 +1,6 @@
 """Builds and judges commits for `bisect`. Verdicts are stored and replayed, so a kill loses one at most."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from xpubuild.pipeline.run import Failure, Result, run_build
 from xpubuild.pipeline.stages.sequence import STAGES_A_COMMIT_BREAKS
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.system import cancel
-from xpubuild.wording import some_of
+from xpubuild.wording import counted, some_of
 from xpubuild.workdir import ownership
 from xpubuild.workdir.saved import Memory, load_saved
 
@@ -58,6 +59,7 @@ class Judge:
         # The points that an earlier run judged, whose test may have read a file that has changed since.
         self._inherited: set[str] = set()
         self._announced: set[str] = set()
+        self.builds = 0
 
     def resume(self, question: str) -> None:
         self.search = Search(question=question)
@@ -66,10 +68,10 @@ class Judge:
             self.search = earlier
             self._inherited = set(earlier.verdicts)
 
-    def verdicts(self, point: Point) -> dict[str, Verdict]:
+    def verdicts(self, point: Point, suspects: int = 0) -> dict[str, Verdict]:
         name = name_of(point)
         if name not in self.search.verdicts:
-            self._try(point)
+            self._try(point, suspects)
         if name not in self._announced:
             self._announce(point)
         return self.search.cases.get(name) or {WHOLE: self.search.verdicts[name]}
@@ -114,9 +116,13 @@ class Judge:
         self.listener.noted("bisect", said)
         self._announced.add(name)
 
-    def _try(self, point: Point) -> None:
+    def _try(self, point: Point, suspects: int) -> None:
         subjects = (self.ranges[repo].commits.describe(commit).subject for repo, commit in point.items())
         self.listener.noted("bisect", f"trying {_short(point)} {' + '.join(subjects)}")
+        if suspects:
+            steps = counted(math.ceil(math.log2(suspects)), "step")
+            self.listener.noted("bisect", f"{suspects} commits are left, which takes about {steps}")
+        self.builds += 1
         result = run_build(self._options_at(point), self.listener, self.ask, self._memory)
         verdicts = self._judge(result, point)
         self.search.verdicts[name_of(point)] = worst(list(verdicts.values()))
