@@ -4,6 +4,7 @@ from xpubuild.cli.commands.bisect import bisect
 from xpubuild.cli.commands.build import build
 from xpubuild.cli.commands.bundle import bundle
 from xpubuild.cli.commands.clean import clean
+from xpubuild.cli.commands.diff import diff
 from xpubuild.cli.commands.doctor import doctor
 from xpubuild.cli.commands.env import env
 from xpubuild.cli.commands.explain import explain
@@ -19,5 +20,5 @@ from xpubuild.cli.commands.verify import verify
 
 COMMANDS = (
     *(build, plan, status, logs, env, shell, clean, doctor, verify, recipes),
-    *(explain, repro, report, bundle, bisect, nightly),
+    *(explain, repro, report, diff, bundle, bisect, nightly),
 )

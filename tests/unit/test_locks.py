@@ -373,10 +373,10 @@ def test_what_was_installed_otherwise_is_named_afterwards(lock):
     change = f"some-package was 1.0 {'c' * 12}, and is 2.0 {'d' * 12}"
     assert list(differences_after(old, new)) == [
         "the compiler sycl was 1 one, and is 1 other",
-        f"the Python package {change}",
-        f"the source package {change}",
         f"the toolchain package {change}",
         f"PTI's package {change}",
+        f"the Python package {change}",
+        f"the source package {change}",
     ]
     assert list(differences_after(old, old)) == list(differences_after(old, lock)) == []
 

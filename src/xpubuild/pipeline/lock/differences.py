@@ -1,9 +1,6 @@
 """Lists where this machine cannot match a lock file."""
 
-import re
-from collections.abc import Iterator, Mapping
-
-import msgspec
+from collections.abc import Iterator
 
 from xpubuild.cache.identity import host_compiler
 from xpubuild.config.flags import flag_name
@@ -11,6 +8,7 @@ from xpubuild.config.kinds import TOOLCHAIN_METHODS
 from xpubuild.config.user_options import UserOptions
 from xpubuild.environment.build import Build
 from xpubuild.environment.host_programs import host_compilers
+from xpubuild.pipeline.lock.comparing import INSTALLED, brief, compare
 from xpubuild.pipeline.lock.replay import Replay
 from xpubuild.provision.packages import Provisioner
 from xpubuild.provision.toolchains.base import kind_named
@@ -65,7 +63,7 @@ def _system_packages(lock: Lock, build: Build) -> Iterator[str]:
         if name not in installed:
             yield f"{name} was {package.version}, and will be whatever the repositories have now"
         elif not _is_same(package, installed[name]):
-            yield f"{name} was {_brief(package)}, and is {_brief(installed[name])}"
+            yield f"{name} was {brief(package)}, and is {brief(installed[name])}"
 
 
 def _is_same(locked: Package, installed: Package) -> bool:
@@ -88,24 +86,4 @@ def _gcc_and_python(lock: Lock, build: Build) -> Iterator[str]:
 
 def differences_after(old: Lock, new: Lock) -> Iterator[str]:
     """What only showed once it was installed, by comparing with this build's own lock file."""
-    yield from _changed("the compiler", old.compilers, new.compilers)
-    yield from _changed("the Python package", old.python_packages, new.python_packages)
-    yield from _changed("the source package", old.source_packages, new.source_packages)
-    for url in sorted(old.clones.keys() & new.clones.keys()):
-        if old.clones[url] != new.clones[url]:
-            yield f"{url} was at {old.clones[url][:12]}, and its tag now names {new.clones[url][:12]}"
-    if old.toolchain and new.toolchain:
-        yield from _changed("the toolchain package", old.toolchain.packages, new.toolchain.packages)
-        yield from _changed("PTI's package", old.toolchain.pti_packages, new.toolchain.pti_packages)
-
-
-def _changed(label: str, was: Mapping[str, msgspec.Struct], now: Mapping[str, msgspec.Struct]) -> Iterator[str]:
-    for name in sorted(was.keys() & now.keys()):
-        if was[name] != now[name]:
-            yield f"{label} {name} was {_brief(was[name])}, and is {_brief(now[name])}"
-
-
-def _brief(item: msgspec.Struct) -> str:
-    """Its fields, with checksums cut to 12 digits."""
-    values = [value for value in msgspec.structs.astuple(item) if value]
-    return " ".join(re.sub(r"^([0-9a-f]{12})[0-9a-f]+$", r"\1", value) for value in values)
+    return (str(each) for each in compare(old, new) if each.kind in INSTALLED and each.old and each.new)
