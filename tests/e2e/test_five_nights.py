@@ -12,6 +12,8 @@ from browser import SIZES, chromium, copy_by_keyboard, serving, with_our_program
 from harness import Tool, commit, edit, git, require, require_root, script, sh
 from nightly_support import Page, follow_links, webhook
 
+pytestmark = pytest.mark.long
+
 MATRIX = """
 emulate = true
 source = "{main}"
@@ -252,12 +254,9 @@ def test_the_copied_rebuild_command_fetches_a_lock_file_that_is_accepted(copied,
     assert third.cell["commit"][:12] in done.stdout
 
 
-def test_the_copied_bisect_command_finds_the_same_commit(copied, third, server, request):
+def test_the_copied_bisect_command_finds_the_same_commit(copied, third, server):
     assert copied[0] == third.cell["bisect"]
     words = shlex.split(copied[0])[1:]
-    if not request.config.getoption("--long"):
-        assert server.run(*words, "--dry").stdout.count("Would bisect") == 2
-        return
     assert Tool(server.directory / "desk", server.cache).json(*words)["commit"] == third.culprit
 
 

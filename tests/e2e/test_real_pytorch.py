@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from harness import Tool, require, sh
 
 from xpubuild.diagnose.explain.root_cause import explain_file
@@ -27,6 +28,7 @@ def compile_alone(tool, directory, objects):
     return sh("nm", "--demangle", "--defined-only", *objects, cwd=directory).stdout
 
 
+@pytest.mark.long
 def test_the_real_tree_is_configured_with_onednn_and_pti_and_their_files_compile(toolchain, cache, tmp_path):
     require("mmdebstrap", "bwrap")
     tool = Tool(tmp_path, cache, tuple(FLAGS.split()))

@@ -95,6 +95,7 @@ def test_a_portable_wheel_has_the_library_that_pti_opens(toolchain, cache, copy_
     assert f"calling init: {directory}/{core}" in loaded
 
 
+@pytest.mark.long
 def test_a_wheel_runs_on_intels_runtime_packages_alone(toolchain, cache, copy_sample, tmp_path):
     sample = copy_sample(tmp_path / "sample")
     source = ("--source", sample / "main", "--xpu-ops", one_kernel(sample))

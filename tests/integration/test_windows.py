@@ -291,6 +291,7 @@ def test_a_script_from_another_host_finds_visual_studio(wine, tool):
     assert found["PATH"].count(workdir) == 1
 
 
+@pytest.mark.long
 def test_invokew_cmd(wine, monkeypatch):
     copy_of_project(wine.c / "a clone")
     # Compiling every dependency to bytecode would take longer under Wine than all the rest.
