@@ -24,6 +24,7 @@ LONGEST_FIRST = [
     "provisioning",
     "caches",
     "compilers",
+    "from_nightly",
     "emulation",
     "edit_loop",
     "their_machines",

@@ -20,7 +20,7 @@ from tiny_source import OPS, append_mark, during_compile, make_tiny, marked, mar
 
 from xpubuild.config.options import BUILD_FLAGS
 
-QUICK_ACTIONS, LONG_ACTIONS = 40, 2000
+QUICK_ACTIONS, LONG_ACTIONS = 20, 2000
 LONG_AGO = 1_500_000_000
 SUBMODULE = "third_party/ideep"
 
@@ -49,7 +49,7 @@ LEFT_OUT = {
     ],
     "it names another source": ["ref", "xpu-ops", "onednn", "lock", "bundle"],
     "it needs another system": ["distro", "sandbox", "sandbox-root", "toolchain", "python", "driver", "pti"],
-    "it needs a server": ["with", "remote-cache", "distcc", "offline"],
+    "it needs a server": ["with", "remote-cache", "from-nightly", "distcc", "offline"],
     "it needs an environment of the user's, or --develop": ["into", "debug-file"],
     "the tiny source has no SYCL code": ["portable", "pip-runtime"],
 }

@@ -85,7 +85,7 @@ class Server:
         self.matrix = read_matrix(directory / "m.toml", places)
         self.model = {ref: Branch() for ref in REFS}
         self.fails, self.ran = {}, {}
-        monkeypatch.setattr(cell.CellRun, "_build", lambda run, child, night: self.build(run, night))
+        monkeypatch.setattr(cell.CellRun, "_build", lambda run, child, night, _exported: self.build(run, night))
         monkeypatch.setattr(cell, "publish_sources", lambda history, build: self.pack_sources())
         monkeypatch.setattr(gpu_host, "ForeignWheel", self.foreign_wheel)
 

@@ -54,6 +54,14 @@ def test_repro_on_public_reports(tool, name, options):
         assert plan["arch"] == [result["options"]["arch"]]
 
 
+def test_repro_offers_the_reported_versions_wheel_and_keeps_the_servers_password_out(tool):
+    words = ("repro", "--report", "-", "--json", "--from-nightly", "https://me:hunter2@127.0.0.1/nightly/")
+    result = json.loads(tool.run(*words, input="PyTorch version: 2.6.0.dev20241101+xpu").stdout)
+    server = "https://127.0.0.1/nightly/"
+    assert result["verify"] == f"xpubuild verify --from-nightly {server} --wheel 2.6.0.dev20241101+xpu"
+    assert tomli.loads((tool.directory / "repro.toml").read_text())["from-nightly"] == server
+
+
 def test_a_lock_cannot_hide_a_remote_behind_a_harmless_location(tool):
     lock = json.loads((ROOT / "tests/stored/format-1/xpubuild.lock.json").read_text())
     lock["source"]["remote"] = "https://github.com/stranger/pytorch"

@@ -1,7 +1,7 @@
 """The search itself: which repository broke each test, and then which commit. It builds nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from xpubuild.bisect.causes import OPS, PYTORCH, Cause, Outcome, Verdict
@@ -43,9 +43,14 @@ class _Flaky(Exception):
 
 
 class CulpritSearch:
-    def __init__(self, ranges: dict[str, Range], judge: Judging) -> None:
-        """`judge` gives a verdict for every subject. It is asked for the same point many times."""
-        self._ranges, self._judge = ranges, judge
+    def __init__(
+        self, ranges: dict[str, Range], judge: Judging, is_built: Callable[[Point], bool] = lambda _: False
+    ) -> None:
+        """`judge` gives a verdict for every subject. It is asked for the same point many times.
+
+        The points that are built already are tried first.
+        """
+        self._ranges, self._judge, self._is_built = ranges, judge, is_built
         self.good = {repo: span.good for repo, span in ranges.items()}
         self.bad = {repo: span.bad for repo, span in ranges.items()}
         self.decisive: list[Point] = []  # where another verdict would give another answer
@@ -141,7 +146,8 @@ class CulpritSearch:
             untried = [commit for commit in suspects if commit != bad and commit not in skipped]
             if not untried:
                 return suspects
-            commit = commits.halfway(good_ones, bad)
+            built = [commit for commit in untried if self._is_built(line.at(commit))]
+            commit = built[len(built) // 2] if built else commits.halfway(good_ones, bad)
             if commit not in untried:
                 commit = _farthest_from_the_known(suspects, set(untried))
             verdict = self._verdict(line.at(commit), subjects, len(suspects))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from xpubuild.bisect.causes import OPS, PYTORCH, Answer, Cause, sole_culprit
 from xpubuild.bisect.culprits import CulpritSearch, Range
+from xpubuild.bisect.published import PublishedWheels
 from xpubuild.bisect.trial import Criteria
 from xpubuild.bisect.verdicts import Judge
 from xpubuild.config.flags import flag_name
@@ -13,8 +14,9 @@ from xpubuild.engine.events import Listener
 from xpubuild.environment.build import Build
 from xpubuild.errors import UsageError
 from xpubuild.files import short_digest
-from xpubuild.pipeline.preflight import Ask
+from xpubuild.pipeline.preflight import Ask, require_consent
 from xpubuild.pipeline.prepare import prepare, workdir_of
+from xpubuild.prebuilt.server import Server
 from xpubuild.source.kinds.base import source_kind
 from xpubuild.vcs.commits import Commits
 from xpubuild.workdir import in_use, ownership
@@ -57,18 +59,23 @@ class Bisection:
         directory = self.workdir / "bisect"
         ownership.refuse_foreign(self.workdir)
         ownership.refuse_held(directory)
+        server = Server(self.build.options, self.build.layout.cache) if self.build.options.from_nightly else None
+        require_consent(list(server.consent if server else ()), self.build, self.ask)
         use_cache(self.build.layout.cache)
         ranges = {repo: self._fetch_history(repo) for repo in self.ends}
         ownership.claim(self.workdir)
         in_use.use(self.workdir)
         directory.mkdir(exist_ok=True)
         judge = Judge(self.given, self.criteria, ranges, self.listener, self.ask)
-        search = CulpritSearch(ranges, judge.verdicts)
+        if server:
+            judge.published = PublishedWheels(server, self.build, ranges)
+            server.remember_consent()
+        search = CulpritSearch(ranges, judge.verdicts, judge.has_wheel)
         with ownership.lock_workdir(directory):
             judge.resume(self._digest())
             causes = search.causes(self.criteria.subjects)
             if not judge.confirms(self._to_confirm(search)):
-                judge.forget_inherited()
+                judge.forget_unconfirmed()
                 causes = search.causes(self.criteria.subjects)
             answer = _answer(causes, search, judge)
             if all(cause.at for cause in causes):

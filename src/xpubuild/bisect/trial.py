@@ -5,6 +5,7 @@ import statistics
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 from xpubuild.bisect.causes import Verdict
 from xpubuild.bisect.culprits import WHOLE, worst
@@ -40,8 +41,8 @@ def last_number(text: str) -> float | None:
 
 
 class Trial(VerifyWheel):
-    def __init__(self, runner: Runner, criteria: Criteria) -> None:
-        super().__init__(runner)
+    def __init__(self, runner: Runner, criteria: Criteria, wheel: Path | None = None, index: str = "") -> None:
+        super().__init__(runner, wheel=wheel, index=index)
         self._criteria = criteria
         self._verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
         self._numbers: list[float] = []

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from xpubuild.bisect.causes import OPS, PYTORCH, Verdict
 from xpubuild.bisect.culprits import WHOLE, Point, Range, worst
+from xpubuild.bisect.published import PublishedWheels
 from xpubuild.bisect.trial import GO_ON, Criteria, Trial
 from xpubuild.config.user_options import UserOptions
 from xpubuild.diagnose.explain.root_cause import explain_file
@@ -56,8 +57,10 @@ class Judge:
         # The commits that are tried are no choice of the user's.
         saved = load_saved(self.workdir)
         self._memory = saved if saved.version else Memory(choices=dict(given.choices().without("test").values))
-        # The points that an earlier run judged, whose test may have read a file that has changed since.
-        self._inherited: set[str] = set()
+        self.published: PublishedWheels | None = None
+        # Who judged each point whose verdict may not hold. An earlier run's test may have read a file that has changed
+        # since, and a published wheel was built with other options.
+        self._unconfirmed: dict[str, str] = {}
         self._announced: set[str] = set()
         self.builds = 0
 
@@ -66,7 +69,7 @@ class Judge:
         earlier = read_stored(self.directory / "search.json", Search)
         if earlier and earlier.question == question:
             self.search = earlier
-            self._inherited = set(earlier.verdicts)
+            self._unconfirmed = dict.fromkeys(earlier.verdicts, "an earlier run")
 
     def verdicts(self, point: Point, suspects: int = 0) -> dict[str, Verdict]:
         name = name_of(point)
@@ -76,10 +79,14 @@ class Judge:
             self._announce(point)
         return self.search.cases.get(name) or {WHOLE: self.search.verdicts[name]}
 
+    def has_wheel(self, point: Point) -> bool:
+        return bool(self.published and self.published.at(point))
+
     def confirms(self, points: Iterable[Point]) -> bool:
-        """Tries again those of the points that an earlier run judged."""
+        """Builds and tries those of the points whose verdicts may not hold. No published wheel is used after it."""
+        self.published = None
         for point in points:
-            if name_of(point) not in self._inherited:
+            if name_of(point) not in self._unconfirmed:
                 continue
             earlier = self.verdicts(point)
             self._forget(name_of(point))
@@ -87,9 +94,9 @@ class Judge:
                 return False
         return True
 
-    def forget_inherited(self) -> None:
-        self.listener.noted("bisect", "that was another verdict last time, so the search starts afresh")
-        for name in list(self._inherited):
+    def forget_unconfirmed(self) -> None:
+        self.listener.noted("bisect", "that is another verdict than before, so the search starts afresh")
+        for name in list(self._unconfirmed):
             self._forget(name)
 
     def forget(self, points: Iterable[Point]) -> None:
@@ -102,7 +109,7 @@ class Judge:
     def _forget(self, name: str) -> None:
         for table in (self.search.verdicts, self.search.cases, self.search.numbers):
             table.pop(name, None)
-        self._inherited.discard(name)
+        self._unconfirmed.pop(name, None)
         self._announced.discard(name)
         self._store()
 
@@ -111,8 +118,8 @@ class Judge:
         said = f"{_short(point)} is {search.verdicts[name].replace('skip', 'skipped')}"
         if name in search.numbers:
             said += f", at {search.numbers[name]:g}"
-        if name in self._inherited:
-            said += ", by an earlier run"
+        if name in self._unconfirmed:
+            said += f", by {self._unconfirmed[name]}"
         self.listener.noted("bisect", said)
         self._announced.add(name)
 
@@ -122,31 +129,53 @@ class Judge:
         if suspects:
             steps = counted(math.ceil(math.log2(suspects)), "step")
             self.listener.noted("bisect", f"{suspects} commits are left, which takes about {steps}")
-        self.builds += 1
-        result = run_build(self._options_at(point), self.listener, self.ask, self._memory)
-        verdicts = self._judge(result, point)
+        verdicts = self._try_published(point) or self._try_own_build(point)
         self.search.verdicts[name_of(point)] = worst(list(verdicts.values()))
         if self.criteria.cases:
             self.search.cases[name_of(point)] = verdicts
-        write_atomically(self.lock_of(point), result.build.layout.lock_file.read_bytes())
         self._store()
 
-    def _options_at(self, point: Point) -> UserOptions:
-        given = self.given.changed(until="wheel")
+    def _try_own_build(self, point: Point) -> dict[str, Verdict]:
+        self.builds += 1
+        result = self._build(point, until="wheel")
+        verdicts = self._judge(result, point)
+        write_atomically(self.lock_of(point), result.build.layout.lock_file.read_bytes())
+        return verdicts
+
+    def _try_published(self, point: Point) -> dict[str, Verdict]:
+        """Empty unless a wheel gives a clear verdict."""
+        if not (self.published and (published := self.published.at(point))):
+            return {}
+        wheel = self.published.fetch(published)
+        # The tests get that commit's sources and runtime.
+        result = self._build(point, until="env")
+        try:
+            verdicts = self._judge(result, point, wheel, self.published.server.pip_index)
+        except XpubuildError as error:
+            self.listener.noted("bisect", f"{error.message} The search goes on without published wheels.")
+            self.published = None
+            return {}
+        if result.failure or not {"good", "bad"}.issuperset(verdicts.values()):
+            return {}
+        self._unconfirmed[name_of(point)] = wheel.name
+        return verdicts
+
+    def _build(self, point: Point, until: str) -> Result:
+        given = self.given.changed(until=until)
         if PYTORCH in point:
             given = given.changed(ref=point[PYTORCH])
         if OPS in point:
             given = given.changed(xpu_ops=f"{self.ranges[OPS].commits.url}@{point[OPS]}")
-        return given
+        return run_build(given, self.listener, self.ask, self._memory)
 
-    def _judge(self, result: Result, point: Point) -> dict[str, Verdict]:
+    def _judge(self, result: Result, point: Point, wheel: Path | None = None, index: str = "") -> dict[str, Verdict]:
         if result.interruption:
             raise result.interruption
         if result.failure:
             return dict.fromkeys(self.criteria.subjects, self._judge_failed_build(result, result.failure))
         if not (self.given.options.test or self.given.options.suite):
             return {WHOLE: "good"}
-        trial = Trial(Runner(result.build), self.criteria)
+        trial = Trial(Runner(result.build), self.criteria, wheel, index)
         decision = Decision(trial, "run", "bisect's test")
         with cancel.deferred_signals(), ownership.lock_workdir(self.workdir):
             outcome = execute([decision], result.build.results.checkpoints, self.listener)[trial.name]

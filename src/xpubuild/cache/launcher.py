@@ -296,6 +296,9 @@ def cached_file(kind: str, key: list[str], job: dict[str, Any], config: dict[str
         os.environ["CCACHE_SLOPPINESS"] = "locale,include_file_ctime,include_file_mtime"
         # That is for results which a header has made wrong, and this key is complete.
         os.environ.pop("CCACHE_RECACHE", None)
+        # A cache that is to be published needs the images too, and only a link that runs asks for those.
+        if kind == "link" and "CCACHE_RESHARE" in os.environ:
+            os.environ["CCACHE_RECACHE"] = "1"
         os.chdir(directory)
         code = through_cache(kind, key, job, stand_in, config)
         if code == 0:

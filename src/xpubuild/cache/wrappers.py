@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from xpubuild.cache import launcher
@@ -150,13 +150,16 @@ def _base_directory(layout: Layout) -> str:
     return layout.text(layout.checkout or layout.workdir)
 
 
-def secret_variables(spec: BuildSpec) -> dict[str, str]:
-    """The address may hold a password, so it is written to no script or log."""
-    address = spec.options.remote_cache
-    if not address:
-        return {}
-    # ccache called it secondary storage before 4.7.
-    return {"CCACHE_REMOTE_STORAGE": address, "CCACHE_SECONDARY_STORAGE": address}
+def storage_variables(spec: BuildSpec, fetched: Sequence[str]) -> dict[str, str]:
+    """An address may hold a password, so these are written to no script or log. `fetched` are from a nightly server."""
+    variables, stores = {}, [f"{Path(directory).as_uri()}|read-only=true" for directory in fetched]
+    if spec.layout.cache_export.is_dir():
+        variables["CCACHE_RESHARE"] = "1"
+        stores.append(spec.layout.cache_export.as_uri())
+    if addresses := " ".join([*stores, spec.options.remote_cache]).strip():
+        # ccache called it secondary storage before 4.7.
+        variables |= {"CCACHE_REMOTE_STORAGE": addresses, "CCACHE_SECONDARY_STORAGE": addresses}
+    return variables
 
 
 def distcc_slots(hosts: str) -> int:

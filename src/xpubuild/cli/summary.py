@@ -25,11 +25,12 @@ from xpubuild.source.user_paths import UserPaths
 from xpubuild.wheels.libtorch import libtorch_zip
 from xpubuild.wheels.publishing import companion_wheels
 from xpubuild.wording import counted, duration
-from xpubuild.workdir.results import CompileResult, Hits
+from xpubuild.workdir.results import CacheResult, CompileResult, Hits
 
 # Stands for a space at which no line may be folded, such as between a name and its figure.
 _GLUE = "\0"
 _MOST_MESSAGES = 2
+_MOST_DIFFERENCES = 4
 _QUICK_LACKS = (
     "It lacks optimised CPU code; AVX2 and AVX-512; torch.distributed, FBGEMM and XNNPACK, unless --set has them."
 )
@@ -168,6 +169,8 @@ def _figures(result: Result) -> dict[str, str]:
     compiled = _compiled_in_this_run(result)
     if compiled:
         figures |= _compile_figures(compiled)
+    if compiled and result.reaches("cache"):
+        figures["Nightly"] = _what_fitted(build.results.cache(), compiled)
     if result.reaches("verify"):
         figures["GPU"] = build.results.verify().where_it_ran
         figures["Suites"] = "\n".join(f"{suite.name}: {suite.counts}" for suite in result.suites)
@@ -192,6 +195,13 @@ def _compile_figures(compiled: CompileResult) -> dict[str, str]:
         "Memory": f"{compiled.peak_memory / GIGABYTE:.1f} GB at the peak, with {counted(compiled.jobs, 'job')}",
         "Slowest": _times(compiled.slowest),
     }
+
+
+def _what_fitted(fetched: CacheResult, compiled: CompileResult) -> str:
+    if not (fetched.differences and any(counts.misses for counts in compiled.cache.values())):
+        return fetched.taken
+    shown, more = fetched.differences[:_MOST_DIFFERENCES], len(fetched.differences) - _MOST_DIFFERENCES
+    return f"{fetched.taken} That build differs: {'; '.join(shown)}{f'; and {more} more' * (more > 0)}."
 
 
 def _hits_in_words(counts: Hits) -> str:

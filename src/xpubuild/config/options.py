@@ -28,6 +28,7 @@ _CACHE_ADDRESS = Form(r"(redis|redis\+unix|http|file):\S+", "a redis://, http://
 _CMAKE_TARGET = Form(r"[^-].*", "a CMake target")
 _DATE = Form(r"20[0-9]{6}", "a date such as 20250131")
 _JOB_COUNT = Form(r"0*[1-9][0-9]{0,3}", "a whole number from 1 to 9999")
+_PUBLISHED = Form(r"(https?|file)://\S+|(?!\w+://).+", "an http:// or https:// address, or a directory")
 _REF = Form(r"[^\s:?*\[\\~^-][^\s:?*\[\\]*", "a branch, tag, commit or pull/N")
 _VARIABLE_NAME = Form(r"[A-Za-z_][A-Za-z0-9_]*", "the name of one variable, without its value")
 
@@ -238,6 +239,12 @@ class Options:
         "A redis://, http:// or file: address that machines share a compiler cache at.",
         value="URL",
         form=_CACHE_ADDRESS,
+    )
+    from_nightly: str = setting(
+        "The address or directory of a nightly server, or of a pip index, whose results are used.",
+        value="WHERE",
+        form=_PUBLISHED,
+        is_path=_unless_url,
     )
     distcc: str = setting("distcc hosts for host C++, such as 'a/8 b/8'.", value="LIST", joins_lists=True)
     offline: bool = setting("Use only the cache and the bundle.", False)

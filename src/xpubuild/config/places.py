@@ -98,6 +98,11 @@ class Layout:
         return self.workdir / "scratch"
 
     @property
+    def cache_export(self) -> Path:
+        """While a nightly server keeps this directory there, ccache copies to it each result that a build uses."""
+        return self.scratch / "cache-export"
+
+    @property
     def lock_file(self) -> Path:
         return self.workdir / "xpubuild.lock.json"
 

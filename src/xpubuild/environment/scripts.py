@@ -70,7 +70,8 @@ def unwritten_variables(build: Build) -> dict[str, str]:
     """Addresses may hold passwords, so these reach the build without standing in its script."""
     mirrors = {prefix: to for prefix, to in build.options.mirrors.items() if is_url(prefix)}
     git_settings = _git_settings(build) + _instead_of(mirrors)
-    return wrappers.secret_variables(build.spec) | _git_variables(git_settings)
+    fetched = build.results.cache().stores if build.options.from_nightly else []
+    return wrappers.storage_variables(build.spec, fetched) | _git_variables(git_settings)
 
 
 def unwritten_directories(build: Build) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 import time
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from xpubuild.engine.planner import inputs_of
 from xpubuild.environment.build import Build
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
-from xpubuild.files import copy_atomically, remove, short_digest, slug
+from xpubuild.files import copy_atomically, remove, sha256_of, short_digest, slug
 from xpubuild.nightly.blame import ranges_between
 from xpubuild.nightly.child import INTERRUPTED, Child
 from xpubuild.nightly.history import History
@@ -22,6 +21,7 @@ from xpubuild.nightly.matrix import NAMING_AXES, Cell
 from xpubuild.nightly.packed_sources import publish_sources
 from xpubuild.nightly.recording import Recording
 from xpubuild.nightly.results import BUILDER, Pair, Record, Summary
+from xpubuild.nightly.shared_builds import begin_export, publish_cache, publish_traits
 from xpubuild.pipeline.document import BuildDocument
 from xpubuild.pipeline.lock.sharing import for_sharing
 from xpubuild.pipeline.prepare import prepare
@@ -31,7 +31,8 @@ from xpubuild.redact import redactor
 from xpubuild.source.untracked_inputs import UntrackedInputs
 from xpubuild.store import write_stored
 from xpubuild.system import process
-from xpubuild.wheels.publishing import companion_wheels
+from xpubuild.wheels.contents import requirements_of
+from xpubuild.wheels.publishing import companion_wheels, write_checksum
 from xpubuild.workdir.lock import NAME as LOCK_NAME
 from xpubuild.workdir.lock import read_lock
 from xpubuild.workdir.results import Hits
@@ -58,18 +59,18 @@ class CellRun:
         self.earlier = self.history.summaries_of(self.cell.name)[::-1]
         self.ops_url = ""
 
-    def run(self, bisects: bool) -> Record:
+    def run(self, bisects: bool, publishes_cache: bool) -> Record:
         try:
             build = prepare(self.options.changed(workdir=str(self.workdir)), may_fetch=True).build
         except XpubuildError as error:
             self.result.error = f"{error.message} {error.fix}"
         else:
-            self._build_unless_unchanged(build)
+            self._build_unless_unchanged(build, publishes_cache and not build.spec.windows)
             self._list_commits(build)
         self.recording.finish(self.record, bisects)
         return self.record
 
-    def _build_unless_unchanged(self, build: Build) -> None:
+    def _build_unless_unchanged(self, build: Build, publishes_cache: bool) -> None:
         record = self.record
         record.package = build.release.package
         record.commit = build.resolved.source.commits.get("", "")
@@ -77,12 +78,19 @@ class CellRun:
             record.xpu_ops_commit, self.ops_url = build.resolved.ops.commits.get("", ""), build.spec.ops.location
         record.inputs = _digest_of_inputs(build)
         last_pass = next((earlier for earlier in self.earlier if earlier.build_state == "passed"), None)
-        if last_pass and self._still_holds(last_pass, build):
+        if last_pass and (last_pass.packs or not publishes_cache) and self._still_holds(last_pass, build):
             self._test_again(last_pass, build)
             return
-        report = self._build_and_log(build, self.night)
-        if report and report.wheel:
-            self._publish(build, Path(report.wheel), report)
+        try:
+            report = self._build_and_log(build, self.night, publishes_cache)
+            if report and report.wheel:
+                self._publish(build, Path(report.wheel), report)
+            if record.wheel:
+                publish_traits(self.history, build, record)
+            if record.wheel and publishes_cache:
+                record.packs = publish_cache(self.history, build, record.cell, self.earlier)
+        finally:
+            remove(build.layout.cache_export)
 
     def _still_holds(self, last_pass: Summary, build: Build) -> bool:
         files = list(last_pass.wheels)
@@ -107,13 +115,13 @@ class CellRun:
             if not record.download and (record.timed_out or self.result.stage == Verify.name):
                 record.download, record.sources = last_pass.wheel, last_pass.sources
             return
-        record.wheels, record.lock = last_pass.wheels, last_pass.lock
+        record.wheels, record.lock, record.packs = last_pass.wheels, last_pass.lock, last_pass.packs
         record.sources = record.sources or last_pass.sources
 
-    def _build_and_log(self, build: Build, night: str) -> BuildDocument | None:
+    def _build_and_log(self, build: Build, night: str, exports: bool = False) -> BuildDocument | None:
         """None if it failed, and the result then says how."""
         record, child, started = self.record, Child("build", self.workdir, self.say), time.monotonic()
-        report = self._build(child, night)
+        report = self._build(child, night, build if exports else None)
         record.seconds = round(time.monotonic() - started, 1)
         self.result.ran_on = report.ran_on
         self._keep_lock_and_log(child, report)
@@ -128,9 +136,15 @@ class CellRun:
         self._note_failure(build, report)
         return None
 
-    def _build(self, child: Child, night: str) -> BuildDocument:
+    def _build(self, child: Child, night: str, exported: Build | None) -> BuildDocument:
+        options, deadline = self.options.changed(dev_date=night[:8]), time.monotonic() + self.cell.timeout
         try:
-            return child.run([], self.options.changed(dev_date=night[:8]), self.cell.timeout, BuildDocument)
+            # ccache does not pass a result from one remote store to another, so these must be local first.
+            if exported and (exported.options.remote_cache or exported.options.from_nightly):
+                child.run([], options.changed(until="compile"), self.cell.timeout, BuildDocument)
+            if exported:
+                begin_export(exported)
+            return child.run([], options, deadline - time.monotonic(), BuildDocument)
         except process.TimedOut:
             self.record.timed_out = True
             error = f"It was stopped after {self.cell.timeout:g} seconds."
@@ -165,6 +179,7 @@ class CellRun:
         if rejected:
             wheel = Path(rejected.wheel)
             copy_atomically(wheel, self.directory / wheel.name)
+            write_checksum(self.directory / wheel.name, sha256_of(wheel))
             record.download = self.history.relative(self.directory / wheel.name)
             self._measure(wheel, report)
             _remove_other_wheels(build, [wheel, *companion_wheels(build)])
@@ -233,10 +248,8 @@ def _hit_rate(cache: dict[str, Hits]) -> float | None:
 
 def _download_dependencies(build: Build, wheel: Path) -> list[Path]:
     """With --index-url, pip looks nowhere else; and a second index would offer another torch."""
-    with zipfile.ZipFile(wheel) as archive:
-        metadata = next(name for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
-        if b"\nRequires-Dist:" not in archive.read(metadata):
-            return []
+    if not requirements_of(wheel):
+        return []
     directory = build.layout.scratch / "dependencies"
     remove(directory)
     pip = Runner(build).pip(build.layout.venv, "download", "--quiet", "--only-binary=:all:", "--dest", directory, wheel)

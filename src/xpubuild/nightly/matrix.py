@@ -26,7 +26,7 @@ NAMING_AXES = ("distro", "ref", "python", "arch", "profile")
 AXES = tuple(dict.fromkeys([*NAMING_AXES, *(flag.name for flag in BUILD_FLAGS if flag.can_be_axis)]))
 MOST_CELLS = 1000
 _OWN_KEYS = (
-    *("publish", "url", "timeout", "keep", "keep-size", "bisect", "bisect-budget", "notify"),
+    *("publish", "publish-cache", "url", "timeout", "keep", "keep-size", "bisect", "bisect-budget", "notify"),
     *("matrix", "exclude", "override"),
 )
 _SEE_EXAMPLE = "docs/nightly.md has an example."
@@ -103,6 +103,7 @@ class Cell:
 class Matrix:
     cells: list[Cell]
     publish: Path
+    publishes_cache: bool
     keep: int
     keep_bytes: float
     options: UserOptions
@@ -154,6 +155,7 @@ class _Reader:
         return Matrix(
             cells=self._cells(),
             publish=self._publish(),
+            publishes_cache=self._publishes_cache(),
             keep=self._keep(),
             keep_bytes=self._keep_bytes(),
             options=self.shared,
@@ -229,6 +231,12 @@ class _Reader:
         if not isinstance(directory, str):
             raise UsageError(f"`publish` in {self.path} must be a directory's path.", "Put it in quotes.")
         return Path(absolute(directory, self.path.parent))
+
+    def _publishes_cache(self) -> bool:
+        word = str(self.own.get("publish-cache", False)).lower()
+        if word not in (*TRUE, *FALSE):
+            raise UsageError(f"`publish-cache` in {self.path} must be true or false.", "The cache goes into `publish`.")
+        return word in TRUE
 
     def _keep(self) -> int:
         keep = self.own.get("keep", 14)

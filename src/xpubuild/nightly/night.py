@@ -203,7 +203,7 @@ class Nightly:
         self.say(f"{cell.name}: starts in {workdir}")
         options = at_commits(cell, commits_among(cell, self.history.night(night).refs))
         run = CellRun(cell, options, workdir, self.history, night, lambda stage: self.say(f"{cell.name}: {stage}"))
-        record = run.run(bisects=BUILDER in self.matrix.bisecting_hosts)
+        record = run.run(BUILDER in self.matrix.bisecting_hosts, self.matrix.publishes_cache)
         self.say(". ".join(filter(None, [f"{cell.name}: {record.state}", " ".join(record.result.complaints)])))
 
     def _bisect(self, host: str, records: list[Record]) -> None:

@@ -86,4 +86,7 @@ class Pages:
         if not self._history.holds(outcome.lock):
             return ""
         lock = shlex.quote(self._address + quote(outcome.lock))
-        return f"curl -fO {lock} && xpubuild build --fresh --lock {LOCK_NAME}"
+        command = f"curl -fO {lock} && xpubuild build --fresh --lock {LOCK_NAME}"
+        if any(map(self._history.holds, outcome.packs)):
+            command += f" --from-nightly {shlex.quote(self._address)}"
+        return command

@@ -111,6 +111,7 @@ class Artifacts(Stored, kw_only=True):
     download: str = ""  # a wheel that failed its tests
     sources: str = ""  # packed for the test hosts
     lock: str = ""
+    packs: list[str] = []  # of the compiler cache, the newest first
     awaited: list[str] = []  # the test hosts on which the wheel must pass before pip gets it
 
     @property

@@ -1,4 +1,4 @@
-"""Deletes old wheels, logs, test reports and packed sources. The results and the pages stay."""
+"""Deletes old wheels, compiler caches, logs, test reports and packed sources. The results and the pages stay."""
 
 import os
 import time
@@ -9,6 +9,8 @@ from xpubuild.files import remove
 from xpubuild.nightly.history import History, page_of_log
 from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, last_good, withheld_wheels, write_indexes
 from xpubuild.nightly.results import Summary
+from xpubuild.nightly.shared_builds import write_catalogue
+from xpubuild.prebuilt import packs
 from xpubuild.wheels.publishing import SIDE_FILES
 
 
@@ -32,6 +34,7 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
     unwanted = sizes.keys() - _users_of_wheels(kept).keys()
     # They leave the index first, so that pip is never sent to a file that is gone.
     write_indexes(history, summaries, unwanted | withheld)
+    write_catalogue(history, kept)
     _remove_wheels(history, summaries, unwanted)
     with_wheel = {summary.key for summary in kept}
     _remove_logs(
@@ -41,14 +44,15 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
 
 
 def _files_of(summary: Summary) -> list[str]:
-    return summary.wheels or [summary.download]
+    """A build's compiler cache stays as long as its wheels, and counts like them."""
+    return [*(summary.wheels or [summary.download]), *summary.packs]
 
 
 def _wheel_sizes(history: History, summaries: list[Summary]) -> dict[str, int]:
     """The size of each of the summaries' wheels that is still there, by its path within the published directory."""
     sizes = {}
     for name in _users_of_wheels(summaries):
-        if name.endswith(".whl") and history.holds(name):
+        if name.endswith((".whl", packs.ENDING)) and history.holds(name):
             sizes[name] = (history.directory / name).stat().st_size
     return sizes
 

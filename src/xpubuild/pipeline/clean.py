@@ -30,7 +30,7 @@ _OURS_IN = {
         *("bin", "libraries", "wrappers", "statistics", "empty.git", "lock", "state"),
     ),
     "logs": tuple(f"{name}-[0-9]*.log" for name in STAGE_NAMES),
-    "scratch": ("apt", "configure", "dependencies", "edits", "patch", "unpacked-wheel", "tmp????????"),
+    "scratch": ("apt", "cache-export", "configure", "dependencies", "edits", "patch", "unpacked-wheel", "tmp????????"),
     "verify": ("run", "suites", "venv"),
     "wheel": ("*.whl",),
 }

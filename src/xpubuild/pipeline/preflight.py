@@ -57,9 +57,10 @@ def before_any_change(prepared: Prepared, decisions: list[Decision], listener: L
         for difference in differences_before(prepared.replay, build):
             listener.note(f"Cannot match the lock: {difference}")
 
-    consents: list[str] = []
-    for step in steps:
-        consents += step.consent
+    require_consent([consent for step in steps for consent in step.consent], build, ask)
+
+
+def require_consent(consents: list[str], build: Build, ask: Ask) -> None:
     if consents and not build.options.yes and not ask("xpubuild needs your consent to", consents):
         raise HostNotReady("Consent is missing. Nothing was changed.", "Run it again with --yes.")
 

@@ -1,6 +1,7 @@
 """The verify stage alone, for a wheel that was built elsewhere."""
 
 import math
+import platform
 import tempfile
 import zipfile
 from pathlib import Path
@@ -18,11 +19,14 @@ from xpubuild.environment.runner import Runner
 from xpubuild.errors import HostNotReady, UsageError, XpubuildError
 from xpubuild.pipeline.stages.toolchain import InstallToolchain
 from xpubuild.pipeline.stages.verify import VerifyForeign, rejected_by
+from xpubuild.prebuilt.server import Server, name_of
+from xpubuild.prebuilt.wheels import candidates, of_version
 from xpubuild.resolve.build_spec import make_spec
 from xpubuild.resolve.facts import CheckoutFacts
 from xpubuild.system.facts import host_facts
+from xpubuild.system.pythons import line_of
 from xpubuild.testing.judging import SuiteResult
-from xpubuild.wheels.contents import check_contents
+from xpubuild.wheels.contents import check_contents, requires_runtime
 from xpubuild.workdir.cache_directory import use_cache
 from xpubuild.workdir.results import RanOn
 
@@ -48,17 +52,35 @@ class _WheelName(NamedTuple):
     python: str  # empty for any
 
 
-def verify_wheel(wheel: Path, given: UserOptions, listener: Listener, dry: bool = False) -> Verdict:
+def verify_wheel(wheel: Path, given: UserOptions, listener: Listener, dry: bool = False, index: str = "") -> Verdict:
     with tempfile.TemporaryDirectory(prefix="xpubuild-verify-") as workdir:
-        verdict = ForeignWheel(wheel, given.changed(workdir=workdir), listener).verify(dry)
+        verdict = ForeignWheel(wheel, given.changed(workdir=workdir), listener, index).verify(dry)
     for suite in verdict.suites:
         suite.report = ""  # It went with the directory.
     return verdict
 
 
+def verify_published(version: str, given: UserOptions, listener: Listener, dry: bool = False) -> Verdict:
+    """The wheel of that version which --from-nightly has. Without one, the newest of --torch or of all."""
+    options = given.options
+    cache = Path(options.cache_dir or host_facts().cache)
+    use_cache(cache)
+    server = Server(options, cache)
+    found = list(candidates(server.builds(), options.device if "device" in given else ""))
+    if not version and options.torch and not recipes.is_recipe_file(options.torch):
+        version = f"{recipes.release_name(options.torch)}.*"
+    python = line_of(options.python if options.python[:1].isdigit() else platform.python_version())
+    chosen = of_version(found, version, python, server.name).wheel
+    listener.noted("verify", f"{'Would fetch' if dry else 'Fetching'} {name_of(chosen)}")
+    if dry:
+        return Verdict(wheel=name_of(chosen))
+    wheel = server.fetcher.downloader().fetch(server.download_of(chosen))
+    return verify_wheel(wheel, given, listener, index=server.pip_index)
+
+
 class ForeignWheel:
-    def __init__(self, wheel: Path, given: UserOptions, listener: Listener) -> None:
-        self.wheel, self.listener = wheel, listener
+    def __init__(self, wheel: Path, given: UserOptions, listener: Listener, index: str = "") -> None:
+        self.wheel, self.listener, self.index = wheel, listener, index
         self.build = _build_that_describes(wheel, given)
 
     def verify(self, dry: bool = False, host: str = "", deadline: float = math.inf) -> Verdict:
@@ -68,7 +90,7 @@ class ForeignWheel:
         except XpubuildError as error:
             return _failed(verdict, error)
         self._refuse_missing_runtime()
-        stage = VerifyForeign(Runner(build), self.wheel, host, deadline)
+        stage = VerifyForeign(Runner(build), host, deadline, self.wheel, self.index)
         if dry:
             self.listener.noted(stage.name, "\n".join(shown_lines(stage.steps())))
             return verdict
@@ -95,7 +117,8 @@ class ForeignWheel:
 
     def _has_runtime(self) -> bool:
         toolchain = self.build.spec.toolchain
-        return toolchain is None or self.build.options.brings_its_runtime or self.build.exists(toolchain.proof)
+        brings_it = self.build.options.brings_its_runtime or requires_runtime(self.wheel)
+        return toolchain is None or brings_it or self.build.exists(toolchain.proof)
 
     def _refuse_missing_runtime(self) -> None:
         toolchain, release = self.build.spec.toolchain, self.build.release

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shlex
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +48,8 @@ def make_report(build: Build) -> BugReport:
     checks = anonymizer.document(msgspec.to_builtins(all_checks(build, [])))
 
     ran_on = build.results.verify().ran_on
-    markdown = render("report.md", lock=lock, stage=stage, findings=findings, checks=checks, ran_on=ran_on)
+    facts = {"lock": lock, "stage": stage, "findings": findings, "checks": checks, "ran_on": ran_on}
+    markdown = render("report.md", **facts, command=anonymizer.text(_rebuilding(build)))
     texts = {
         lock_format.NAME: encode_stored(lock).decode(),
         "doctor.json": json.dumps({"checks": checks}, indent=2),
@@ -74,6 +76,15 @@ def make_report(build: Build) -> BugReport:
     if shared.left_out:
         warnings.append(f"These untracked files may hold credentials, and are left out: {some_of(shared.left_out)}.")
     return BugReport(files, markdown, warnings)
+
+
+def _rebuilding(build: Build) -> str:
+    words = ["xpubuild", "build", "--fresh", "--lock", "report.tar.gz"]
+    fetched = build.results.cache()
+    # A directory is of no use to the reader. An address that needs a password does no harm without it.
+    if fetched.stores and fetched.server.startswith(("http:", "https:")):
+        words += ["--from-nightly", fetched.server.replace("://***@", "://").replace("`", "%60")]
+    return shlex.join(words)
 
 
 def _log_of(stage: StageStatus | None) -> Path | None:

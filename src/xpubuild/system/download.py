@@ -35,6 +35,7 @@ class Download:
     mutable: bool = False  # Changes legitimately, so it is fetched each time and no checksum is recorded.
     magic: tuple[bytes, ...] = ()  # If given, the file must start with one of these.
     min_size: int = 1
+    is_page: bool = False  # HTML is what is wanted.
 
 
 class _Abandoned(Exception):
@@ -302,7 +303,7 @@ def _explained(download: Download, directory: Path) -> Iterator[None]:
 def _refuse_web_page(download: Download, start: bytes, media_type: str = "") -> None:
     # Some mirrors label everything as HTML, so the label counts only if nothing better can decide.
     labelled = media_type.lower().startswith("text/html") and not (download.sha256 or download.magic)
-    if labelled or _WEB_PAGE.match(start[:_INSPECTED_BYTES]):
+    if not download.is_page and (labelled or _WEB_PAGE.match(start[:_INSPECTED_BYTES])):
         raise XpubuildError("it is an HTML page, not the file", _SOURCE_FIX)
 
 

@@ -42,6 +42,17 @@ def check_checksums(wheel: Path) -> None:
         raise XpubuildError(f"{wheel.name} is damaged at {damaged}.", "Check the disk, and run this again.")
 
 
+def requirements_of(wheel: Path) -> list[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        metadata = b"".join(archive.read(name) for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
+    return re.findall(r"(?m)^Requires-Dist: *(.+)", metadata.decode(errors="replace"))
+
+
+def requires_runtime(wheel: Path) -> bool:
+    """Whether pip installs the SYCL runtime with it, as with the official wheels."""
+    return any(re.match(r"intel[-_]sycl[-_]rt\b", requirement) for requirement in requirements_of(wheel))
+
+
 def is_library_named(path: Path, name: str) -> bool:
     return path.name.removeprefix("lib").startswith(f"{name}.")
 

@@ -7,7 +7,7 @@ from xpubuild.workdir.in_use import use
 from xpubuild.workdir.ownership import MARKER, is_ours
 
 PARTS = (
-    *("bundles", "ccache", "downloads", "emulated-kernels", "git"),
+    *("bundles", "ccache", "downloads", "emulated-kernels", "git", "nightly"),
     *("pythons", "roots", "sample", "sandbox-home", "toolchains"),
 )
 

@@ -50,6 +50,13 @@ class EnvResult(Struct):
     ocloc_packages: dict[str, Package] = {}  # if we fetched it
 
 
+class CacheResult(Struct):
+    server: str = ""
+    taken: str = ""  # what was taken from it, in words
+    differences: list[str] = []  # from its build
+    stores: list[str] = []  # the directories for ccache to read
+
+
 class Hits(Struct, omit_defaults=True):
     hits: int
     misses: int
@@ -130,6 +137,9 @@ class Results:
 
     def env(self) -> EnvResult:
         return self._read("env", EnvResult) or EnvResult({}, [])
+
+    def cache(self) -> CacheResult:
+        return self._read("cache", CacheResult) or CacheResult()
 
     def configure(self) -> ConfigureResult:
         return self._read("configure", ConfigureResult) or ConfigureResult()

@@ -11,6 +11,7 @@ from xpubuild.config.flags import Flag
 from xpubuild.config.tables import Table
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE, decode, read_user_text, short_digest, write_atomically
+from xpubuild.redact import without_credentials
 from xpubuild.store import FORMAT
 from xpubuild.system.facts import host_facts
 
@@ -23,7 +24,7 @@ _IN_WORDS: dict[object, str] = {None: "not in the report", True: "yes", False: "
     Flag("report", "A file with the report, or - for standard input.", value="FILE"),
     Flag("output", "The settings file to write. Default: repro.toml.", value="FILE"),
     Flag("torch", "The version of PyTorch to build, if the report names several or none.", value="VERSION"),
-    *shared("json"),
+    *shared("from-nightly", "json"),
 )
 def repro(arguments: Arguments) -> None:
     """Turn a bug report, with its collect_env output or package list, into a settings file."""
@@ -31,7 +32,7 @@ def repro(arguments: Arguments) -> None:
     from xpubuild.repro.derive import derive
     from xpubuild.repro.reading import read_report
 
-    arguments.own_options()
+    server = arguments.own_options().options.from_nightly
     reading = read_report(_read(arguments.required("report", "FILE")), arguments.text("torch"))
     driver = drivers.compare(reading.driver, drivers.hosts_driver(host_facts()))
     _show(msgspec.structs.asdict(reading.report))
@@ -46,6 +47,14 @@ def repro(arguments: Arguments) -> None:
     read = {"report": reading.report, "stack": reading.stack, "driver": driver}
     output.if_unfinished(**read, options={}, assumed=[])
     derived = derive(reading, host_facts())
+    commands = {}
+    if server:
+        # The file may be passed on.
+        server = derived.options["from-nightly"] = without_credentials(server).replace("://***@", "://")
+    if server and reading.report.torch_version:
+        commands["verify"] = shlex.join(
+            ["xpubuild", "verify", "--from-nightly", server, "--wheel", reading.report.torch_version]
+        )
 
     target = Path(arguments.text("output", "repro.toml")).expanduser()
     _refuse_to_overwrite(target)
@@ -57,7 +66,11 @@ def repro(arguments: Arguments) -> None:
         output.say(output.wrapped(assumption, "  - "))
     verb = "Would write" if arguments.dry else "Wrote"
     output.say(f"\n{verb} {target}. Run:\n  {output.as_typed(line)}")
-    output.document_if_none({**read, "options": derived.options, "assumed": derived.assumed, "command": line})
+    if commands:
+        output.say(f"To try that version's wheel first, add your --test to:\n  {output.as_typed(commands['verify'])}")
+    output.document_if_none(
+        {**read, "options": derived.options, "assumed": derived.assumed, "command": line, **commands}
+    )
 
 
 def _show(facts: dict[str, object]) -> None:

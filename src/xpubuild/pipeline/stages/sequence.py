@@ -5,6 +5,7 @@ from xpubuild.environment.build import Build
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import UsageError, nearest
 from xpubuild.pipeline.stages.base import BuildStage
+from xpubuild.pipeline.stages.cache import FetchCache
 from xpubuild.pipeline.stages.companions import Companions
 from xpubuild.pipeline.stages.compile import Compile
 from xpubuild.pipeline.stages.configure import Configure
@@ -27,6 +28,7 @@ STAGES: tuple[type[BuildStage], ...] = (
     InstallToolchain,
     MakeVenv,
     WriteEnvironment,
+    FetchCache,
     Probe,
     Configure,
     Compile,
@@ -57,12 +59,8 @@ def wanted_stages(options: Options) -> list[type[BuildStage]]:
 def stages_to_run(options: Options) -> list[type[BuildStage]]:
     """Up to the one that --until or --target stops at."""
     last = Compile.name if options.target else options.until
-    stages = []
-    for stage in wanted_stages(options):
-        stages.append(stage)
-        if stage.name == last:
-            break
-    return stages
+    reached = STAGE_NAMES[: STAGE_NAMES.index(last) + 1] if last in STAGE_NAMES else STAGE_NAMES
+    return [stage for stage in wanted_stages(options) if stage.name in reached]
 
 
 def stages_of(build: Build) -> list[BuildStage]:

@@ -2,6 +2,8 @@
 
 import math
 import platform
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from xpubuild.testing.judging import Counts, SuiteResult
 from xpubuild.testing.running import SuiteRun
 from xpubuild.testing.shell import Shell
 from xpubuild.wheels.checks import Checks
+from xpubuild.wheels.contents import requires_runtime
 from xpubuild.wheels.inspection import Inspection
 from xpubuild.wheels.publishing import parts_of, publish
 from xpubuild.workdir.results import VerifyResult
@@ -169,7 +172,19 @@ class Verify(StageInEnvironment):
 class VerifyWheel(Verify):
     reads: tuple[str, ...] = ("wheel",)
 
+    def __init__(
+        self, runner: Runner, host: str = "", deadline: float = math.inf, wheel: Path | None = None, index: str = ""
+    ) -> None:
+        """`wheel` is one that was built elsewhere, and `index` the pip index that has what it requires."""
+        if wheel and requires_runtime(wheel):
+            spec = runner.build.spec
+            runner = Runner(replace(runner.build, spec=replace(spec, options=spec.options.changed(pip_runtime=True))))
+        super().__init__(runner, host, deadline)
+        self._foreign, self._index = wheel, index
+
     def wheel(self) -> Path:
+        if self._foreign:
+            return self._foreign
         name = self.build.results.wheel().name or f"{self.release.package}-{self.build.version}-TAGS.whl"
         return self.layout.workdir / Wheel.directories[0] / name
 
@@ -179,8 +194,12 @@ class VerifyWheel(Verify):
     def install_steps(self) -> list[Step]:
         # PyTorch does not require NumPy, but warns without it.
         numpy = [name for name in self.release.requirements if name == "numpy"]
-        install = self.runner.pip(self.venv, "install", "--no-compile", self.wheel(), *numpy, doing="installing it")
-        return [*super().install_steps(), new_venv(self.runner, self.venv), install]
+        groups: list[Sequence[object]] = [[self.wheel(), *numpy]]
+        if self._index:
+            # Not as a second index, beside which anyone's package of the same name could win.
+            groups = [["--index-url", self._index, self.wheel()], numpy]
+        pip = partial(self.runner.pip, self.venv, "install", "--no-compile", doing="installing it")
+        return [*super().install_steps(), new_venv(self.runner, self.venv), *(pip(*group) for group in groups if group)]
 
     def _promote(self, attempt: Attempt) -> None:
         parts = parts_of(self.build, self.build.results.wheel().bundled)
@@ -192,15 +211,8 @@ class VerifyForeign(VerifyWheel):
 
     reads = ()
 
-    def __init__(self, runner: Runner, wheel: Path, host: str, deadline: float) -> None:
-        super().__init__(runner, host, deadline)
-        self._wheel = wheel
-
     def begin(self) -> None:
         """There is no build environment to write."""
-
-    def wheel(self) -> Path:
-        return self._wheel
 
     def _inspect(self, attempt: Attempt) -> None:
         """Here the user has asked for that very check."""

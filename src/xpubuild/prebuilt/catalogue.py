@@ -1,0 +1,117 @@
+"""The list of a nightly server's builds, and how near one of them is to the build in hand."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import msgspec
+
+from xpubuild.config.places import OPS_DIRECTORY
+from xpubuild.environment.build import Build
+from xpubuild.environment.host_programs import find_ccache
+from xpubuild.files import short_digest
+from xpubuild.redact import shown_value
+from xpubuild.store import Stored
+from xpubuild.system.pythons import line_of
+
+NAME = "builds.json"
+GCC, CCACHE = "gcc", "ccache"
+_COMPILERS = {"host": GCC, "sycl": "the SYCL compiler", "ocloc": "ocloc"}
+
+
+class File(msgspec.Struct, frozen=True):
+    path: str  # within the published directory
+    # It names a directory on the reader's machine.
+    sha256: Annotated[str, msgspec.Meta(pattern=r"^([0-9a-f]{64})?\Z")]
+
+
+class Traits(Stored, kw_only=True):
+    """What decides whether two builds compile the same. The tables go by the words that users are shown."""
+
+    KIND = "build traits"
+    tools: dict[str, str] = {}  # the most important first; one that is not known is absent
+    variables: dict[str, str] = {}
+    sources: dict[str, str] = {}
+    epoch: int = 0  # the time of PyTorch's commit
+
+
+class Published(msgspec.Struct, kw_only=True):
+    wheel: File
+    night: str = ""
+    cell: str = ""
+    commit: str = ""
+    xpu_ops_commit: str = ""
+    packs: list[File] = []  # of the compiler cache, the newest first
+    traits: Traits = msgspec.field(default_factory=Traits)
+
+
+class Catalogue(Stored, kw_only=True):
+    KIND = "catalogue"
+    builds: list[Published]  # oldest first
+
+
+def traits_of(build: Build) -> Traits:
+    """The compilers are known only once the env stage is done."""
+    spec, programs, source = build.spec, build.results.env().programs, build.results.source()
+    compilers = {
+        label: f"{programs[name].version} ({programs[name].identity[:8]})".strip()
+        for name, label in _COMPILERS.items()
+        if name in programs and programs[name].identity
+    }
+    tools = {
+        GCC: compilers.pop(GCC, ""),
+        CCACHE: _ccache_version(build),
+        "--device": build.options.device,
+        "--profile": build.options.profile,
+        **compilers,
+        "the toolchain's directory": str(spec.toolchain.root) if spec.toolchain else "",
+        "--arch": spec.arch_list,
+        "--pti": "on" if spec.pti else "off",
+        "Python": line_of(build.python.version),
+        "--develop": "on" if build.layout.checkout else "off",
+    }
+    pins = [pin for pin in (build.resolved.source, build.resolved.ops) if pin]
+    changes = [*(patch.content for patch in build.resolved.patches), *(pin.edits_digest for pin in pins if pin.edits)]
+    sources = {
+        "the commit": build.resolved.source.identity[:12],
+        "torch-xpu-ops": next((commit[:12] for path, _, commit in source.repositories if path == OPS_DIRECTORY), ""),
+        "the digest of patches and edits": short_digest(changes)[:8] if changes else "",
+    }
+    return Traits(
+        tools={name: value for name, value in tools.items() if value},
+        variables={name: shown_value(name, value) for name, value in spec.variables.environment.items()},
+        sources=sources,
+        epoch=source.epoch,
+    )
+
+
+def _ccache_version(build: Build) -> str:
+    ccache = find_ccache(build)
+    banner = build.machine.capture([str(ccache), "--version"]).text if ccache else ""
+    return banner.partition("\n")[0].removeprefix("ccache version ")
+
+
+def differences(theirs: Traits, ours: Traits) -> dict[str, str]:
+    """Each in words, by its name, with what matters most first."""
+    pairs = {name: (theirs.tools[name], value) for name, value in ours.tools.items() if name in theirs.tools}
+    for there, here in ((theirs.variables, ours.variables), (theirs.sources, ours.sources)):
+        pairs |= {name: (there.get(name, ""), here.get(name, "")) for name in here | there}
+    return {
+        name: f"{name} is {there or 'absent'} there, and {here or 'absent'} here"
+        for name, (there, here) in pairs.items()
+        if there != here
+    }
+
+
+def nearest_to(ours: Traits, builds: Iterable[Published]) -> Published | None:
+    """Of equals, the last."""
+
+    def distance(build: Published) -> tuple[object, ...]:
+        differing = differences(build.traits, ours).keys()
+        return (
+            [name in differing for name in ours.tools],
+            len(differing - ours.tools.keys() - ours.sources.keys()),
+            [name in differing for name in ours.sources],
+            abs(build.traits.epoch - ours.epoch),
+        )
+
+    return min(reversed(list(builds)), key=distance, default=None)
