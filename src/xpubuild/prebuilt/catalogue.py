@@ -85,7 +85,7 @@ def traits_of(build: Build) -> Traits:
 
 
 def _ccache_version(build: Build) -> str:
-    ccache = find_ccache(build)
+    ccache = find_ccache(build) if build.can_inspect_system else None
     banner = build.machine.capture([str(ccache), "--version"]).text if ccache else ""
     return banner.partition("\n")[0].removeprefix("ccache version ")
 
