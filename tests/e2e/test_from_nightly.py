@@ -101,6 +101,22 @@ def test_the_nights_commit_is_all_hits_over_https_with_a_broken_download(server,
     assert "later" in marks_in(newcomer.work / "pytorch/build/lib")
 
 
+def test_the_nights_lock_file_is_all_hits_after_one_question(server, newcomer):
+    lock = server.public / "nights/20260102/main/xpubuild.lock.json"
+    words = ("build", "--lock", lock, "--from-nightly", server.address, "--trust-lock", "--until", "compile")
+    hits, misses = counts(newcomer.json(*words))["host"]
+    assert hits and not misses
+
+
+def test_a_checkout_of_a_later_commit_compiles_only_what_changed(server, newcomer, tmp_path):
+    checkout = shutil.copytree(server.checkout, tmp_path / "checkout")
+    append_mark(checkout / "c10/parts/second.cpp", "today")
+    commit(checkout)
+    hits, misses = counts(newcomer.build("--source", checkout, "--develop", "--from-nightly", server.public))["host"]
+    assert hits and misses == 1
+    assert {"later", "today"} <= marks_in(checkout / "build/lib")
+
+
 def test_the_summary_says_why_little_fitted_and_the_server_is_not_written(server, newcomer):
     before = snapshot(server.public)
     words = ("--from-nightly", server.public, "--set", "CXXFLAGS=-DTINY=5", "--yes")
