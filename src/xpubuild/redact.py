@@ -134,6 +134,11 @@ def without_credentials(text: str) -> str:
     return re.sub(_LOGIN, f"{HIDDEN}@", text)
 
 
+def without_hidden_login(address: str) -> str:
+    """Makes an address from `without_credentials` one that can be used."""
+    return address.replace(f"://{HIDDEN}@", "://")
+
+
 def without_secrets(text: str) -> str:
     """For a command line or message: hides credentials, tokens, and values whose name or label says "secret"."""
     text = without_credentials(text)

@@ -18,7 +18,7 @@ from xpubuild.files import MEGABYTE, replacing, tail_of
 from xpubuild.pipeline.lock.sharing import for_sharing
 from xpubuild.pipeline.lock.unpushed import with_unpushed_commits
 from xpubuild.pipeline.prepare import status_of
-from xpubuild.redact import Anonymizer
+from xpubuild.redact import Anonymizer, without_hidden_login
 from xpubuild.store import encode_stored
 from xpubuild.templates import render
 from xpubuild.wording import some_of
@@ -83,7 +83,7 @@ def _rebuilding(build: Build) -> str:
     fetched = build.results.cache()
     # A directory is of no use to the reader. An address that needs a password does no harm without it.
     if fetched.stores and fetched.server.startswith(("http:", "https:")):
-        words += ["--from-nightly", fetched.server.replace("://***@", "://").replace("`", "%60")]
+        words += ["--from-nightly", without_hidden_login(fetched.server).replace("`", "%60")]
     return shlex.join(words)
 
 

@@ -11,7 +11,7 @@ from xpubuild.config.flags import Flag
 from xpubuild.config.tables import Table
 from xpubuild.errors import UsageError
 from xpubuild.files import MEGABYTE, decode, read_user_text, short_digest, write_atomically
-from xpubuild.redact import without_credentials
+from xpubuild.redact import without_credentials, without_hidden_login
 from xpubuild.store import FORMAT
 from xpubuild.system.facts import host_facts
 
@@ -50,7 +50,7 @@ def repro(arguments: Arguments) -> None:
     commands = {}
     if server:
         # The file may be passed on.
-        server = derived.options["from-nightly"] = without_credentials(server).replace("://***@", "://")
+        server = derived.options["from-nightly"] = without_hidden_login(without_credentials(server))
     if server and reading.report.torch_version:
         commands["verify"] = shlex.join(
             ["xpubuild", "verify", "--from-nightly", server, "--wheel", reading.report.torch_version]

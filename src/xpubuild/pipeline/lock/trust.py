@@ -17,7 +17,7 @@ from xpubuild.environment.fetcher import Fetcher
 from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import printable, short_digest
 from xpubuild.provision.toolchains.base import kind_named
-from xpubuild.redact import Verbatim
+from xpubuild.redact import Verbatim, without_hidden_login
 from xpubuild.resolve.source import is_commit
 from xpubuild.source.patches import SHIPPED, read_patch
 from xpubuild.vcs.builtin import builtin_repository
@@ -40,7 +40,7 @@ def location_of(source: LockedSource) -> str:
         # As an address, so that a bundle can have the commit.
         location = Path(location).as_uri()
     # The author's credentials were left out.
-    return location.replace("://***@", "://")
+    return without_hidden_login(location)
 
 
 def _has_commit(directory: str, commit: str) -> bool:
