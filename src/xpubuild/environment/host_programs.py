@@ -13,17 +13,27 @@ SYSTEM_PROGRAMS = Path("/usr/bin")
 
 
 def find_ccache(build: Build) -> Path | None:
+    return _ccache_and_version(build)[0]
+
+
+def ccache_version(build: Build) -> str:
+    """Empty if there is no usable ccache, or if it cannot be asked yet."""
+    return _ccache_and_version(build)[1]
+
+
+def _ccache_and_version(build: Build) -> tuple[Path | None, str]:
     if build.spec.windows:
-        return None
+        return None, ""
     if not build.can_inspect_system:
-        return SYSTEM_PROGRAMS / "ccache"
+        return SYSTEM_PROGRAMS / "ccache", ""
     ccache = build.machine.which("ccache")
     if ccache is None:
-        return None
-    version = re.search(r"[\d.]+", build.machine.capture([str(ccache), "--version"]).text)
+        return None, ""
+    banner = build.machine.capture([str(ccache), "--version"]).text
+    version = re.search(r"[\d.]+", banner)
     if version is None or numbers(version[0]) < OLDEST_CCACHE:
-        return None
-    return ccache
+        return None, ""
+    return ccache, banner.partition("\n")[0].removeprefix("ccache version ")
 
 
 def find_distcc(build: Build) -> Path | None:

@@ -7,7 +7,7 @@ import msgspec
 
 from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.environment.build import Build
-from xpubuild.environment.host_programs import find_ccache
+from xpubuild.environment.host_programs import ccache_version
 from xpubuild.files import short_digest
 from xpubuild.redact import shown_value
 from xpubuild.store import Stored
@@ -59,7 +59,7 @@ def traits_of(build: Build) -> Traits:
     }
     tools = {
         GCC: compilers.pop(GCC, ""),
-        CCACHE: _ccache_version(build),
+        CCACHE: ccache_version(build),
         "--device": build.options.device,
         "--profile": build.options.profile,
         **compilers,
@@ -82,12 +82,6 @@ def traits_of(build: Build) -> Traits:
         sources=sources,
         epoch=source.epoch,
     )
-
-
-def _ccache_version(build: Build) -> str:
-    ccache = find_ccache(build) if build.can_inspect_system else None
-    banner = build.machine.capture([str(ccache), "--version"]).text if ccache else ""
-    return banner.partition("\n")[0].removeprefix("ccache version ")
 
 
 def differences(theirs: Traits, ours: Traits) -> dict[str, str]:
