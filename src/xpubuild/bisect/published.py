@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from pathlib import Path
 
 from xpubuild.bisect.causes import OPS, PYTORCH
 from xpubuild.bisect.culprits import Point, Range
@@ -31,9 +30,6 @@ class PublishedWheels:
         if OPS in point:
             builds = [build for build in builds if build.xpu_ops_commit == point[OPS]]
         return nearest_to(self._traits, builds)
-
-    def fetch(self, build: Published) -> Path:
-        return self.server.fetcher.downloader().fetch(self.server.download_of(build.wheel))
 
 
 def _nightly_commits(span: Range) -> dict[str, str]:

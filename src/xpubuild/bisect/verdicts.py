@@ -146,7 +146,7 @@ class Judge:
         """Empty unless a wheel gives a clear verdict."""
         if not (self.published and (published := self.published.at(point))):
             return {}
-        wheel = self.published.fetch(published)
+        wheel = self.published.server.fetch(published.wheel)
         # The tests get that commit's sources and runtime.
         result = self._build(point, until="env")
         try:

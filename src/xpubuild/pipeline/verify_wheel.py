@@ -74,8 +74,7 @@ def verify_published(version: str, given: UserOptions, listener: Listener, dry: 
     listener.noted("verify", f"{'Would fetch' if dry else 'Fetching'} {name_of(chosen)}")
     if dry:
         return Verdict(wheel=name_of(chosen))
-    wheel = server.fetcher.downloader().fetch(server.download_of(chosen))
-    return verify_wheel(wheel, given, listener, index=server.pip_index)
+    return verify_wheel(server.fetch(chosen), given, listener, index=server.pip_index)
 
 
 class ForeignWheel:

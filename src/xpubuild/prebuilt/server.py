@@ -68,6 +68,9 @@ class Server:
         url = file.path if self.pip_index else self.address + quote(file.path)
         return self.fetcher.download_of(url, file.sha256)
 
+    def fetch(self, file: File) -> Path:
+        return self.fetcher.downloader().fetch(self.download_of(file))
+
     def _fetch_anew(self, url: str, is_page: bool = False) -> Path:
         return self.fetcher.downloader().fetch(Download(url, self.fetcher.mirror(url), mutable=True, is_page=is_page))
 
