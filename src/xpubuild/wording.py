@@ -23,6 +23,13 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60} h {minutes % 60:02} min"
 
 
+def at_most(count: int, reasons: list[str]) -> str:
+    """The first of them in their order, and how many more there are."""
+    if len(reasons) > count:
+        reasons = [*reasons[:count], f"and {len(reasons) - count} more"]
+    return "; ".join(reasons)
+
+
 def some_of(names: Iterable[str]) -> str:
     """The first three, and how many more there are."""
     ordered = sorted(names)

@@ -24,7 +24,7 @@ from xpubuild.resolve.features import Feature
 from xpubuild.source.user_paths import UserPaths
 from xpubuild.wheels.libtorch import libtorch_zip
 from xpubuild.wheels.publishing import companion_wheels
-from xpubuild.wording import counted, duration
+from xpubuild.wording import at_most, counted, duration
 from xpubuild.workdir.results import CacheResult, CompileResult, Hits
 
 # Stands for a space at which no line may be folded, such as between a name and its figure.
@@ -200,8 +200,7 @@ def _compile_figures(compiled: CompileResult) -> dict[str, str]:
 def _what_fitted(fetched: CacheResult, compiled: CompileResult) -> str:
     if not (fetched.differences and any(counts.misses for counts in compiled.cache.values())):
         return fetched.taken
-    shown, more = fetched.differences[:_MOST_DIFFERENCES], len(fetched.differences) - _MOST_DIFFERENCES
-    return f"{fetched.taken} That build differs: {'; '.join(shown)}{f'; and {more} more' * (more > 0)}."
+    return f"{fetched.taken} That build differs: {at_most(_MOST_DIFFERENCES, fetched.differences)}."
 
 
 def _hits_in_words(counts: Hits) -> str:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints, stage_of
 from xpubuild.engine.stage import Stage
 from xpubuild.redact import concealed, is_concealed
+from xpubuild.wording import at_most
 
 # Joins the items of an input that is a list. No command or path can hold it, so two lists never look alike.
 LIST_SEPARATOR = "\0"
@@ -91,7 +92,7 @@ def _why_stale(stage: Stage, checkpoint: Checkpoint) -> str:
     if not checkpoint.inputs and (checkpoint.state == "damaged" or checkpoint.dirty):
         return ""
     changes = changes_between(checkpoint.inputs, inputs_of(stage))
-    return _some_of([_described(stage.label(change.name), change) for change in changes])
+    return at_most(_MOST_REASONS, [_described(stage.label(change.name), change) for change in changes])
 
 
 def _why_dirty(checkpoint: Checkpoint, checkpoints: Checkpoints) -> str:
@@ -100,7 +101,7 @@ def _why_dirty(checkpoint: Checkpoint, checkpoints: Checkpoints) -> str:
     if checkpoint.state != "done":
         return _UNFINISHED[checkpoint.state]
     outputs = checkpoints.dirty_outputs(checkpoint)
-    return _some_of([f"{name} {problem}" for name, problem in outputs.items()]) or checkpoint.dirty
+    return at_most(_MOST_REASONS, [f"{name} {problem}" for name, problem in outputs.items()]) or checkpoint.dirty
 
 
 def _what_was_read_anew(
@@ -139,12 +140,6 @@ def _shown(value: str) -> str:
     if len(value) > _LONGEST_VALUE:
         return "..." + value[3 - _LONGEST_VALUE :]
     return value or "nothing"
-
-
-def _some_of(reasons: list[str]) -> str:
-    if len(reasons) > _MOST_REASONS:
-        reasons = [*reasons[:_MOST_REASONS], f"and {len(reasons) - _MOST_REASONS} more"]
-    return "; ".join(reasons)
 
 
 def skips(decisions: Sequence[Decision], name: str) -> bool:
