@@ -11,6 +11,7 @@ import pytest
 from harness import require, script, sh
 
 from xpubuild.cache import launcher
+from xpubuild.cache.commands import quick_command
 from xpubuild.cache.wrappers import copy_launcher, read_statistics
 from xpubuild.config.places import Layout
 
@@ -75,11 +76,11 @@ def test_work_that_ccache_refuses_is_counted(compile_with, tmp_path):
 
 def test_without_a_host_compiler_quick_leaves_only_the_hosts_pass_unoptimised(toolchain, tmp_path):
     (tmp_path / "a.cpp").touch()
-    command = launcher.quick_command([str(toolchain / "bin/icpx"), "-fsycl", "-O2", "-c", "a.cpp"])
+    command = quick_command([str(toolchain / "bin/icpx"), "-fsycl", "-O2", "-c", "a.cpp"])
     passes = re.findall(r'"-fsycl-is-(\w+)".*?"(-O\d)"', sh(*command, "-###", cwd=tmp_path).stderr)
     assert passes == [("device", "-O2"), ("host", "-O0")]
     link = ["icpx", "-fsycl", "-fsycl-link", "a.o"]
-    assert launcher.quick_command(link) == link
+    assert quick_command(link) == link
 
 
 def test_a_header_is_recorded_by_its_path_through_the_link_to_the_ops(tmp_path):

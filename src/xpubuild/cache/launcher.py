@@ -8,26 +8,32 @@ with one macro, a digest of everything else that matters, and this program as it
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 import os
 import re
-import shutil
-import signal
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
 from typing import Any
 
-from xpubuild.cache.depfiles import HOST_OPTIONS, read_depfile, read_text, write_depfile
+from xpubuild.cache.commands import (
+    BOTH_TARGETS,
+    debug_command,
+    has_debug_information,
+    has_host_compiler,
+    links_from_one_pass,
+    quick_command,
+    take,
+    value_of,
+    with_host_options,
+    with_prefix_map,
+    with_target,
+    without_aot,
+)
+from xpubuild.cache.depfiles import read_depfile, read_text, write_depfile
+from xpubuild.cache.running import HERE, call, call_with_whole_paths, scratch_beside, slot, slots
 
-# The workdir's directory of wrappers.
-HERE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 LINK_JOBS = "-fsycl-max-parallel-link-jobs="
-TARGETS = "-fsycl-targets="
-BOTH_TARGETS = f"{TARGETS}spir64_gen,spir64"
 STAND_IN_SOURCES = ["key.c", "key.h"]
 # The variable that carries the real work past ccache to `inner`, as JSON.
 JOB = "_XPUBUILD_JOB"
@@ -91,63 +97,6 @@ def sycl(arguments: list[str], config: dict[str, Any]) -> int:
     return compile_source(command, "kernel", config)
 
 
-def without_aot(arguments: list[str]) -> list[str]:
-    """Before 2.8, torch-xpu-ops has no way to ask for SPIR-V alone."""
-    kept = []
-    words = iter(arguments)
-    for word in words:
-        if word == "-Xs" or word.startswith("-Xsycl-target-backend"):
-            next(words, None)  # The option's value goes too.
-        elif word.startswith(TARGETS):
-            kept.append(f"{TARGETS}spir64")
-        else:
-            kept.append(word)
-    return kept
-
-
-def with_target(command: list[str], target: str) -> list[str]:
-    """In place of both. Their passes over a kernel are the same but for the name, and take a third of its time each."""
-    return [TARGETS + target if word == BOTH_TARGETS else word for word in command]
-
-
-def links_from_one_pass(command: list[str], output: str) -> list[list[str]]:
-    """The compiler makes AOT images from the other target's code only if it has no second target."""
-    native, portable = f"{output}.native.o", f"{output}.portable.o"
-    without_ocloc, _ = take(command, "-Xsycl-target-backend=spir64_gen")
-    return [
-        [*with_target(command, "spir64_gen"), "-fsycl-force-target=spir64", "-Wno-sycl-target", "-o", native],
-        [*with_target(without_ocloc, "spir64"), "-o", portable],
-        ["ld", "-r", native, portable, "-o", output],
-    ]
-
-
-def quick_command(command: list[str]) -> list[str]:
-    """Without optimising the host's code."""
-    if "-c" in command and not has_host_compiler(command):
-        return [*command, "-Xarch_host", "-O0"]
-    return with_host_options(command, "-O0")
-
-
-def debug_command(command: list[str]) -> list[str]:
-    """For gdb, which sees the host's code."""
-    if has_host_compiler(command):
-        return with_host_options(command, "-O0", "-g")
-    return [*quick_command(command), "-g"]
-
-
-def take(command: list[str], option: str) -> tuple[list[str], str]:
-    """The command without `option VALUE`, and that value."""
-    if option not in command[:-1]:
-        return command, ""
-    at = command.index(option)
-    return command[:at] + command[at + 2 :], command[at + 1]
-
-
-def value_of(command: list[str], option: str) -> str:
-    _, value = take(command, option)
-    return value
-
-
 def without_base(word: str, config: dict[str, Any]) -> str:
     """Takes the workdir's path out of a part of a key, so that workdirs share their results."""
     return word.replace(config["base"], "<base>")
@@ -184,12 +133,6 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
     return code
 
 
-def with_prefix_map(command: list[str], directory: str, shown_as: str) -> list[str]:
-    """The command, such that __FILE__ has `shown_as` for that directory in both passes."""
-    option = f"-ffile-prefix-map={directory}={shown_as}"
-    return [*with_host_options(command, option), option]
-
-
 def placeless_kernel_job(command: list[str], source: str, config: dict[str, Any]) -> dict[str, Any]:
     """A compile whose result depends neither on where the toolchain is, nor on where the workdir is."""
     toolchain = os.path.dirname(os.path.dirname(os.path.realpath(config["sycl"])))
@@ -207,37 +150,6 @@ def placeless_kernel_job(command: list[str], source: str, config: dict[str, Any]
 def write_record(output: str, record: dict[str, Any]) -> None:
     with open(output + RECORD_SUFFIX, "w", encoding="utf-8") as file:
         file.write(json.dumps(record))
-
-
-def has_debug_information(command: list[str]) -> bool:
-    """Any -g but -g0 and -gcc-toolchain, even among the host compiler's options."""
-    return any(re.search(r"(^|[ =])-g(?!0|cc)", word) for word in command)
-
-
-def has_host_compiler(command: list[str]) -> bool:
-    """Whether a separate compiler does the host pass."""
-    return any(word.startswith("-fsycl-host-compiler=") for word in command)
-
-
-def with_host_options(command: list[str], *options: str) -> list[str]:
-    """The command with more options for the host compiler, if it has a separate one."""
-    if not has_host_compiler(command):
-        return command
-    if not any(word.startswith(HOST_OPTIONS) for word in command):
-        command = [*command, HOST_OPTIONS]
-    added = " ".join(map(quoted, options))
-    extended = []
-    for word in command:
-        if word.startswith(HOST_OPTIONS):
-            word = f"{word} {added}"
-        extended.append(word)
-    return extended
-
-
-def quoted(option: str) -> str:
-    if " " in option:
-        return f'"{option}"'
-    return option
 
 
 def device_link(original: list[str], config: dict[str, Any]) -> int:
@@ -431,70 +343,6 @@ def tidy(path: str) -> str:
     if parent:
         return os.path.join(os.path.realpath(way_up + parent), rest)
     return path
-
-
-def call(command: list[str], cwd: str | None = None) -> int:
-    return exit_code(command, subprocess.call(command, cwd=cwd))
-
-
-def call_with_whole_paths(command: list[str], short: str, whole: str) -> int:
-    """Messages name files by their whole paths, because a reader does not know which directory the compiler ran in."""
-    done = subprocess.run(command, stderr=subprocess.PIPE)
-    at_start_of_path = rb"(?<![/.])" + re.escape(os.fsencode(short))
-    sys.stderr.buffer.write(re.sub(at_start_of_path, lambda _: os.fsencode(whole), done.stderr))
-    sys.stderr.flush()
-    return exit_code(command, done.returncode)
-
-
-def exit_code(command: list[str], code: int) -> int:
-    if code >= 0:
-        return code
-    # ccache passes on an exit code but not a signal, so the signal is reported here, in the words that gcc uses.
-    number = -code
-    name = os.path.basename(command[0])
-    print(f"{name}: fatal error: {signal.strsignal(number)} signal terminated program {name}", file=sys.stderr)
-    return 128 + number
-
-
-@contextlib.contextmanager
-def scratch_beside(output: str) -> Iterator[str]:
-    """A directory in which to make the output, so that it appears whole or not at all.
-
-    Its name is fixed, so the next run clears what a kill left.
-    """
-    directory = os.path.abspath(output) + ".partial"
-    shutil.rmtree(directory, ignore_errors=True)
-    os.makedirs(directory)
-    try:
-        yield directory
-    finally:
-        shutil.rmtree(directory, ignore_errors=True)
-
-
-def slots() -> int:
-    return int(os.environ.get("_XPUBUILD_SLOTS") or os.cpu_count() or 1)
-
-
-@contextlib.contextmanager
-def slot() -> Iterator[None]:
-    """Waits for one of `slots()` lock files, and holds it.
-
-    Kernels, the nested build and ocloc each have a job pool of their own. The slots limit all of them together.
-    """
-    if sys.platform != "win32":
-        import fcntl
-
-        while True:
-            for number in range(slots()):
-                with open(os.path.join(HERE, f"slot-{number}"), "w") as file:
-                    try:
-                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    except BlockingIOError:
-                        continue
-                    yield
-                    return
-            time.sleep(0.05)
-    yield
 
 
 def digest_of(path: str) -> str:

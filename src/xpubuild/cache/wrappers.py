@@ -25,8 +25,10 @@ _COPIED_MODULES = (
     "cache/__init__",
     "cache/launcher",
     "cache/aot_targets",
+    "cache/commands",
     "cache/depfiles",
     "cache/includes",
+    "cache/running",
 )
 # ccache splits its prefix at spaces, so this wrapper goes by its name alone, and has a link on the PATH.
 HOST_WRAPPER = "xpubuild-host"

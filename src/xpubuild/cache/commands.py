@@ -1,0 +1,104 @@
+"""Reads and rewrites the commands of the SYCL compiler."""
+
+from __future__ import annotations
+
+import re
+
+from xpubuild.cache.depfiles import HOST_OPTIONS
+
+TARGETS = "-fsycl-targets="
+BOTH_TARGETS = f"{TARGETS}spir64_gen,spir64"
+
+
+def take(command: list[str], option: str) -> tuple[list[str], str]:
+    """The command without `option VALUE`, and that value."""
+    if option not in command[:-1]:
+        return command, ""
+    at = command.index(option)
+    return command[:at] + command[at + 2 :], command[at + 1]
+
+
+def value_of(command: list[str], option: str) -> str:
+    _, value = take(command, option)
+    return value
+
+
+def without_aot(arguments: list[str]) -> list[str]:
+    """Before 2.8, torch-xpu-ops has no way to ask for SPIR-V alone."""
+    kept = []
+    words = iter(arguments)
+    for word in words:
+        if word == "-Xs" or word.startswith("-Xsycl-target-backend"):
+            next(words, None)  # The option's value goes too.
+        elif word.startswith(TARGETS):
+            kept.append(f"{TARGETS}spir64")
+        else:
+            kept.append(word)
+    return kept
+
+
+def with_target(command: list[str], target: str) -> list[str]:
+    """In place of both. Their passes over a kernel are the same but for the name, and take a third of its time each."""
+    return [TARGETS + target if word == BOTH_TARGETS else word for word in command]
+
+
+def links_from_one_pass(command: list[str], output: str) -> list[list[str]]:
+    """The compiler makes AOT images from the other target's code only if it has no second target."""
+    native, portable = f"{output}.native.o", f"{output}.portable.o"
+    without_ocloc, _ = take(command, "-Xsycl-target-backend=spir64_gen")
+    return [
+        [*with_target(command, "spir64_gen"), "-fsycl-force-target=spir64", "-Wno-sycl-target", "-o", native],
+        [*with_target(without_ocloc, "spir64"), "-o", portable],
+        ["ld", "-r", native, portable, "-o", output],
+    ]
+
+
+def quick_command(command: list[str]) -> list[str]:
+    """Without optimising the host's code."""
+    if "-c" in command and not has_host_compiler(command):
+        return [*command, "-Xarch_host", "-O0"]
+    return with_host_options(command, "-O0")
+
+
+def debug_command(command: list[str]) -> list[str]:
+    """For gdb, which sees the host's code."""
+    if has_host_compiler(command):
+        return with_host_options(command, "-O0", "-g")
+    return [*quick_command(command), "-g"]
+
+
+def with_prefix_map(command: list[str], directory: str, shown_as: str) -> list[str]:
+    """The command, such that __FILE__ has `shown_as` for that directory in both passes."""
+    option = f"-ffile-prefix-map={directory}={shown_as}"
+    return [*with_host_options(command, option), option]
+
+
+def has_debug_information(command: list[str]) -> bool:
+    """Any -g but -g0 and -gcc-toolchain, even among the host compiler's options."""
+    return any(re.search(r"(^|[ =])-g(?!0|cc)", word) for word in command)
+
+
+def has_host_compiler(command: list[str]) -> bool:
+    """Whether a separate compiler does the host pass."""
+    return any(word.startswith("-fsycl-host-compiler=") for word in command)
+
+
+def with_host_options(command: list[str], *options: str) -> list[str]:
+    """The command with more options for the host compiler, if it has a separate one."""
+    if not has_host_compiler(command):
+        return command
+    if not any(word.startswith(HOST_OPTIONS) for word in command):
+        command = [*command, HOST_OPTIONS]
+    added = " ".join(map(quoted, options))
+    extended = []
+    for word in command:
+        if word.startswith(HOST_OPTIONS):
+            word = f"{word} {added}"
+        extended.append(word)
+    return extended
+
+
+def quoted(option: str) -> str:
+    if " " in option:
+        return f'"{option}"'
+    return option
