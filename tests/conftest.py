@@ -113,8 +113,21 @@ def can_build():
 @pytest.fixture(scope="session")
 def toolchain(can_build, cache, once):
     require("ccache")
-    once("toolchain", lambda directory: Tool(directory, cache, ("--source", "sample")).build("--until", "toolchain"))
-    return cache / "toolchains" / "dpcpp-2024.2.1"
+    root = cache / "toolchains" / "dpcpp-2024.2.1"
+
+    def install(directory):
+        Tool(directory, cache, ("--source", "sample")).build("--until", "toolchain")
+        # Now, since a new link changes a file's ctime, which a running build would notice.
+        sh("cp", "--archive", "--link", root, directory / "moved")
+
+    once("toolchain", install)
+    return root
+
+
+@pytest.fixture(scope="session")
+def moved_toolchain(toolchain, shared):
+    """The same files at another path."""
+    return shared / "toolchain/moved"
 
 
 @pytest.fixture(scope="session")

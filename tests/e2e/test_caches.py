@@ -71,6 +71,28 @@ def test_another_workdir_with_an_empty_cache_hits_through_redis(built, cache, re
     assert not sh("grep", "-rl", "hunter2", "--exclude-dir=venv", other.work, check=False).stdout
 
 
+def test_a_checkout_with_its_own_ops_and_another_toolchain_path_shares_a_wheel_builds_results(
+    project, moved_toolchain, tmp_path
+):
+    sample = shutil.copytree(project.sample, tmp_path / "sample", symlinks=True)
+    source = ("--source", sample / "main", "--xpu-ops", sample / "ops", "--toolchain", moved_toolchain)
+    other = Tool(tmp_path / "other", project.cache, (*source, "--develop", "--arch", "pvc", "--until", "compile"))
+    result = other.build()
+    assert [counts(result, kind) for kind in ("host", "kernel", "nested", "link")] == [(5, 0), (1, 0), (1, 0), (1, 0)]
+    assert other.reruns() == {}
+
+    # It is this toolchain's headers that count, whatever their times.
+    header = moved_toolchain / "include/sycl/sycl.hpp"
+    original = header.rename(header.with_suffix(".original"))
+    try:
+        header.write_text(f"{original.read_text()}\n#error edited\n")
+        shutil.copystat(original, header)
+        assert other.build(code=1)["failed_stage"] == "compile"
+        assert "#error edited" in other.run("logs").stdout
+    finally:
+        original.replace(header)
+
+
 @pytest.mark.parametrize(
     ("header", "old", "new", "expected"),
     [

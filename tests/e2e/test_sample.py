@@ -151,6 +151,7 @@ def test_the_script_is_the_one_that_the_build_used(built):
     jobs = re.search(r"MAX_JOBS='(\d+)'", (built.work / "env/env.sh").read_text())[1]
     assert built.run("env", "--jobs", jobs).stdout == (built.work / "env/env.sh").read_text()
     sh("shellcheck", built.work / "env/env.sh", built.work / "env/runtime.sh", built.work / "env/wrappers/nested")
+    sh("shellcheck", built.work / "env/wrappers/host-launcher")
 
 
 def test_verify_alone_accepts_the_wheel_and_rejects_a_broken_one(built, tmp_path):

@@ -10,8 +10,8 @@ import sys
 import pytest
 from harness import require, script, sh
 
-from xpubuild.cache import launcher
 from xpubuild.cache.commands import quick_command
+from xpubuild.cache.relocation import tidy
 from xpubuild.cache.wrappers import copy_launcher, read_statistics
 from xpubuild.config.places import Layout
 
@@ -25,7 +25,8 @@ def compile_with(tmp_path):
     config = {
         "revision": 1,
         "ccache": shutil.which("ccache"),
-        "base": str(tmp_path),
+        "links": {},
+        "sycl": "/opt/compiler/bin/icpx",
         "source": str(tmp_path),
         "statistics": str(statistics.parent),
         "identities": {"sycl": "", "host": "gcc"},
@@ -87,5 +88,5 @@ def test_a_header_is_recorded_by_its_path_through_the_link_to_the_ops(tmp_path):
     for directory in ("pytorch/build/kernels", "elsewhere/ops"):
         (tmp_path / directory).mkdir(parents=True)
     (tmp_path / "pytorch/ops").symlink_to(tmp_path / "elsewhere/ops")
-    assert launcher.tidy(f"{tmp_path}/pytorch/build/kernels/../../ops/a.h") == f"{tmp_path}/pytorch/ops/a.h"
-    assert launcher.tidy(f"{tmp_path}/pytorch/ops/../a.h") == f"{tmp_path}/elsewhere/a.h"
+    assert tidy(f"{tmp_path}/pytorch/build/kernels/../../ops/a.h") == f"{tmp_path}/pytorch/ops/a.h"
+    assert tidy(f"{tmp_path}/pytorch/ops/../a.h") == f"{tmp_path}/elsewhere/a.h"

@@ -165,6 +165,7 @@ class _Search:
     def __init__(self, headers: Headers, path: SearchPath, beside_macros: tuple[str, ...]) -> None:
         self._headers, self._path, self._beside_macros = headers, path, beside_macros
         self._roots = {*path.quoted, *path.angled}
+        self._roots |= set(map(os.path.realpath, self._roots))
         self._seen: set[str] = set()
         self._choices: dict[str, list[_Choice]] = {}  # only for the few files that have any
         self._found: dict[tuple[tuple[str, ...], str], tuple[str, ...]] = {}

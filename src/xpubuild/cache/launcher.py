@@ -31,6 +31,7 @@ from xpubuild.cache.commands import (
     without_aot,
 )
 from xpubuild.cache.depfiles import read_depfile, read_text, write_depfile
+from xpubuild.cache.relocation import Relocation, tidy, whole_path
 from xpubuild.cache.running import HERE, call, call_with_whole_paths, scratch_beside, slot, slots
 
 LINK_JOBS = "-fsycl-max-parallel-link-jobs="
@@ -97,9 +98,10 @@ def sycl(arguments: list[str], config: dict[str, Any]) -> int:
     return compile_source(command, "kernel", config)
 
 
-def without_base(word: str, config: dict[str, Any]) -> str:
-    """Takes the workdir's path out of a part of a key, so that workdirs share their results."""
-    return word.replace(config["base"], "<base>")
+def without_places(words: list[str], config: dict[str, Any]) -> list[str]:
+    """Parts of a key, such that they say neither where the source is nor what it is built with."""
+    through_links = Relocation(config["links"]).through_links
+    return [through_links(word).replace(config["source"], "<source>") for word in words]
 
 
 def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> int:
@@ -110,40 +112,41 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
     if not (output and depfile and os.path.isfile(source)):
         return call(original)
     command = [word for word in command if word not in ("-MD", "-MMD")]
-    key = [os.getcwd(), *command]
+    directory = os.getcwd()
+    key = [directory, *command]
     job: dict[str, Any] = {"command": command, "compile": True}
     # Debug information names the real directories, so builds that have it share nothing between workdirs.
     if not has_debug_information(command):
-        key = [without_base(word, config) for word in key]
-        command = job["command"] = with_prefix_map(command, config["source"], "..")
-        if kind == "kernel":
-            job = placeless_kernel_job(command, source, config)
-    with scratch_beside(output) as directory:
-        built = os.path.join(directory, "out.o")
-        built_depfile = os.path.join(directory, "out.d")
-        stand_in = ["-c", source, "-o", built, "-MD", "-MF", built_depfile]
+        key = without_places(command, config)
+        command = with_prefix_map(command, config["source"], "..")
+        job = portable_job(command, source if kind == "kernel" else "", config)
+    with scratch_beside(output) as scratch:
+        built = os.path.join(scratch, "out.o")
+        built_depfile = os.path.join(scratch, "out.d")
+        portable = Relocation(config["links"]).portable(source)
+        stand_in = ["-c", portable, "-o", built, "-MD", "-MF", built_depfile, "-MT", "out.o"]
         code = through_cache(kind, key, job, stand_in, config)
         dependencies = []
         if code == 0:
-            dependencies = [os.path.abspath(path) for path in read_depfile(built_depfile)]
+            dependencies = [whole_path(path, directory) for path in read_depfile(built_depfile)]
             write_depfile(depfile, target or output, dependencies)
-        write_record(output, {"directory": os.getcwd(), "file": source, "command": command, "read": dependencies})
+        write_record(output, {"directory": directory, "file": source, "command": command, "read": dependencies})
         if code == 0:
             os.replace(built, output)
     return code
 
 
-def placeless_kernel_job(command: list[str], source: str, config: dict[str, Any]) -> dict[str, Any]:
+def portable_job(command: list[str], kernel: str, config: dict[str, Any]) -> dict[str, Any]:
     """A compile whose result depends neither on where the toolchain is, nor on where the workdir is."""
     toolchain = os.path.dirname(os.path.dirname(os.path.realpath(config["sycl"])))
     command = with_prefix_map(command, toolchain, "toolchain")
-    if not source.startswith(config["source"] + os.sep):
+    if not kernel.startswith(config["source"] + os.sep):
         return {"command": command, "compile": True}
     # The device link orders its images by each source's path as it was typed, which no prefix map changes.
     # With absolute paths, kernels that the cache has from several workdirs would be linked in another order.
     up = os.path.relpath(config["source"]) + os.sep
     tree = config["source"] + os.sep
-    command = [word.replace(tree, up, 1) if word == source else word for word in command]
+    command = [word.replace(tree, up, 1) if word == kernel else word for word in command]
     return {"command": with_prefix_map(command, up, "../"), "compile": True, "shortened": [up, tree]}
 
 
@@ -158,7 +161,7 @@ def device_link(original: list[str], config: dict[str, Any]) -> int:
     command, output = take(command, "-o")
     if not output:
         return call(original)
-    key = [link_key_part(word, config) for word in command]
+    key = without_places([digest_of(word) if os.path.isfile(word) else word for word in command], config)
     if config["ocloc"]:
         # The compiler looks for ocloc on the PATH, and is to find our wrapper first.
         os.environ["PATH"] = os.path.join(HERE, "aot") + os.pathsep + os.environ["PATH"]
@@ -174,12 +177,6 @@ def device_link(original: list[str], config: dict[str, Any]) -> int:
         if code == 0:
             os.replace(linked, output)
     return code
-
-
-def link_key_part(word: str, config: dict[str, Any]) -> str:
-    if os.path.isfile(word):
-        return digest_of(word)
-    return without_base(word, config)
 
 
 def ocloc(command: list[str], config: dict[str, Any]) -> int:
@@ -242,7 +239,7 @@ def may_use_cache(command: list[str], config: dict[str, Any]) -> bool:
 def key_digest(kind: str, key: list[str], config: dict[str, Any]) -> str:
     identities = [config["identities"][name] for name in KEY_PROGRAMS[kind]]
     variables = sorted(f"{name}={value}" for name, value in os.environ.items() if KEY_VARIABLES.match(name))
-    parts = [config["revision"], identities, key, variables]
+    parts = [config["revision"], identities, key, without_places(variables, config)]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
@@ -314,7 +311,7 @@ def run_compile(command: list[str], output: str, depfile: str, shortened: list[s
         paths += read_text(header_list).splitlines()
     # The compiler's temporary headers are gone by now, and are left out.
     read = [tidy(path) for path in paths if os.path.isfile(path)]
-    write_depfile(depfile, output, read + unread_headers(command, read))
+    write_depfile(depfile, "out.o", for_ccache(command, read))
     return 0
 
 
@@ -324,25 +321,19 @@ def compile_on_host(command: list[str]) -> int:
     depfile = value_of(command, "-MF")
     if code == 0 and os.path.isfile(depfile):
         read = read_depfile(depfile)
-        if unread := unread_headers(command, read):
-            write_depfile(depfile, value_of(command, "-MT") or value_of(command, "-o"), read + unread)
+        if (listed := for_ccache(command, read)) != read:
+            write_depfile(depfile, value_of(command, "-MT") or value_of(command, "-o"), listed)
     return code
 
 
-def unread_headers(command: list[str], read: list[str]) -> list[str]:
+def for_ccache(command: list[str], read: list[str]) -> list[str]:
+    """The files that a result depends on, by paths that hold on any machine."""
     # Only now, since a cache hit has no use for it.
     from xpubuild.cache.includes import Headers, search_paths
 
-    return Headers().with_unread(read, search_paths(command, os.getcwd(), read_config()["includes"], os.environ))
-
-
-def tidy(path: str) -> str:
-    # Dropping "x/.." from the text is right only where x is no link, so the file system is asked.
-    # A later link stays in the path: the one to the ops may lead to another checkout next time.
-    way_up, parent, rest = path.rpartition("/../")
-    if parent:
-        return os.path.join(os.path.realpath(way_up + parent), rest)
-    return path
+    config = read_config()
+    unread = Headers().with_unread(read, search_paths(command, os.getcwd(), config["includes"], os.environ))
+    return list(map(Relocation(config["links"]).portable, read + unread))
 
 
 def digest_of(path: str) -> str:

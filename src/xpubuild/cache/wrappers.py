@@ -9,15 +9,16 @@ from pathlib import Path
 from xpubuild.cache import launcher
 from xpubuild.cache.depfiles import make_escaped
 from xpubuild.cache.identity import Program
+from xpubuild.cache.relocation import LINKS
 from xpubuild.config.amounts import bytes_in
-from xpubuild.config.places import Layout
+from xpubuild.config.places import OPS_DIRECTORY, Layout
 from xpubuild.files import remove, update_file
 from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.system.machine import Machine
 from xpubuild.templates import render
 
 # Raise this when the launcher changes what a cached result holds.
-REVISION = 2
+REVISION = 3
 KINDS = {"host": "host C++", "kernel": "SYCL kernels", "nested": "oneDNN", "link": "device links", "aot": "AOT images"}
 _DISTCC_DEFAULT_SLOTS = 4
 _COPIED_MODULES = (
@@ -28,6 +29,7 @@ _COPIED_MODULES = (
     "cache/commands",
     "cache/depfiles",
     "cache/includes",
+    "cache/relocation",
     "cache/running",
 )
 # ccache splits its prefix at spaces, so this wrapper goes by its name alone, and has a link on the PATH.
@@ -49,6 +51,33 @@ def sycl_wrapper(spec: BuildSpec) -> Path | None:
     return None
 
 
+def host_launcher(layout: Layout) -> Path:
+    return wrappers_directory(layout) / "host-launcher"
+
+
+def linked_directories(spec: BuildSpec) -> dict[str, Path]:
+    """Those with headers that lie elsewhere for each user, by their links' paths in the build tree."""
+    layout = spec.layout
+    if spec.windows:
+        return {}
+    directories = {"toolchain": spec.toolchain.root} if spec.toolchain else {}
+    directories |= {"venv": layout.venv, "env": layout.env, "python": layout.python(layout.venv).resolve().parents[1]}
+    directories["cache"] = layout.cache
+    return {
+        f"{LINKS}/{name}": directory
+        for name, directory in directories.items()
+        if directory != Path("/usr") and not layout.source.is_relative_to(directory)
+    }
+
+
+def _links(spec: BuildSpec) -> dict[Path, Path]:
+    layout = spec.layout
+    links = {layout.build / link: directory for link, directory in linked_directories(spec).items()}
+    if layout.ops_checkout:
+        links[layout.source / OPS_DIRECTORY] = layout.ops_checkout
+    return links
+
+
 def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, Program], ccache: Path | None) -> None:
     layout, directory = spec.layout, wrappers_directory(spec.layout)
     _statistics(layout).mkdir(parents=True, exist_ok=True)
@@ -67,7 +96,7 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "one_pass": spec.is_quick and programs.get("sycl", Program()).version < "2026",
         "debug_files": [os.path.realpath(layout.source / name) for name in spec.debug_files],
         "ccache": str(ccache or ""),
-        "base": str(layout.checkout or layout.workdir),
+        "links": {str(link): str(directory) for link, directory in _links(spec).items()},
         "source": str(layout.source),
         "statistics": str(_statistics(layout)),
         "identities": {name: program.identity for name, program in programs.items()},
@@ -84,6 +113,17 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         update_file(
             directory / name, render("wrapper.sh", python=python, directory=directory, mode=Path(name).name), 0o755
         )
+    if ccache:
+        update_file(host_launcher(layout), render("host-launcher.sh", ccache=ccache, relocated=_relocated(spec)), 0o755)
+
+
+def _relocated(spec: BuildSpec) -> dict[Path, str]:
+    """Each way in which a command may name a directory, with the way to its link from the build tree."""
+    relocated: dict[Path, str] = {}
+    for link, directory in _links(spec).items():
+        for spelling in (directory, directory.resolve(), link):
+            relocated.setdefault(spelling, os.path.relpath(link, spec.layout.build))
+    return relocated
 
 
 def copy_launcher(directory: Path) -> None:

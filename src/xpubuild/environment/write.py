@@ -44,7 +44,7 @@ def _write_script(build: Build, purpose: Purpose, script: Script) -> None:
 
 def _write_cmake_include(build: Build) -> None:
     spec, layout = build.spec, build.layout
-    launcher = find_ccache(build) or find_distcc(build) or ""
+    launcher = wrappers.host_launcher(layout) if find_ccache(build) else find_distcc(build) or ""
     cache: dict[str, object] = {
         # torch-xpu-ops generates code with this one; PyTorch sets only Python_EXECUTABLE.
         "PYTHON_EXECUTABLE": layout.python(layout.venv).as_posix(),
@@ -66,6 +66,7 @@ def _write_cmake_include(build: Build) -> None:
         "include.cmake",
         cache=cache,
         linux=not spec.windows,
+        links=wrappers.linked_directories(spec),
         runtime_directories=[directory.as_posix() for directory in runtime_directories],
         map_paths=not (spec.has_debug_information or spec.windows),
         debug_files=[f"{layout.source}/{name}" for name in spec.debug_files],

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from xpubuild.config.places import OPS_DIRECTORY
+from xpubuild.cache.identity import Program
 from xpubuild.environment.build import Build
 from xpubuild.environment.host_programs import ccache_version
 from xpubuild.files import short_digest
@@ -15,7 +15,6 @@ from xpubuild.system.pythons import line_of
 
 NAME = "builds.json"
 GCC, CCACHE = "gcc", "ccache"
-_COMPILERS = {"host": GCC, "sycl": "the SYCL compiler", "ocloc": "ocloc"}
 
 
 class File(msgspec.Struct, frozen=True):
@@ -51,37 +50,44 @@ class Catalogue(Stored, kw_only=True):
 
 def traits_of(build: Build) -> Traits:
     """The compilers are known only once the env stage is done."""
-    spec, programs, source = build.spec, build.results.env().programs, build.results.source()
-    compilers = {
-        label: f"{programs[name].version} ({programs[name].identity[:8]})".strip()
-        for name, label in _COMPILERS.items()
-        if name in programs and programs[name].identity
-    }
-    tools = {
-        GCC: compilers.pop(GCC, ""),
+    variables = build.spec.variables.environment
+    return Traits(
+        tools={name: value for name, value in _tools(build).items() if value},
+        variables={name: shown_value(name, value) for name, value in variables.items()},
+        sources=_sources(build),
+        epoch=build.results.source().epoch,
+    )
+
+
+def _tools(build: Build) -> dict[str, str]:
+    programs = build.results.env().programs
+
+    def compiler(name: str) -> str:
+        program = programs.get(name, Program())
+        return program.identity and f"{program.version} ({program.identity[:8]})".strip()
+
+    return {
+        GCC: compiler("host"),
         CCACHE: ccache_version(build),
         "--device": build.options.device,
         "--profile": build.options.profile,
-        **compilers,
-        "the toolchain's directory": str(spec.toolchain.root) if spec.toolchain else "",
-        "--arch": spec.arch_list,
-        "--pti": "on" if spec.pti else "off",
+        "the SYCL compiler": compiler("sycl"),
+        "ocloc": compiler("ocloc"),
+        "--arch": build.spec.arch_list,
+        "--pti": "on" if build.spec.pti else "off",
         "Python": line_of(build.python.version),
-        "--develop": "on" if build.layout.checkout else "off",
     }
-    pins = [pin for pin in (build.resolved.source, build.resolved.ops) if pin]
-    changes = [*(patch.content for patch in build.resolved.patches), *(pin.edits_digest for pin in pins if pin.edits)]
-    sources = {
-        "the commit": build.resolved.source.identity[:12],
-        "torch-xpu-ops": next((commit[:12] for path, _, commit in source.repositories if path == OPS_DIRECTORY), ""),
+
+
+def _sources(build: Build) -> dict[str, str]:
+    resolved = build.resolved
+    changes = [patch.content for patch in resolved.patches]
+    changes += [pin.edits_digest for pin in (resolved.source, resolved.ops) if pin and pin.edits]
+    return {
+        "the commit": resolved.source.identity[:12],
+        "torch-xpu-ops": build.results.source().ops_commit[:12],
         "the digest of patches and edits": short_digest(changes)[:8] if changes else "",
     }
-    return Traits(
-        tools={name: value for name, value in tools.items() if value},
-        variables={name: shown_value(name, value) for name, value in spec.variables.environment.items()},
-        sources=sources,
-        epoch=source.epoch,
-    )
 
 
 def differences(theirs: Traits, ours: Traits) -> dict[str, str]:

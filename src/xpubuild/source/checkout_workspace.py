@@ -56,7 +56,7 @@ class CheckoutWorkspace(Workspace):
         if not is_linked_as_asked(self.layout):
             return f"{OPS_DIRECTORY} is another checkout of the ops"
         # Another workdir may have taken the clone to the pin of another branch.
-        if build.resolved.ops is None and OpsClone(self.layout.source).head() != _commit_of_ops(build):
+        if build.resolved.ops is None and OpsClone(self.layout.source).head() != build.results.source().ops_commit:
             return "torch-xpu-ops has left the pin"
         return ""
 
@@ -74,7 +74,7 @@ class CheckoutWorkspace(Workspace):
 
     def _changed_since_pinned(self, build: Build) -> list[str]:
         changed = _differences(self.layout.source, build.resolved.source)
-        if commit := _commit_of_ops(build):
+        if commit := build.results.source().ops_commit:
             pin = build.resolved.ops or Pin(identity=commit, commits={"": commit})
             changed += _differences(self.layout.source / OPS_DIRECTORY, pin)
         return changed
@@ -123,10 +123,6 @@ class CheckoutWorkspace(Workspace):
         if not is_foreign(self.layout):
             BuildTree(self.layout).remove_installed()
             remove(self.layout.build)
-
-
-def _commit_of_ops(build: Build) -> str:
-    return next((commit for path, _, commit in build.results.source().repositories if path == OPS_DIRECTORY), "")
 
 
 def _list_in_place(build: Build, checkout: Path, pin: Pin) -> Listed:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from xpubuild.cache.identity import Program
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.workdir.lock import Package
 
@@ -27,6 +28,10 @@ class SourceResult(Struct):
     epoch: int
     clones: dict[str, str] = {}  # what the build would clone by itself: the commit, by address
     packages: dict[str, Package] = {}  # the distro's source packages
+
+    @property
+    def ops_commit(self) -> str:
+        return next((commit for path, _, commit in self.repositories if path == OPS_DIRECTORY), "")
 
 
 class PatchResult(Struct):
