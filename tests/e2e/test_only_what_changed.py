@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import commit, edit, ran, script
+from harness import Tool, commit, edit, ran, script, sh
 from tiny_source import append_mark, marks_in
 
 
@@ -118,3 +118,23 @@ def test_a_failed_assertion_is_shown_as_the_test_wrote_it(tiny):
 def test_shell_runs_the_words_after_two_dashes_as_they_are(tiny, words, code, printed):
     tiny.build("--until", "env")
     assert tiny.run("shell", *words, code=code).stdout == printed
+
+
+def test_packing_runs_ninja_only_if_compile_has_not_just_done_so(tiny):
+    for flags, runs_ninja in (((), False), (("--redo", "wheel"), True)):
+        assert "common" in marks_in(Path(tiny.build(*flags)["wheel"]))
+        assert ("Install the project" in tiny.run("logs", "--stage", "wheel").stdout) == runs_ninja
+
+
+def test_a_later_venv_takes_pip_from_the_cache_and_redo_renews_it(tiny, tmp_path):
+    first, second = (Tool(tmp_path / name, tmp_path / "cache", tiny.flags) for name in ("first", "the sécond"))
+    first.build("--until", "python")
+    [seed] = first.cache.glob("pythons/pip-*/")
+    script(seed / "from_the_seed.py", "")
+    second.build("--until", "python")
+    programs = second.work / "venv/bin"
+    assert f" from {second.work}/venv/" in sh(programs / "pip", "--version").stdout
+    assert sh(programs / "python", "-c", "import from_the_seed", check=False).returncode == 0
+    second.build("--until", "python", "--redo", "python")
+    assert sh(programs / "python", "-c", "import from_the_seed", check=False).returncode == 1
+    assert not (seed / "from_the_seed.py").exists()

@@ -42,6 +42,7 @@ class Runner:
         self.build = build
         self._environments: dict[Where, dict[str, str]] = {}
         self._has_written = False
+        self.has_compiled = False  # everything, in this very run
         self._lock = threading.Lock()
 
     @cached_property

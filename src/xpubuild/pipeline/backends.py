@@ -1,10 +1,14 @@
 """The commands of PyTorch's two build systems: setup.py, and scikit-build-core from 2.14 on."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from pathlib import Path
 
+from xpubuild.cache.wrappers import wrappers_directory
 from xpubuild.engine.stage import Step
 from xpubuild.environment.runner import Runner
+from xpubuild.files import update_file
+from xpubuild.templates import render
 
 _CONFIGURING, _PACKING, _INSTALLING = "running CMake", "packing the wheel", "installing the checkout as editable"
 
@@ -34,13 +38,23 @@ class Setuptools(Backend):
         return self._setup(_CONFIGURING, "build", "--cmake", "--cmake-only")
 
     def pack(self, directory: Path) -> Step:
-        return self._setup(_PACKING, "bdist_wheel", "--dist-dir", directory)
+        command = partial(self._setup, _PACKING, "bdist_wheel", "--dist-dir", directory)
+        return command().instead(lambda attempt: command(env=self._without_ninja()).run(attempt))
+
+    def _without_ninja(self) -> dict[str, str]:
+        """Right after the first, a second ninja would run CMake and link again, and from 2.9 on compile again too."""
+        if self.layout.windows or not self.runner.has_compiled:
+            return {}
+        directory = wrappers_directory(self.layout) / "built"
+        script = render("cmake-without-building.sh", cmake=self.layout.program(self.layout.venv, "cmake"))
+        update_file(directory / "cmake", script, 0o755)
+        return {"PATH": f"{directory}:{self.runner.environment('build')['PATH']}"}
 
     def install_editable(self) -> Step:
         return self._setup(_INSTALLING, "develop", "--no-deps")
 
-    def _setup(self, doing: str, *arguments: object) -> Step:
-        return self.runner.command("python", "setup.py", *arguments, cwd=self.layout.source, doing=doing)
+    def _setup(self, doing: str, *arguments: object, env: dict[str, str] | None = None) -> Step:
+        return self.runner.command("python", "setup.py", *arguments, cwd=self.layout.source, env=env, doing=doing)
 
 
 class ScikitBuildCore(Backend):

@@ -1,12 +1,16 @@
 """Steps that make a venv of the build's Python, and what goes into the build's own."""
 
+import shutil
 from pathlib import Path
 
+from xpubuild.cache.launcher import stamp
+from xpubuild.config.recipes import series_of
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.build import Build
 from xpubuild.environment.runner import Runner
-from xpubuild.files import remove
+from xpubuild.files import remove, remove_partials, replacing, short_digest
 from xpubuild.provision import conda
+from xpubuild.system import locks
 
 # From this version on, pip reports the checksums of what it installs.
 RECENT_PIP = "pip>=23"
@@ -41,14 +45,54 @@ def interpreter_steps(build: Build) -> list[Step]:
 
 
 def new_venv(runner: Runner, venv: Path) -> Step:
-    argv: list[object] = [runner.build.python.path, "-m", "venv"]
-    if runner.build.release.system_site_packages:
-        argv.append("--system-site-packages")
-    fix = "On Debian and Ubuntu, this Python needs its -venv package."
-    command = runner.command(*argv, venv, where="clean", doing="making a venv", fix=fix)
+    """Python takes seconds to put pip into a venv. So it does that once, and later venvs get a copy from the cache."""
+    build = runner.build
+
+    def command(*options: str) -> Step:
+        if build.release.system_site_packages:
+            options += ("--system-site-packages",)
+        fix = "On Debian and Ubuntu, this Python needs its -venv package."
+        argv = (build.python.path, "-m", "venv", *options, venv)
+        return runner.command(*argv, where="clean", doing="making a venv", fix=fix)
 
     def run(attempt: Attempt) -> None:
         remove(venv)
-        command.run(attempt)
+        seed = _seed_of(build)
+        with locks.lock_entry(seed, attempt.note):
+            if build.options.redo == attempt.stage or not seed.is_dir():
+                command().run(attempt)
+                _keep_seed(venv, seed)
+            else:
+                command("--without-pip").run(attempt)
+                shutil.copytree(seed, _site_packages(venv), dirs_exist_ok=True)
+                _write_pip_scripts(build, venv)
 
-    return command.instead(run)
+    return command().instead(run)
+
+
+def _seed_of(build: Build) -> Path:
+    python = build.python.path
+    identity = short_digest(build.system_name, str(python), stamp(str(build.machine.path(python))))
+    return build.layout.cache / "pythons" / f"pip-{identity}"
+
+
+def _site_packages(venv: Path) -> Path:
+    [directory] = [*venv.glob("lib/python*/site-packages"), *venv.glob("Lib/site-packages")]
+    return directory
+
+
+def _keep_seed(venv: Path, seed: Path) -> None:
+    remove_partials(seed.parent, seed.name)
+    with replacing(seed) as partial:
+        shutil.copytree(_site_packages(venv), partial)
+        remove(seed)
+
+
+def _write_pip_scripts(build: Build, venv: Path) -> None:
+    """They name their own venv's Python, and so cannot be copied."""
+    from distlib.scripts import ScriptMaker, enquote_executable
+
+    maker = ScriptMaker(None, str(build.layout.programs(venv)))
+    maker.executable, maker.variants = enquote_executable(str(build.layout.python(venv))), {""}
+    names = dict.fromkeys(("pip", "pip3", f"pip{series_of(build.python.version)}"))
+    maker.make_multiple([f"{name} = pip._internal.cli.main:main" for name in names])

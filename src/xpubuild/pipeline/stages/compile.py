@@ -87,6 +87,7 @@ class Compile(StageInEnvironment):
         finally:
             # After a compile error the editor is needed most.
             write_compile_commands(self.build)
+        self.runner.has_compiled = not self.options.target
         if watcher.total:
             attempt.progress(Progress(watcher.total, watcher.total))
         cache = msgspec.convert(read_statistics(self.layout), dict[str, Hits])
