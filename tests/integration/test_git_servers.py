@@ -4,7 +4,7 @@ import pytest
 from harness import commit, git, require
 
 from xpubuild.errors import XpubuildError
-from xpubuild.vcs.git import Mirrors
+from xpubuild.vcs.mirrors import Mirrors
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from xpubuild.config.places import is_url, mirrored
 from xpubuild.engine.events import Progress
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.system.download import Download, Downloader
-from xpubuild.vcs.git import Mirrors
+from xpubuild.vcs.mirrors import Mirrors
 
 # The names under [mirrors] for whole package registries.
 PIP, CONDA_FORGE, DEBIAN = "pip", "conda-forge", "debian"

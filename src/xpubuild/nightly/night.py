@@ -29,7 +29,7 @@ from xpubuild.resolve.source import Origin
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.system import cancel, locks
 from xpubuild.system.facts import host_facts
-from xpubuild.vcs.git import Mirrors
+from xpubuild.vcs.mirrors import Mirrors
 from xpubuild.workdir import in_use, ownership
 from xpubuild.workdir.cache_directory import use_cache
 

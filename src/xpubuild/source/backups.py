@@ -7,7 +7,8 @@ from pathlib import Path
 
 from xpubuild.config.places import OPS_DIRECTORY, Layout
 from xpubuild.files import remove, write_atomically
-from xpubuild.vcs.git import WITHOUT_USER_SETTINGS, git, has_own_commits, try_git
+from xpubuild.vcs.git import WITHOUT_USER_SETTINGS, git, try_git
+from xpubuild.vcs.mirrors import has_own_commits
 from xpubuild.vcs.tree import Listing, entry_of, write_files
 
 

@@ -12,7 +12,7 @@ from xpubuild.environment.runner import Runner
 from xpubuild.source.kinds.base import Listed, source_kind
 from xpubuild.source.listing import stored_entry
 from xpubuild.vcs.builtin import builtin_repository
-from xpubuild.vcs.git import Mirrors
+from xpubuild.vcs.mirrors import Mirrors
 from xpubuild.vcs.tree import PLAIN, Listing, content_of, list_commit, moved_to
 
 CLONE_IN_CMAKE = re.compile(r"GIT_REPOSITORY\s+(https://[\w./-]+)\s+GIT_TAG\s+(\w[\w./-]*)\s")

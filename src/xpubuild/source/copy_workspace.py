@@ -21,7 +21,7 @@ from xpubuild.source.listing import load_listing, stored_entry
 from xpubuild.source.ops import list_ops
 from xpubuild.source.source_copy import DELETED, SourceCopy
 from xpubuild.source.workspace import Deletion, Run, Workspace
-from xpubuild.vcs.git import point_at
+from xpubuild.vcs.mirrors import point_at
 from xpubuild.vcs.tree import PLAIN, Listing, list_directory, write_files
 from xpubuild.wording import some_of
 from xpubuild.workdir.saved import load_saved

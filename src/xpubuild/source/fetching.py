@@ -7,7 +7,8 @@ from typing import NamedTuple
 from xpubuild.config.places import is_url
 from xpubuild.errors import XpubuildError
 from xpubuild.vcs.checkout import origin_of
-from xpubuild.vcs.git import Mirrors, joined_url, submodule_urls
+from xpubuild.vcs.git import joined_url, submodule_urls
+from xpubuild.vcs.mirrors import Mirrors
 from xpubuild.vcs.tree import SUBMODULE, Listing, list_commit, moved_to
 from xpubuild.workdir.pins import Pin
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN
 from xpubuild.errors import XpubuildError
 from xpubuild.vcs.checkout import branch_of
-from xpubuild.vcs.git import Mirrors, git, try_git
+from xpubuild.vcs.git import git, try_git
+from xpubuild.vcs.mirrors import Mirrors
 
 # In the clone's git config: the commit at which we last left it.
 _MARK = "xpubuild.pin"

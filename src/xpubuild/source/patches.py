@@ -13,7 +13,8 @@ from xpubuild.resolve.source import Origin
 from xpubuild.source.kinds.base import Pinner, source_kind
 from xpubuild.source.ops import usual_address
 from xpubuild.vcs.checkout import origin_of
-from xpubuild.vcs.git import WITHOUT_USER_SETTINGS, Mirrors, git, try_git
+from xpubuild.vcs.git import WITHOUT_USER_SETTINGS, git, try_git
+from xpubuild.vcs.mirrors import Mirrors
 from xpubuild.vcs.tree import SUBMODULE
 from xpubuild.workdir.pins import Patch, Pin
 

@@ -17,7 +17,8 @@ from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import chunks_of, remove, signature_of, write_atomically
 from xpubuild.system import cancel, process
 from xpubuild.system.archive import make_link, stays_inside
-from xpubuild.vcs.git import DamagedMirror, git_command, git_environment, try_git
+from xpubuild.vcs.git import git_command, git_environment, try_git
+from xpubuild.vcs.mirrors import DamagedMirror
 
 PLAIN, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 # Files are read from git in batches, to bound the temporary file.

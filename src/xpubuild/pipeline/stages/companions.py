@@ -18,7 +18,7 @@ from xpubuild.provision.venvs import new_venv
 from xpubuild.source.distro_source import SourcePackageFiles
 from xpubuild.source.fetching import GitRepository, fetch_recursively
 from xpubuild.source.workspace import Deletion
-from xpubuild.vcs.git import Mirrors
+from xpubuild.vcs.mirrors import Mirrors
 from xpubuild.vcs.tree import Listing, Tree
 from xpubuild.wheels.libtorch import libtorch_zip, publish_libtorch
 from xpubuild.wheels.publishing import publish, recorded_sha256

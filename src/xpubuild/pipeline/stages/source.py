@@ -12,7 +12,8 @@ from xpubuild.source.clones import fetch_clones, replace_onednn
 from xpubuild.source.fetching import GitRepository
 from xpubuild.source.kinds.base import Listed, SourceKind, source_kind
 from xpubuild.source.listing import save_listing
-from xpubuild.vcs.git import DamagedMirror, git
+from xpubuild.vcs.git import git
+from xpubuild.vcs.mirrors import DamagedMirror
 from xpubuild.vcs.tree import moved_to
 from xpubuild.workdir.results import SourceResult
 

@@ -13,7 +13,8 @@ from xpubuild.source.kinds.base import UNKNOWN, Listed, Pinner, SourceKind
 from xpubuild.source.listing import with_edits
 from xpubuild.source.recognising import facts_of_commit
 from xpubuild.vcs.checkout import origin_of
-from xpubuild.vcs.git import DamagedMirror, try_git
+from xpubuild.vcs.git import try_git
+from xpubuild.vcs.mirrors import DamagedMirror
 from xpubuild.workdir.lock import LockedSource
 from xpubuild.workdir.pins import Pin
 
