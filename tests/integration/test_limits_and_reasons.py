@@ -7,6 +7,7 @@ import pytest
 from harness import require_root, script, sh
 
 from xpubuild.errors import XpubuildError
+from xpubuild.vcs import git as git_module
 from xpubuild.vcs import mirrors as mirrors_module
 from xpubuild.vcs.mirrors import Mirrors
 
@@ -53,11 +54,11 @@ def test_a_mirror_of_another_user_is_named_with_gits_reason(tool, copy_sample, t
 
 
 def test_the_fetch_of_a_history_is_tried_again_and_gives_up_on_a_stall(tmp_path, monkeypatch):
-    real = mirrors_module.git_command()[0]
+    real = git_module.git_command()[0]
     refuse = f"import sys, os\nif 'fetch' not in sys.argv: os.execv({real!r}, sys.argv)\n"
     refuse += f"print(*sys.argv, file=open('{tmp_path}/calls', 'a')); sys.exit('fatal: early EOF')\n"
     program = script(tmp_path / "git", f"#!{sys.executable}\n{refuse}")
-    monkeypatch.setattr(mirrors_module, "find_program", lambda name: program)
+    monkeypatch.setattr(git_module, "find_program", lambda name: program)
     monkeypatch.setattr(mirrors_module, "RETRY_WAITS", (0, 0))
     with pytest.raises(XpubuildError, match="early EOF"):
         Mirrors(tmp_path / "mirrors", {}).history("http://127.0.0.1:1/a.git")

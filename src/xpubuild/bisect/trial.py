@@ -68,21 +68,32 @@ class Trial(VerifyWheel):
             if run.not_started:
                 raise XpubuildError(f"The suite {run.suite.name} {run.not_started.message}.", GO_ON)
             self.was_killed |= run.exit_code in _KILLED
-        reports = [run.report for run in runs]
-        ids = Ids(test for report in reports for test in (*report.passed, *report.skipped, *report.failed))
+        if self._criteria.cases:
+            self._judge_cases(runs)
+        elif all(result.good for result in results):
+            self._verdicts[WHOLE].append(self._run_commands(attempt))
+        else:
+            self._verdicts[WHOLE].append("bad")
+
+    def _judge_cases(self, runs: list[SuiteRun]) -> None:
+        seen: list[str] = []
+        failed: set[str] = set()
+        for run in runs:
+            seen += (*run.report.passed, *run.report.skipped, *run.report.failed)
+            failed.update(run.report.failed)
+        ids = Ids(seen)
         meant = {case: ids.meant_by(case) for case in self._criteria.cases}
-        failed = {test for report in reports for test in report.failed}
         # A test that is not written yet does not fail. One whose file does not even load may.
         may_hide = not all(run.has_report and not run.gap for run in runs) or failed.difference(*meant.values())
         for case, tests in meant.items():
-            if not (tests or may_hide):
+            verdict: Verdict = "good"
+            if failed.intersection(tests):
+                verdict = "bad"
+            elif may_hide and not tests:
+                verdict = "skip"
+            elif not tests:
                 self.absent.add(case)
-            self._verdicts[case].append(
-                "bad" if failed.intersection(tests) else "skip" if may_hide and not tests else "good"
-            )
-        if not self._criteria.cases:
-            suites_pass = all(result.good for result in results)
-            self._verdicts[WHOLE].append(self._run_commands(attempt) if suites_pass else "bad")
+            self._verdicts[case].append(verdict)
 
     def _run_commands(self, attempt: Attempt) -> Verdict:
         for test in self.options.test:

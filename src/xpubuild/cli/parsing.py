@@ -61,10 +61,8 @@ def arguments_for(task: str, own: Sequence[Flag], accepted: Sequence[Flag]) -> l
         if flag is None:
             if name not in _INVOKES_FLAGS or _INVOKES_FLAGS[name].name in _ONLY_BEFORE_A_TASK:
                 mistakes[name] = unknown_flag(task, name, accepted)
-        elif flag.kind == "switch" and equals:
-            mistakes[name] = UsageError(f"{name} takes no value.", "Give it alone, or leave it out.")
-        elif flag.kind != "switch" and not equals and (following == _DASHES or _FLAG.fullmatch(following)):
-            mistakes[name] = UsageError(f"{name} needs a value.", flag.help)
+        elif mistake := _mistake_in_value(flag, bool(equals), following):
+            mistakes[name] = mistake
         elif flag.kind == "text" and name in seen:
             arguments[name] = _LastWins(flag)
         else:
@@ -72,6 +70,14 @@ def arguments_for(task: str, own: Sequence[Flag], accepted: Sequence[Flag]) -> l
         seen.add(name)
     arguments |= {name: _Mistake(name, error) for name, error in mistakes.items()}
     return list(arguments.values())
+
+
+def _mistake_in_value(flag: Flag, has_equals: bool, following: str) -> UsageError | None:
+    if flag.kind == "switch" and has_equals:
+        return UsageError(f"--{flag.name} takes no value.", "Give it alone, or leave it out.")
+    if flag.kind != "switch" and not has_equals and (following == _DASHES or _FLAG.fullmatch(following)):
+        return UsageError(f"--{flag.name} needs a value.", flag.help)
+    return None
 
 
 def _argument(flag: Flag) -> Argument:

@@ -179,13 +179,15 @@ def _figures(result: Result) -> dict[str, str]:
         if build.options.target:
             figures["Stopped"] += f"; the output is in {build.layout.build}"
     if build.spec.toolchain:
-        figures["Lacks"] = ", ".join(
-            item.recipe.title for item in _features(result) if item.official and not item.built
-        )
+        figures["Lacks"] = _lacking(result)
     if build.options.profile == "quick":
         figures["Quick"] = _QUICK_LACKS
     figures["Note"] = " ".join(build.spec.notices)
     return figures
+
+
+def _lacking(result: Result) -> str:
+    return ", ".join(item.recipe.title for item in _features(result) if item.official and not item.built)
 
 
 def _compile_figures(compiled: CompileResult) -> dict[str, str]:

@@ -48,13 +48,19 @@ def take_turned_off(flags: Mapping[str, Any]) -> tuple[Table, set[str]]:
         if name not in BY_NAME or not BY_NAME[name].chooses or name == "source":
             continue
         items = as_list(value)
-        bare = [item for item in items if BY_NAME[name].by_name and isinstance(item, str) and item.isidentifier()]
+        bare = _names_without_values(items) if BY_NAME[name].by_name else []
+        turned_off.update(bare)
+        if items == [""]:
+            turned_off.add(f"--{name}")
         if bare or "" in items:
-            turned_off.update(bare or [f"--{name}"] * (items == [""]))
             rest[name] = [item for item in items if item and item not in bare]
             if not rest[name]:
                 del rest[name]
     return rest, turned_off
+
+
+def _names_without_values(items: list[Any]) -> list[str]:
+    return [item for item in items if isinstance(item, str) and item.isidentifier()]
 
 
 def _from_flags(flags: Mapping[str, Any], cwd: Path) -> UserOptions:

@@ -38,7 +38,7 @@ def checked(values: Table, base: Path, label_of: Callable[[Flag], str]) -> UserO
 
 def _typed(flag: Flag, value: object, base: Path, label: str) -> object:
     if flag.kind == "switch":
-        return _switch(value, label)
+        return as_switch(value, label)
     if flag.kind == "list":
         return tuple(_text(flag, item, base, label) for item in _items(flag, value))
     if flag.joins_lists and isinstance(value, list):
@@ -49,7 +49,7 @@ def _typed(flag: Flag, value: object, base: Path, label: str) -> object:
     return text
 
 
-def _switch(value: object, label: str) -> bool:
+def as_switch(value: object, label: str) -> bool:
     word = str(value).strip().lower()
     if word not in TRUE + FALSE:
         raise UsageError(f"{label} is `{value}`.", "Write true or false.")

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -16,6 +17,8 @@ from xpubuild.wheels.publishing import recorded_sha256
 
 # Another shard may be copying a wheel, so only a partial file this old is known to be dead.
 DEAD_AFTER_SECONDS = 24 * 3600
+# For each project, the checksum of each wheel, by its path within the published directory.
+_Projects = dict[str, dict[str, str]]
 
 
 class _Link(NamedTuple):
@@ -61,8 +64,11 @@ def withheld_wheels(summaries: list[Summary]) -> set[str]:
         if not (all(verdicts.values()) and verdicts.keys() >= set(awaited.get(key, ())))
     }
     failed = {summary.wheel for summary in summaries if (summary.cell, posixpath.basename(summary.wheel)) in failing}
-    needed = {name for summary in summaries if summary.wheel not in failed for name in summary.wheels}
-    return {name for summary in summaries for name in summary.wheels} - needed
+    return _wheels_of(summaries) - _wheels_of(summary for summary in summaries if summary.wheel not in failed)
+
+
+def _wheels_of(summaries: Iterable[Summary]) -> set[str]:
+    return {wheel for summary in summaries for wheel in summary.wheels}
 
 
 def last_good(summaries: list[Summary], withheld: set[str]) -> dict[str, Summary]:
@@ -74,29 +80,32 @@ def write_indexes(history: History, summaries: list[Summary], without: set[str])
     """Writes the pages that pip reads. `summaries` are oldest first, and the wheels in `without` are left off."""
     published = [summary for summary in summaries if summary.wheels]
     shared = _wheels_by_index(history, without)
-    listed = {wheel for projects in shared.values() for wheels in projects.values() for wheel in wheels}
+    listed: set[str] = set()
+    for projects in shared.values():
+        listed.update(*projects.values())
     yanked = _outranking(published, listed)
     for name, projects in shared.items():
         _write_index(history, f"index/{name}/", projects, yanked)
 
-    branches: dict[str, set[str]] = {}
+    main_projects = {posixpath.dirname(summary.wheel) for summary in published}
+    dependencies = {wheel for wheel in listed - _wheels_of(published) if posixpath.dirname(wheel) not in main_projects}
+    for index, own in _wheels_by_branch(published).items():
+        _write_index(history, index, _only(own | dependencies, shared.get(Path(index).name, {})), yanked)
+
+
+def _wheels_by_branch(published: list[Summary]) -> dict[str, set[str]]:
+    branches: dict[str, set[str]] = defaultdict(set)
     for summary in published:
         if "ref" in summary.axes:
-            branches.setdefault(index_of(summary), set()).update(summary.wheels)
-    built = {wheel for summary in published for wheel in summary.wheels}
-    main_projects = {posixpath.dirname(summary.wheel) for summary in published}
-    dependencies = {wheel for wheel in listed - built if posixpath.dirname(wheel) not in main_projects}
-    for index, own in branches.items():
-        wanted = own | dependencies
-        projects = {
-            project: {wheel: sha256 for wheel, sha256 in wheels.items() if wheel in wanted}
-            for project, wheels in shared.get(Path(index).name, {}).items()
-        }
-        _write_index(history, index, projects, yanked)
+            branches[index_of(summary)].update(summary.wheels)
+    return branches
 
 
-# For each project, the checksum of each wheel, by its path within the published directory.
-_Projects = dict[str, dict[str, str]]
+def _only(wanted: set[str], projects: _Projects) -> _Projects:
+    kept = {}
+    for project, wheels in projects.items():
+        kept[project] = {wheel: sha256 for wheel, sha256 in wheels.items() if wheel in wanted}
+    return kept
 
 
 def _wheels_by_index(history: History, without: set[str]) -> dict[str, _Projects]:

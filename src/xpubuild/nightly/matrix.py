@@ -15,7 +15,7 @@ from xpubuild.config.settings import SETTINGS_KEYS, settings_from
 from xpubuild.config.suites import Suite
 from xpubuild.config.tables import Table, as_list, plain_key, read_table
 from xpubuild.config.user_options import UserOptions
-from xpubuild.config.values import FALSE, TRUE
+from xpubuild.config.values import FALSE, TRUE, as_switch
 from xpubuild.errors import UsageError, nearest
 from xpubuild.files import slug
 from xpubuild.nightly.results import BUILDER
@@ -233,10 +233,7 @@ class _Reader:
         return Path(absolute(directory, self.path.parent))
 
     def _publishes_cache(self) -> bool:
-        word = str(self.own.get("publish-cache", False)).lower()
-        if word not in (*TRUE, *FALSE):
-            raise UsageError(f"`publish-cache` in {self.path} must be true or false.", "The cache goes into `publish`.")
-        return word in TRUE
+        return as_switch(self.own.get("publish-cache", False), f"`publish-cache` in {self.path}")
 
     def _keep(self) -> int:
         keep = self.own.get("keep", 14)

@@ -186,4 +186,5 @@ def _fail_alike(one: Place, other: Place) -> bool:
 
 
 def _shared_ranges(one: Problem, other: Problem) -> list[Range]:
-    return [span for span in one.ranges if span.ends in {each.ends for each in other.ranges}]
+    others = {span.ends for span in other.ranges}
+    return [span for span in one.ranges if span.ends in others]

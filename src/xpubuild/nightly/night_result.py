@@ -99,10 +99,11 @@ class NightResult(msgspec.Struct, kw_only=True):
 
     def failures_of(self, suite: SuiteResult) -> list[tuple[Problem, list[str]]]:
         """Its failed tests, by problem. Those that no problem lists belong to that of the whole suite."""
-        places = [(problem, place) for problem in self.new + self.still_failing for place in problem.places]
-        places = [
-            (problem, place) for problem, place in places if (place.host, place.suite) == (suite.host, suite.name)
-        ]
+        places = []
+        for problem in self.new + self.still_failing:
+            places += [
+                (problem, each) for each in problem.places if (each.host, each.suite) == (suite.host, suite.name)
+            ]
         left, failures = set(suite.new_failures), []
         for problem, place in sorted(places, key=lambda pair: not pair[1].tests):
             tests = left.intersection(place.tests or left)
@@ -124,9 +125,10 @@ def whole_night(outcomes: Outcomes, night: str) -> NightResult:
 
 def result_of(outcomes: Outcomes, night: str, cells: list[Outcome], expected: dict[str, list[str]]) -> NightResult:
     """`expected` has the cells to answer for, each with its named test hosts."""
-    news, reported = News(outcomes, night), {outcome.cell: [run.host for run in outcome.hosts] for outcome in cells}
+    news, reported = News(outcomes, night), {}
     for outcome in cells:
         news.add_cell(outcome)
+        reported[outcome.cell] = [run.host for run in outcome.hosts]
     for cell, named in expected.items():
         for host in (BUILDER, *named):
             if host not in reported.get(cell, ()):

@@ -63,8 +63,10 @@ class Pages:
         """The night before and the night after, each with the cell if it has a page there."""
         nights = self._outcomes.nights
         place = nights.index(night) if night in nights else 0
-        beside = {"prev": nights[:place][-1:], "next": nights[place + 1 : place + 2]}
-        return {side: (other, self._if_built(other, cell)) for side, found in beside.items() for other in found}
+        beside = {"prev": place - 1, "next": place + 1}
+        return {
+            side: (nights[at], self._if_built(nights[at], cell)) for side, at in beside.items() if 0 <= at < len(nights)
+        }
 
     def _if_built(self, night: str, cell: str) -> str:
         return cell if cell in self._outcomes.expected(night) and self._history.record(night, cell) else ""

@@ -82,10 +82,13 @@ class Tracker:
 
     def failing_tests(self, name: str) -> set[str]:
         """Without the flaky ones, for which a pass is no fix."""
-        regressions = [regression for regression in self._open if regression.suite == name]
-        causes = [cause for regression in regressions for cause in regression.causes]
-        flaky = {test for cause in causes if cause.is_flaky for test in cause.tests}
-        return {test for regression in regressions for test in regression.tests} - flaky
+        failing: set[str] = set()
+        flaky: set[str] = set()
+        for regression in self._open:
+            if regression.suite == name:
+                failing.update(regression.tests)
+                flaky.update(*(cause.tests for cause in regression.causes if cause.is_flaky))
+        return failing - flaky
 
     def compare(self, night: str, result: Result) -> Changes:
         """The result after those that it has followed."""
@@ -157,8 +160,10 @@ def _part_of(regression: Regression, tests: set[str], not_run: bool = False) -> 
     """The same regression for some of its tests, or nothing if there are none."""
     if not tests:
         return []
-    causes = [replace(cause, tests=[test for test in cause.tests if test in tests]) for cause in regression.causes]
-    causes = [cause for cause in causes if cause.tests]
+    causes = []
+    for cause in regression.causes:
+        if its_tests := [test for test in cause.tests if test in tests]:
+            causes.append(replace(cause, tests=its_tests))
     return [replace(regression, tests=sorted(tests), causes=causes, not_run=not_run)]
 
 

@@ -3,7 +3,6 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable
 
 from xpubuild.files import remove
 from xpubuild.nightly.history import History, page_of_log
@@ -22,11 +21,11 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
     withheld = withheld_wheels(summaries)
     passed = [summary for summary in summaries if summary.build_state == "passed"]
     spared = _last_of_each_cell(passed, 1) + list(last_good(summaries, withheld).values())
-    recent = set(list(dict.fromkeys(summary.night for summary in summaries))[-keep:])
+    recent = _last_nights(summaries, keep)
     rejected = [summary for summary in summaries if summary.download]
 
-    wanted = {summary.key for summary in _last_of_each_cell(passed, keep) + spared}
-    wanted.update(summary.key for summary in rejected if summary.night in recent)
+    lately_rejected = [summary for summary in rejected if summary.night in recent]
+    wanted = {summary.key for summary in _last_of_each_cell(passed, keep) + spared + lately_rejected}
     spared += [summary for summary in rejected if summary.night == summaries[-1].night]
     sizes = _wheel_sizes(history, passed + rejected)
     kept = _within_size([summary for summary in summaries if summary.key in wanted], sizes, keep_bytes, spared)
@@ -36,11 +35,12 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
     write_indexes(history, summaries, unwanted | withheld)
     write_catalogue(history, kept)
     _remove_wheels(history, summaries, unwanted)
-    with_wheel = {summary.key for summary in kept}
-    _remove_logs(
-        history, (summary for summary in summaries if summary.night not in recent and summary.key not in with_wheel)
-    )
+    _remove_logs(history, [summary for summary in summaries if summary.night not in recent], kept)
     _remove_sources(history, {summary.sources for summary in kept})
+
+
+def _last_nights(summaries: list[Summary], count: int) -> set[str]:
+    return set(list(dict.fromkeys(summary.night for summary in summaries))[-count:])
 
 
 def _files_of(summary: Summary) -> list[str]:
@@ -101,8 +101,12 @@ def _remove_wheels(history: History, summaries: list[Summary], wheels: set[str])
             remove(history.directory / f"{name}{ending}")
 
 
-def _remove_logs(history: History, summaries: Iterable[Summary]) -> None:
-    for summary in summaries:
+def _remove_logs(history: History, old: list[Summary], kept: list[Summary]) -> None:
+    """A build's logs stay as long as its wheel."""
+    with_wheel = {summary.key for summary in kept}
+    for summary in old:
+        if summary.key in with_wheel:
+            continue
         paths = [history.tests_directory(summary.night, summary.cell)]
         if summary.log.endswith(".log"):
             paths += [history.directory / page_of_log(summary.log), history.directory / summary.log]

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -123,7 +124,7 @@ def _saving_users_work(layout: Layout) -> list[Deletion]:
 
 
 def _all_that_we_made(layout: Layout) -> list[Deletion]:
-    names = [*(name for stage in STAGES for name in stage.directories), *_OTHER_DIRECTORIES]
+    names = chain(*(stage.directories for stage in STAGES), _OTHER_DIRECTORIES)
     whole = [layout.workdir / name for name in names if name not in _OURS_IN]
     deletions = _of_paths([*_published_files(layout.dist), *whole, layout.lock_file, layout.compile_commands])
     for directory in (layout.workdir / name for name in _OURS_IN):

@@ -81,7 +81,7 @@ def _tools(build: Build) -> dict[str, str]:
 
 def _sources(build: Build) -> dict[str, str]:
     resolved = build.resolved
-    changes = [patch.content for patch in resolved.patches]
+    changes: list[object] = [patch.content for patch in resolved.patches]
     changes += [pin.edits_digest for pin in (resolved.source, resolved.ops) if pin and pin.edits]
     return {
         "the commit": resolved.source.identity[:12],

@@ -27,10 +27,7 @@ def refuse_wrong_combinations(options: Options, distro: Distro, release: Release
     _check_device(options, distro)
     if options.sandbox or options.sandbox_root:
         _check_sandbox(options, distro)
-    if options.target and options.until.lower() not in ("", "compile"):
-        raise UsageError("--target stops after compile.", "Drop --until.")
-    if options.no_compiler_cache and options.remote_cache:
-        raise UsageError("--remote-cache needs the compiler cache.", "Drop --no-compiler-cache.")
+    _check_compiling(options)
     workdir = options.workdir or os.path.abspath(distro.workdir)
     if source.kind in ("checkout", "folder") and Path(source.location).is_relative_to(workdir):
         raise UsageError("The source lies inside the workdir, which xpubuild overwrites.", "Choose another --workdir.")
@@ -38,6 +35,13 @@ def refuse_wrong_combinations(options: Options, distro: Distro, release: Release
         _refuse_open_brackets(options, release)
     for name in options.companions:
         _check_companion(name, release, distro)
+
+
+def _check_compiling(options: Options) -> None:
+    if options.target and options.until.lower() not in ("", "compile"):
+        raise UsageError("--target stops after compile.", "Drop --until.")
+    if options.no_compiler_cache and options.remote_cache:
+        raise UsageError("--remote-cache needs the compiler cache.", "Drop --no-compiler-cache.")
 
 
 def _refuse_open_brackets(options: Options, release: Release) -> None:

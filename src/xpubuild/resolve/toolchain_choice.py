@@ -38,20 +38,29 @@ class ToolchainChooser:
     def choose(self, wanted: str, on_host: bool) -> Toolchain:
         """`wanted` is the value of --toolchain, which may be empty."""
         usual = method_and_version(self.distro.toolchain)
-        asked = method_and_version(wanted) if wanted else usual and ("", usual[1])
+        asked = usual and ("", usual[1])
+        if wanted:
+            asked = method_and_version(wanted)
         if asked is None:
             return self._in_directory(Path(wanted or self.distro.toolchain))
         name, version = asked
         if version not in ("", series_of(self.recipe.version)):
             self._use_version(version, name)
         method = name or self._usual_method(usual[0] if usual else "", version)
-        place, on_windows = TOOLCHAIN_METHODS[method].place, self.distro.platform == "windows"
-        if on_windows and not TOOLCHAIN_METHODS[method].on_windows:
+        if self.distro.platform == "windows" and not TOOLCHAIN_METHODS[method].on_windows:
             raise UsageError(f"--toolchain {method} is for Linux.", "Use --toolchain installer, or a directory.")
         existing = self._existing_root() if on_host and not name else None
-        # In the distro's own prefix the recipe's method goes on, since it can add PTI.
-        if existing and not (existing == Path(self.distro.prefix) and (place == "system" or on_windows)):
+        if existing and not self._installs_in(existing, method):
             return self._in_root(existing)
+        return self._to_install(method, version)
+
+    def _installs_in(self, root: Path, method: str) -> bool:
+        """In the distro's own prefix the recipe's method goes on, since it can add PTI."""
+        is_system_wide = TOOLCHAIN_METHODS[method].place == "system" or self.distro.platform == "windows"
+        return is_system_wide and root == Path(self.distro.prefix)
+
+    def _to_install(self, method: str, version: str) -> Toolchain:
+        place = TOOLCHAIN_METHODS[method].place
         if place == "bare":
             return self._private_prefix(method, version)
         if place == "system":
@@ -60,7 +69,7 @@ class ToolchainChooser:
             return self._with_scripts(method, Path(self.distro.prefix))
         self._insist_on_an_installer(version)
         # On Windows, Intel's installers install for all users.
-        if on_windows:
+        if self.distro.platform == "windows":
             return self._with_scripts(method, Path(self.distro.prefix))
         root = self.private_directory / f"{self.recipe.name}-{self.recipe.version}" / "oneapi"
         return self._with_scripts(method, root)

@@ -106,8 +106,10 @@ class StaleObjects:
         self._has_cache = find_ccache(self._build) is not None
         listing = load_listing(self._layout, "patch")
         self._listed = {name for name, entry in listing.items() if entry.mode != LINK}
-        tops = {self._layout.source: "", self._layout.ops_checkout: f"{OPS_DIRECTORY}/"}
-        self._tops = {f"{each}{os.sep}": name for top, name in tops.items() if top for each in (top, top.resolve())}
+        self._tops: dict[str, str] = {}
+        for top, prefix in ((self._layout.source, ""), (self._layout.ops_checkout, f"{OPS_DIRECTORY}/")):
+            if top:
+                self._tops[f"{top}{os.sep}"] = self._tops[f"{top.resolve()}{os.sep}"] = prefix
 
     def remove(self, compiled_afresh: Collection[Object] = ()) -> Removed:
         """Before ninja runs and after. It looks only at new objects, unless something that they rest on has changed."""
@@ -202,11 +204,7 @@ class StaleObjects:
         rules = signature_of(os.stat(top / "build.ninja"))
         if rules == inputs.rules and not changed:
             return
-        # What CMake reads has an empty rule of its own, and so is no leaf.
-        [(_, around_rules)] = self._ninja_lists("query", "build.ninja")
-        names = [line[2:] for line in around_rules if line.startswith("| ")]
-        names += (name for name, _ in self._ninja_lists("targets", "rule"))
-        named = {os.path.normpath(top / name): name for name in names}
+        named = self._named_by_rules()
         self._drop_outputs(sorted(named[file] for file in named.keys() & changed))
         archives = searched_archives(self._layout)
         if not archives.isdisjoint(changed):
@@ -216,6 +214,14 @@ class StaleObjects:
         wanted = [file for file in {*named, *archives} if self._is_untracked(file) and not os.path.isdir(locate(file))]
         inputs.named_by_rules = {file: kept.get(file) or Watched.of(locate(file)) for file in wanted}
         inputs.rules = rules
+
+    def _named_by_rules(self) -> dict[str, str]:
+        """ninja's name for each file, by its whole path."""
+        # What CMake reads has an empty rule of its own, and so is no leaf.
+        [(_, around_rules)] = self._ninja_lists("query", "build.ninja")
+        names = [line[2:] for line in around_rules if line.startswith("| ")]
+        names += (name for name, _ in self._ninja_lists("targets", "rule"))
+        return {os.path.normpath(self._layout.build / name): name for name in names}
 
     def _drop_outputs(self, names: list[str]) -> None:
         top = self._layout.build

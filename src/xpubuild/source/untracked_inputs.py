@@ -81,7 +81,8 @@ class UntrackedInputs(msgspec.Struct, kw_only=True):
         # It may have changed since the search.
         if any(was != (name in names) for name, was in answers.items()):
             signature = (0, 0, 0)
-        present, absent = ("/".join(name for name in answers if answers[name] == wanted) for wanted in (True, False))
+        present = "/".join(name for name, is_there in answers.items() if is_there)
+        absent = "/".join(name for name, is_there in answers.items() if not is_there)
         self.directories[directory] = _Searched(signature, present, absent)
 
 

@@ -57,13 +57,11 @@ def _pieces(text: str, size: int) -> set[str]:
 class _Pattern:
     def __init__(self, entry: str) -> None:
         self.entry, self._text = entry, ".".join(parts_of(entry))
-        literals = self._text.split("*")
         # Each test that it matches has all of these in its id.
-        self.pieces = [
-            piece
-            for literal in literals
-            for piece in sorted(_pieces(literal, next(size for size in _PIECE_SIZES if size <= len(literal))))
-        ]
+        self.pieces: list[str] = []
+        for literal in self._text.split("*"):
+            size = next(size for size in _PIECE_SIZES if size <= len(literal))
+            self.pieces += sorted(_pieces(literal, size))
 
     @cached_property
     def expression(self) -> re.Pattern[str]:

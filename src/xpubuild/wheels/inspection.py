@@ -83,11 +83,7 @@ class Inspection:
             return []
         tools = self.build.results.env()
         targets = {name: self._ip_versions(name) for name in tools.targets or self.spec.arch}
-        # The runtime that --portable adds is no part of what was compiled.
-        bundled = self.build.results.wheel().bundled
-        # SYCL-TLA's library has images for its own GPUs, whatever was chosen.
-        apart = tuple(each.library for each in self.spec.release.features.values() if each.targets and each.library)
-        compiled = [each for each in self.libraries if each.name not in bundled and not each.name.startswith(apart)]
+        compiled = self._compiled_for_the_targets()
         unproved = contents.missing_aot_targets(compiled, targets, needs_proof=True)
         missing = contents.missing_aot_targets(compiled, {name: targets[name] for name in unproved})
         if missing:
@@ -100,6 +96,13 @@ class Inspection:
             self.not_made.append(f"whether the AOT images are for {name}, since {reason}")
         proved = [name for name in targets if name not in unproved]
         return [f"AOT images for {', '.join(proved)}"] if proved else []
+
+    def _compiled_for_the_targets(self) -> list[Path]:
+        # The runtime that --portable adds is no part of what was compiled.
+        bundled = self.build.results.wheel().bundled
+        # SYCL-TLA's library has images for its own GPUs, whatever was chosen.
+        apart = tuple(each.library for each in self.spec.release.features.values() if each.targets and each.library)
+        return [each for each in self.libraries if each.name not in bundled and not each.name.startswith(apart)]
 
     def _ip_versions(self, target: str) -> list[str]:
         machine, ocloc = self.build.machine, self._ocloc()

@@ -53,11 +53,7 @@ def shell(arguments: Arguments) -> int:
         output.note(f"{layout.build} now holds the build of {owner}. Run `xpubuild build` to make it this workdir's.")
     env, venv = for_building(build) if in_source else for_using(build)
     env |= passed_variables(build.options.pass_env)
-    launcher = []
-    if build.spec.emulates:
-        # Standard output is the command's.
-        with contextlib.redirect_stdout(sys.stderr):
-            launcher.append(str(set_up_for_shell(build, venv, Terminal())))
+    launcher = _emulator(build, venv)
     # Ctrl-C is for the shell; a handler, unlike ignoring, is not inherited.
     signal.signal(signal.SIGINT, lambda *_: None)
     if layout.windows:
@@ -70,6 +66,15 @@ def shell(arguments: Arguments) -> int:
     if code < 0:
         return 128 - code  # As a shell reports a signal.
     return code
+
+
+def _emulator(build: Build, venv: Path) -> list[str]:
+    """The words to put before a command."""
+    if not build.spec.emulates:
+        return []
+    # Standard output is the command's.
+    with contextlib.redirect_stdout(sys.stderr):
+        return [str(set_up_for_shell(build, venv, Terminal()))]
 
 
 def _place_in_source(layout: Layout) -> Path | None:

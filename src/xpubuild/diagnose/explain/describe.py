@@ -27,11 +27,7 @@ def in_short(findings: Sequence[Finding], width: int = _DEFAULT_WIDTH) -> str:
         return _NOTHING
     width = max(width, _LEAST_WIDTH)
     first = findings[0]
-    likeliest = first.causes[0] if first.causes else first
-    others = _others(findings, width)
-    texts = {"Means": first.meaning, "Cause" if first.sure else "Likely": likeliest.cause, "Fix": likeliest.fix}
-    if not likeliest.fix:
-        texts = {"Means": "" if first.kind == UNKNOWN else first.cause}
+    others, texts = _others(findings, width), _likeliest_cause(first)
     context = [line for line in first.context or [first.text] if line.strip()]
     is_cut = bool(others or first.causes)
     while True:
@@ -59,6 +55,15 @@ def headline(text: str) -> str:
 
 def _sentences(text: str) -> list[str]:
     return re.split(r"(?<=\.) ", text)
+
+
+def _likeliest_cause(finding: Finding) -> dict[str, str]:
+    """Its sentences, by their labels."""
+    likeliest = finding.causes[0] if finding.causes else finding
+    if not likeliest.fix:
+        return {"Means": "" if finding.kind == UNKNOWN else finding.cause}
+    label = "Cause" if finding.sure else "Likely"
+    return {"Means": finding.meaning, label: likeliest.cause, "Fix": likeliest.fix}
 
 
 def _others(findings: Sequence[Finding], width: int) -> list[str]:

@@ -29,12 +29,7 @@ def differences_before(replay: Replay, build: Build) -> Iterator[str]:
         yield f"{name} held a secret, which no lock file keeps; give it with --set"
     if any(HIDDEN in test for test in spec.options.test):
         yield "a test held a secret, which no lock file keeps; give the tests again with --test"
-    found_source = build.resolved.source.identity
-    if lock.source.pin.identity != found_source and "source" not in replay.overridden:
-        yield f"the source was {lock.source.pin.identity}, and is {found_source or 'unknown'}"
-    elif lock.source.pin.identity != found_source and lock.source.pin.edits:
-        base, edits = lock.source.pin.identity, some_of(lock.source.pin.edits)
-        yield f"its edits to {edits} are left out, since your source is not at their commit, {base}"
+    yield from _source(replay, build.resolved.source.identity)
     if lock.host != host_facts().identity and not spec.sandboxed:
         yield f"the host was {lock.host}, and is {host_facts().identity}"
     if lock.toolchain and spec.toolchain:
@@ -45,6 +40,17 @@ def differences_before(replay: Replay, build: Build) -> Iterator[str]:
         yield from _system_packages(lock, build)
     if build.can_inspect_system and not spec.windows:
         yield from _gcc_and_python(lock, build)
+
+
+def _source(replay: Replay, found: str) -> Iterator[str]:
+    pin = replay.lock.source.pin
+    if pin.identity == found:
+        return
+    if "source" not in replay.overridden:
+        yield f"the source was {pin.identity}, and is {found or 'unknown'}"
+    elif pin.edits:
+        edits = some_of(pin.edits)
+        yield f"its edits to {edits} are left out, since your source is not at their commit, {pin.identity}"
 
 
 def _as_typed(attribute: str, value: object) -> str:

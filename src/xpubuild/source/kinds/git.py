@@ -23,6 +23,10 @@ def _at(commit: str) -> Pin:
     return Pin(identity=commit, commits={"": commit})
 
 
+def _without_asking(ref: str) -> Pin:
+    return _at(ref) if is_commit(ref) else UNKNOWN
+
+
 class Kind(SourceKind):
     has_history = True
     is_a_ref = True
@@ -36,7 +40,7 @@ class Kind(SourceKind):
             if not spec.release.follows_the_tree:
                 return _at(ref)
             if not pinner.may_fetch:
-                return known or (_at(ref) if is_commit(ref) else UNKNOWN)
+                return known or _without_asking(ref)
         is_local = not is_url(pinner.fetcher.mirror(self.origin.location))
         may_ask = is_local or (pinner.may_fetch and not spec.options.offline)
         if known and (is_commit(ref) or not pinner.follow or not may_ask):
@@ -46,9 +50,7 @@ class Kind(SourceKind):
         if pinner.may_fetch:
             pinner.before_fetching()
             return self._ask(pinner, known)
-        if is_commit(ref):
-            return _at(ref)
-        return UNKNOWN
+        return _without_asking(ref)
 
     def _ask(self, pinner: Pinner, known: Pin | None) -> Pin:
         url = self.origin.location
