@@ -31,7 +31,7 @@ from xpubuild.cache.commands import (
     without_aot,
 )
 from xpubuild.cache.depfiles import read_depfile, read_text, write_depfile
-from xpubuild.cache.relocation import Relocation, tidy, whole_path
+from xpubuild.cache.relocation import Relocation, tidy, whole_paths_from
 from xpubuild.cache.running import HERE, call, call_with_whole_paths, scratch_beside, slot, slots
 
 LINK_JOBS = "-fsycl-max-parallel-link-jobs="
@@ -128,7 +128,7 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
         code = through_cache(kind, key, job, stand_in, config)
         dependencies = []
         if code == 0:
-            dependencies = [whole_path(path, directory) for path in read_depfile(built_depfile)]
+            dependencies = list(map(whole_paths_from(directory), read_depfile(built_depfile)))
             write_depfile(depfile, target or output, dependencies)
         write_record(output, {"directory": directory, "file": source, "command": command, "read": dependencies})
         if code == 0:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 # In the build tree.
 LINKS = "xpubuild-links"
@@ -20,7 +20,9 @@ _real_path = functools.lru_cache(maxsize=None)(os.path.realpath)
 class Relocation:
     def __init__(self, links: Mapping[str, str]) -> None:
         """`links` has the directory that each is to lead to, inner directories first. One that does not is ignored."""
+        self._start = os.getcwd()
         self._link_to: dict[str, str] = {}
+        self._way_to = {link: os.path.relpath(link) for link in links}
         for link, directory in links.items():
             if _real_path(link) == _real_path(directory):
                 for spelling in (link, directory, _real_path(directory)):
@@ -28,10 +30,10 @@ class Relocation:
 
     def portable(self, path: str) -> str:
         """From the current directory. A path that is in none of the directories stays as it is."""
-        whole = tidy(os.path.join(os.getcwd(), path))
+        whole = tidy(os.path.join(self._start, path))
         for directory, link in self._link_to.items():
             if whole.startswith(f"{directory}/"):
-                return os.path.relpath(link) + whole[len(directory) :]
+                return self._way_to[link] + whole[len(directory) :]
         return path
 
     def through_links(self, text: str) -> str:
@@ -41,14 +43,19 @@ class Relocation:
         return re.sub(rf"({any_directory})(?![\w.-])", lambda found: self._link_to[found[1]], text)
 
 
-def whole_path(path: str, start: str) -> str:
-    """The file that a portable path names on this machine."""
-    whole = os.path.normpath(os.path.join(start, path))
-    build_tree, links, rest = whole.partition(f"/{LINKS}/")
-    if not links:
-        return whole
-    name, _, below = rest.partition("/")
-    return os.path.join(os.path.realpath(build_tree + links + name), below)
+def whole_paths_from(start: str) -> Callable[[str], str]:
+    """Gives a function that turns a portable path into the file's own on this machine."""
+    followed: Callable[[str], str] = functools.lru_cache(maxsize=None)(os.path.realpath)
+
+    def whole_path(path: str) -> str:
+        whole = os.path.normpath(os.path.join(start, path))
+        build_tree, links, rest = whole.partition(f"/{LINKS}/")
+        if not links:
+            return whole
+        name, slash, below = rest.partition("/")
+        return followed(build_tree + links + name) + slash + below
+
+    return whole_path
 
 
 def tidy(path: str) -> str:

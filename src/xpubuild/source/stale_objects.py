@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xpubuild.cache.includes import Headers, SearchPath, search_paths
-from xpubuild.cache.relocation import whole_path
+from xpubuild.cache.relocation import whole_paths_from
 from xpubuild.config.places import OPS_DIRECTORY, Layout
 from xpubuild.environment.host_programs import find_ccache
 from xpubuild.environment.runner import Runner
@@ -191,7 +191,7 @@ class StaleObjects:
         commands = host_commands(self._layout, others)
         if not commands:
             return
-        whole = functools.cache(lambda file: whole_path(file, str(top)))
+        whole = functools.cache(whole_paths_from(str(top)))
         for heading, files in self._ninja_lists("deps", *(commands if len(commands) <= _MOST_NAMED else ())):
             name = heading.partition(": #deps")[0]
             if name in commands:
