@@ -82,4 +82,4 @@ def test_under_2_14s_habits_host_code_still_goes_to_ccache(can_build, cache, tmp
     tool = Tool(tmp_path / "user", cache, ("--source", "sample", "--torch", "2.14", "--device", "cpu"))
     tool.build("--set", "CMAKE_CXX_COMPILER_LAUNCHER=/usr/bin/nice", "--until", "configure")
     commands = (tool.work / "pytorch/build/build.ninja").read_text()
-    assert "ccache" in commands and "/usr/bin/nice" not in commands
+    assert "wrappers/host-launcher" in commands and "/usr/bin/nice" not in commands

@@ -59,7 +59,7 @@ def test_the_environments_launcher_does_not_replace_ccache(tiny):
     edit(tiny.checkout / "CMakeLists.txt", "set(CMAKE_CXX_STANDARD 17)", f"{FORWARDING}set(CMAKE_CXX_STANDARD 17)")
     tiny.build("--set", "CMAKE_CXX_COMPILER_LAUNCHER=/usr/bin/nice", "--until", "configure")
     commands = (tiny.work / "pytorch/build/build.ninja").read_text()
-    assert "ccache" in commands and "/usr/bin/nice" not in commands
+    assert "wrappers/host-launcher" in commands and "/usr/bin/nice" not in commands
 
 
 def test_a_lost_feature_fails_the_release_and_is_named_for_another_commit(tiny):
