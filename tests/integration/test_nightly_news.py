@@ -107,6 +107,18 @@ def test_a_wheel_that_fails_on_a_test_host_leaves_the_index_and_the_last_good_on
     assert offered(server) == [night(2)]
 
 
+def test_pip_still_gets_a_wheel_when_the_last_good_one_fails_after_old_wheels_were_removed(tmp_path):
+    server = MadeUpServer(tmp_path, "keep = 2\n" + SUITE)
+    for number in (1, 2, 3):
+        server.record(night(number), passed=ALL)
+        if number == 2:
+            server.record(night(2), host="bmg", passed="bc", failed="a")
+        server.publish()
+    server.record(night(3), host="bmg", passed="bc", failed="a")
+    server.publish()
+    assert offered(server) == [night(1)]
+
+
 def links(server, index):
     """The version of each wheel, and whether it is yanked."""
     page = (server.history.directory / index / "torch/index.html").read_text()

@@ -25,7 +25,9 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
     rejected = [summary for summary in summaries if summary.download]
 
     lately_rejected = [summary for summary in rejected if summary.night in recent]
-    wanted = {summary.key for summary in _last_of_each_cell(passed, keep) + spared + lately_rejected}
+    # The newest good wheel may yet fail on another machine, and then pip needs the one before it.
+    fallbacks = _last_of_each_cell([summary for summary in passed if summary.wheel not in withheld], min(keep, 2))
+    wanted = {summary.key for summary in _last_of_each_cell(passed, keep) + spared + fallbacks + lately_rejected}
     spared += [summary for summary in rejected if summary.night == summaries[-1].night]
     sizes = _wheel_sizes(history, passed + rejected)
     kept = _within_size([summary for summary in summaries if summary.key in wanted], sizes, keep_bytes, spared)
