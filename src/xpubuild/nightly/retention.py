@@ -6,7 +6,7 @@ from collections import Counter
 
 from xpubuild.files import remove
 from xpubuild.nightly.history import History, page_of_log
-from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, last_good, withheld_wheels, write_indexes
+from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, withheld_wheels, write_indexes
 from xpubuild.nightly.results import Summary
 from xpubuild.nightly.shared_builds import write_catalogue
 from xpubuild.prebuilt import packs
@@ -20,15 +20,14 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
     """
     withheld = withheld_wheels(summaries)
     passed = [summary for summary in summaries if summary.build_state == "passed"]
-    spared = _last_of_each_cell(passed, 1) + list(last_good(summaries, withheld).values())
-    recent = _last_nights(summaries, keep)
     rejected = [summary for summary in summaries if summary.download]
-
-    lately_rejected = [summary for summary in rejected if summary.night in recent]
+    recent = _last_nights(summaries, keep)
     # The newest good wheel may yet fail on another machine, and then pip needs the one before it.
-    fallbacks = _last_of_each_cell([summary for summary in passed if summary.wheel not in withheld], min(keep, 2))
-    wanted = {summary.key for summary in _last_of_each_cell(passed, keep) + spared + fallbacks + lately_rejected}
-    spared += [summary for summary in rejected if summary.night == summaries[-1].night]
+    good = _last_of_each_cell([summary for summary in passed if summary.wheel not in withheld], min(keep, 2))
+    spared = _last_of_each_cell(passed, 1) + _last_of_each_cell(good, 1)
+    spared += _of_nights(rejected, _last_nights(summaries, 1))
+
+    wanted = {summary.key for summary in _last_of_each_cell(passed, keep) + good + _of_nights(rejected, recent)}
     sizes = _wheel_sizes(history, passed + rejected)
     kept = _within_size([summary for summary in summaries if summary.key in wanted], sizes, keep_bytes, spared)
 
@@ -43,6 +42,10 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
 
 def _last_nights(summaries: list[Summary], count: int) -> set[str]:
     return set(list(dict.fromkeys(summary.night for summary in summaries))[-count:])
+
+
+def _of_nights(summaries: list[Summary], nights: set[str]) -> list[Summary]:
+    return [summary for summary in summaries if summary.night in nights]
 
 
 def _files_of(summary: Summary) -> list[str]:
