@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import download, loop, nightly, real_loop, real_tree, sample, streams
+from benchmarks import bisection, download, loop, nightly, real_loop, real_tree, reuse, sample, streams
 from benchmarks.figure import Figure
 
 
@@ -17,6 +17,8 @@ def downloads(_directory):
 CASES = {
     "sample": sample.measure,
     "loop": loop.measure,
+    "reuse": reuse.measure,
+    "bisect": bisection.measure,
     "flood": streams.flood,
     "explain": streams.explain,
     "download": downloads,

@@ -43,6 +43,10 @@ def seconds_of(result, name):
     return next(stage["seconds"] for stage in result["stages"] if stage["name"] == name)
 
 
+def misses(result, kind):
+    return result["cache"].get(kind, {}).get("misses", 0)
+
+
 def _taking_turns(tool, build):
     """The seconds of a build and of invoke's own start. A busy moment slows both."""
     invoke = (tool.program[0], "-m", "invoke", "--version")

@@ -1,14 +1,13 @@
 """A kernel engineer's day, on the sample grown to 40 kernels, with real icpx and real ocloc."""
 
 import itertools
-import shutil
 import statistics
 
-from harness import Tool, commit, git, ran, sh
+from harness import Tool, commit, ran, sh
 
-from benchmarks.figure import Figure, beside_invoke, seconds_of, timed
+from benchmarks.figure import Figure, beside_invoke, misses, seconds_of, timed
+from benchmarks.reuse import copy_sample
 from benchmarks.upstream import Upstream
-from xpubuild.vcs.builtin import builtin_repository
 from xpubuild.workdir.cache_directory import claim_cache
 
 KERNELS = 40
@@ -27,8 +26,7 @@ NEW_NUMBERS = itertools.count(1000)
 
 
 def grow_sample(directory, cache):
-    sample = shutil.copytree(builtin_repository(cache, "main").parent, directory)
-    git(sample / "main", "submodule", "update", "--init", "--recursive")
+    sample = copy_sample(directory, cache)
     kernels = sample / "ops/src/kernels"
     (sample / "ops" / SHARED_HEADER).write_text("constexpr int kShared = 1;\n")
     for number in range(KERNELS - len(list(kernels.iterdir()))):
@@ -40,13 +38,9 @@ def grow_sample(directory, cache):
     return sample
 
 
-def edit_kernel(ops):
-    text = KERNEL.format(name=EDITED, includes="", factor=next(NEW_NUMBERS))
-    (ops / f"src/kernels/{EDITED}.cpp").write_text(text)
-
-
-def misses(result, kind):
-    return result["cache"].get(kind, {}).get("misses", 0)
+def edit_kernel(ops, name=EDITED):
+    text = KERNEL.format(name=name, includes="", factor=next(NEW_NUMBERS))
+    (ops / f"src/kernels/{name}.cpp").write_text(text)
 
 
 def measure(directory):

@@ -5,8 +5,7 @@ import shutil
 
 from harness import Tool, edit, ran
 
-from benchmarks.figure import Figure, timed
-from benchmarks.loop import misses
+from benchmarks.figure import Figure, misses, timed
 from xpubuild.vcs.builtin import TORCH_OPS, builtin_repository
 from xpubuild.workdir.cache_directory import claim_cache
 
