@@ -265,6 +265,8 @@ class History(RuleBasedStateMachine):
     def change_an_option(self, name, which):
         values = option_values()[name]
         self.options[name] = values[which % len(values)]
+        # A switch together with its opposite is refused.
+        self.options.pop(name.removeprefix("no-") if name.startswith("no-") else f"no-{name}", None)
         if self.options.get("develop") and self.options.get("patch"):
             del self.options["develop" if name == "patch" else "patch"]
 
