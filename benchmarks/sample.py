@@ -51,6 +51,12 @@ def measure(directory):
     yield no_change(first, "Sample")
 
 
+def runs_ninja(tool):
+    # A process that is just starting or ending has no command line.
+    commands = filter(None, (process.info["cmdline"] for process in processes_in(tool.work)))
+    return any(command[0].endswith("ninja") for command in commands)
+
+
 def resume(tool, remote):
     def finished():
         log = tool.work / "pytorch/build/.ninja_log"
@@ -63,7 +69,7 @@ def resume(tool, remote):
     wait_for(lambda: not processes_in(tool.work))
     before, started = finished(), time.perf_counter()
     with tool.start("build", *tool.flags, *remote):
-        wait_for(lambda: any(process.info["cmdline"][0].endswith("ninja") for process in processes_in(tool.work)))
+        wait_for(lambda: runs_ninja(tool))
         yield Figure("Resume after SIGKILL: seconds until ninja runs", time.perf_counter() - started, at_most=3)
     again = len(before.items() - finished().items())
     yield Figure("Resume after SIGKILL: finished objects compiled again", again, f"of {len(before)}", at_most=0)
