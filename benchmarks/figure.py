@@ -1,3 +1,4 @@
+import multiprocessing
 import resource
 import statistics
 import time
@@ -37,6 +38,23 @@ def timed(work):
     wall, before = time.perf_counter(), cpu()
     work()
     return time.perf_counter() - wall, cpu() - before
+
+
+def cpu_side_by_side(*works):
+    """The CPU seconds of each. They run at once, since a virtual core's speed drifts by a fifth within minutes."""
+    forking = multiprocessing.get_context("fork")
+    seconds = forking.Array("d", len(works))
+
+    def run(index):
+        seconds[index] = timed(works[index])[1]
+
+    processes = [forking.Process(target=run, args=[index]) for index in range(len(works))]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert not any(process.exitcode for process in processes)
+    return list(seconds)
 
 
 def seconds_of(result, name):

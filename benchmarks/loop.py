@@ -5,7 +5,7 @@ import statistics
 
 from harness import Tool, commit, ran, sh
 
-from benchmarks.figure import Figure, beside_invoke, misses, seconds_of, timed
+from benchmarks.figure import Figure, beside_invoke, cpu_side_by_side, misses, seconds_of, timed
 from benchmarks.reuse import copy_sample
 from benchmarks.upstream import Upstream
 from xpubuild.workdir.cache_directory import claim_cache
@@ -70,10 +70,11 @@ def measure(directory):
 
 def cold(tool, upstream):
     upstream.configure_anew()
-    baseline = timed(lambda: upstream.run("ninja", "-C", "build", "-j2", "torch_xpu_ops"))[1]
-    flags = ("--profile", "quick", "--target", "torch_xpu_ops")
-    tool.build(*flags[:2], "--until", "configure")
-    ours = timed(lambda: tool.build(*flags))[1]
+    tool.build("--profile", "quick", "--until", "configure")
+    ours, baseline = cpu_side_by_side(
+        lambda: tool.build("--profile", "quick", "--target", "torch_xpu_ops", "--jobs", "1"),
+        lambda: upstream.run("ninja", "-C", "build", "-j1", "torch_xpu_ops"),
+    )
     detail = f"{ours:.0f} s / {baseline:.0f} s"
     return Figure(
         "Cold and quick, kernels and device link: CPU time / baseline's", ours / baseline, detail, at_most=0.8
