@@ -10,7 +10,7 @@ import sys
 import pytest
 from harness import require, script, sh
 
-from xpubuild.cache.commands import quick_command
+from xpubuild.cache.commands import quick_command, with_larger_heap
 from xpubuild.cache.relocation import tidy
 from xpubuild.cache.wrappers import copy_launcher, read_statistics
 from xpubuild.config.places import Layout
@@ -82,6 +82,15 @@ def test_without_a_host_compiler_quick_leaves_only_the_hosts_pass_unoptimised(to
     assert passes == [("device", "-O2"), ("host", "-O0")]
     link = ["icpx", "-fsycl", "-fsycl-link", "a.o"]
     assert quick_command(link) == link
+
+
+@pytest.mark.parametrize("debug", [[], ["-g"]])
+def test_gcc_gets_a_larger_heap_unless_the_object_would_show_it(toolchain, tmp_path, debug):
+    (tmp_path / "a.cpp").touch()
+    command = [str(toolchain / "bin/icpx"), "-fsycl", "-fsycl-host-compiler=g++", *debug, "-c", "a.cpp"]
+    passes = sh(*with_larger_heap(command), "-###", cwd=tmp_path).stderr.splitlines()
+    programs = [os.path.basename(shlex.split(line)[0]) for line in passes if "ggc-min-heapsize" in line]
+    assert programs == ([] if debug else ["g++"])
 
 
 def test_a_header_is_recorded_by_its_path_through_the_link_to_the_ops(tmp_path):

@@ -67,6 +67,16 @@ def debug_command(command: list[str]) -> list[str]:
     return [*quick_command(command), "-g"]
 
 
+def with_larger_heap(command: list[str]) -> list[str]:
+    """gcc spends a tenth of its pass over a kernel collecting garbage. This spares it that, for 300 MB more.
+
+    The object stays the same, unless it has debug information, which lists gcc's options.
+    """
+    if has_debug_information(command):
+        return command
+    return with_host_options(command, "--param=ggc-min-heapsize=524288")
+
+
 def with_prefix_map(command: list[str], directory: str, shown_as: str) -> list[str]:
     """The command, such that __FILE__ has `shown_as` for that directory in both passes."""
     option = f"-ffile-prefix-map={directory}={shown_as}"

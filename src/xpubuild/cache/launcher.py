@@ -26,6 +26,7 @@ from xpubuild.cache.commands import (
     take,
     value_of,
     with_host_options,
+    with_larger_heap,
     with_prefix_map,
     with_target,
     without_aot,
@@ -293,7 +294,7 @@ def run_compile(command: list[str], output: str, depfile: str, shortened: list[s
     host_depfile = f"{depfile}.host"
     header_list = f"{depfile}.headers"
     if has_host_compiler(command):
-        command = with_host_options(command, "-MD", "-MF", os.path.abspath(host_depfile))
+        command = with_host_options(with_larger_heap(command), "-MD", "-MF", os.path.abspath(host_depfile))
     elif "-fsycl" in command:
         command = [*command, "-Xclang", "-header-include-file", "-Xclang", header_list, "-Xclang", "-sys-header-deps"]
     command = [*command, "-MD", "-MF", device_depfile, "-o", output]
