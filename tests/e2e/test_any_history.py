@@ -463,7 +463,7 @@ def test_any_history_of_actions(toolchain, cache, copy_sample, tmp_path, request
     # A failure's history is printed as it was: shrinking it would take hours.
     limits = settings(
         max_examples=1,
-        stateful_step_count=40,
+        stateful_step_count=min(wanted + 1, 40),  # One step is the first build.
         deadline=None,
         database=None,
         phases=[Phase.generate],

@@ -146,6 +146,7 @@ def test_an_error_in_a_kernel_names_its_file_by_the_whole_path(project):
     assert f"from {directory}/Broken.cpp:1" in log and f"{directory}/Broken.h:1:2: error" in log
 
 
+@pytest.mark.long
 def test_a_further_gpu_is_compiled_for_alone_and_joined_as_ocloc_would(project, toolchain, ocloc):
     result = project.build("--arch", "pvc,bmg")
     assert [counts(result, kind) for kind in ("kernel", "link", "aot")] == [(0, 0), (0, 1), (1, 1)]

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from harness import Tool, one_kernel, require, sh
 
-LONG = pytest.mark.long
 USE_THE_LIBRARIES = """
 import ctypes, pathlib, minitorch
 library = ctypes.CDLL(str(pathlib.Path(minitorch.__file__).parent / "lib/libminitorch_xpu.so"))
@@ -33,12 +32,13 @@ def builds_again_from_the_cache(tool, first):
     assert "aot" not in second["cache"], "a link from the cache has its images in it"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("release", "compiler", "features"),
     [
         ("2.5.1", "2024.2", set()),
-        pytest.param("2.8", "2025.1", {"onemkl", "xccl"}, marks=LONG),
-        pytest.param("2.9", "2025.2", {"onemkl", "xccl"}, marks=LONG),
+        ("2.8", "2025.1", {"onemkl", "xccl"}),
+        ("2.9", "2025.2", {"onemkl", "xccl"}),
         ("2.12", "2025.3", {"onemkl", "xccl"}),
     ],
 )
@@ -62,7 +62,7 @@ def test_it_builds_verifies_and_is_cached(toolchain, cache, copy_sample, tmp_pat
     builds_again_from_the_cache(tool, result)
 
 
-@LONG
+@pytest.mark.long
 def test_with_gcc_14_it_clones_sycl_tla_and_links_it_for_two_gpus(cache, copy_sample, tmp_path):
     require("mmdebstrap", "bwrap", "ccache")
     sample = copy_sample(tmp_path / "sample")

@@ -126,6 +126,7 @@ def test_packing_runs_ninja_only_if_compile_has_not_just_done_so(tiny):
         assert ("Install the project" in tiny.run("logs", "--stage", "wheel").stdout) == runs_ninja
 
 
+@pytest.mark.long
 def test_a_later_venv_takes_pip_from_the_cache_and_redo_renews_it(tiny, tmp_path):
     first, second = (Tool(tmp_path / name, tmp_path / "cache", tiny.flags) for name in ("first", "the sécond"))
     first.build("--until", "python")

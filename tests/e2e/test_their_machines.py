@@ -26,6 +26,7 @@ def python_of(environment, code, *launcher):
     return sh(*launcher, environment / "bin/python", "-c", code, env={}, cwd="/").stdout.strip()
 
 
+@pytest.mark.long
 def test_on_an_unknown_distro_with_the_sites_oneapi_given_in_three_ways(user, toolchain):
     require("bwrap")
     as_distro(user, "ID=arch\n")
