@@ -8,7 +8,7 @@ import msgspec
 from packaging.utils import parse_wheel_filename
 
 from xpubuild.nightly.history import History
-from xpubuild.nightly.indexes import index_of, last_good, withheld_wheels
+from xpubuild.nightly.indexes import good_builds, index_of, withheld_wheels
 from xpubuild.nightly.results import Artifacts, Summary
 
 
@@ -31,7 +31,7 @@ class GoodWheel(msgspec.Struct, kw_only=True):
 
 
 def good_wheels(history: History, summaries: list[Summary], cells: list[str], url: str) -> list[GoodWheel]:
-    by_cell = last_good(summaries, withheld_wheels(summaries))
+    by_cell = {build.cell: build for build in good_builds(summaries, withheld_wheels(summaries))}
     wheels = [good_wheel(by_cell[cell]) for cell in cells if cell in by_cell and history.holds(by_cell[cell].wheel)]
     for wheel in wheels:
         wheel.install = wheel.command(url or f"{history.directory.absolute().as_uri()}/")

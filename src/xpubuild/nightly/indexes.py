@@ -71,9 +71,9 @@ def _wheels_of(summaries: Iterable[Summary]) -> set[str]:
     return {wheel for summary in summaries for wheel in summary.wheels}
 
 
-def last_good(summaries: list[Summary], withheld: set[str]) -> dict[str, Summary]:
-    """For each cell, the night that built its newest wheel of those that have passed everywhere."""
-    return {each.cell: each for each in summaries if each.build_state == "passed" and each.wheel not in withheld}
+def good_builds(summaries: list[Summary], withheld: set[str]) -> list[Summary]:
+    """The nights that built a wheel which has passed everywhere, in the order of `summaries`."""
+    return [each for each in summaries if each.build_state == "passed" and each.wheel not in withheld]
 
 
 def write_indexes(history: History, summaries: list[Summary], without: set[str]) -> None:

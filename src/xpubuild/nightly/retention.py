@@ -6,7 +6,7 @@ from collections import Counter
 
 from xpubuild.files import remove
 from xpubuild.nightly.history import History, page_of_log
-from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, withheld_wheels, write_indexes
+from xpubuild.nightly.indexes import DEAD_AFTER_SECONDS, good_builds, withheld_wheels, write_indexes
 from xpubuild.nightly.results import Summary
 from xpubuild.nightly.shared_builds import write_catalogue
 from xpubuild.prebuilt import packs
@@ -23,7 +23,7 @@ def apply_retention(history: History, summaries: list[Summary], keep: int, keep_
     rejected = [summary for summary in summaries if summary.download]
     recent = _last_nights(summaries, keep)
     # The newest good wheel may yet fail on another machine, and then pip needs the one before it.
-    good = _last_of_each_cell([summary for summary in passed if summary.wheel not in withheld], min(keep, 2))
+    good = _last_of_each_cell(good_builds(summaries, withheld), min(keep, 2))
     spared = _last_of_each_cell(passed, 1) + _last_of_each_cell(good, 1)
     spared += _of_nights(rejected, _last_nights(summaries, 1))
 
