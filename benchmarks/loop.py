@@ -3,10 +3,9 @@
 import itertools
 import statistics
 
-from harness import Tool, commit, ran, sh
+from harness import Tool, commit, copy_of_sample, ran, sh
 
 from benchmarks.figure import Figure, beside_invoke, cpu_side_by_side, misses, seconds_of, timed
-from benchmarks.reuse import copy_sample
 from benchmarks.upstream import Upstream
 from xpubuild.workdir.cache_directory import claim_cache
 
@@ -26,7 +25,7 @@ NEW_NUMBERS = itertools.count(1000)
 
 
 def grow_sample(directory, cache):
-    sample = copy_sample(directory, cache)
+    sample = copy_of_sample(directory, cache)
     kernels = sample / "ops/src/kernels"
     (sample / "ops" / SHARED_HEADER).write_text("constexpr int kShared = 1;\n")
     for number in range(KERNELS - len(list(kernels.iterdir()))):

@@ -5,11 +5,10 @@ import statistics
 
 import tomli_w
 from browser import serving
-from harness import ROOT, Tool, cache_that_borrows, commit, edit, git, sh
+from harness import ROOT, Tool, cache_that_borrows, commit, copy_of_sample, edit, git, sh
 
 from benchmarks.figure import Figure, misses, timed
 from benchmarks.upstream import Upstream
-from xpubuild.vcs.builtin import builtin_repository
 from xpubuild.workdir.cache_directory import claim_cache
 
 EARLIER_RELEASE = "4185d9b"
@@ -28,12 +27,6 @@ class Server(Tool):
         self.run("nightly", "--matrix", "matrix.toml", "--date", f"2026-01-{day:02}")
 
 
-def copy_sample(directory, cache):
-    sample = shutil.copytree(builtin_repository(cache, "main").parent, directory)
-    git(sample / "main", "submodule", "update", "--init", "--recursive")
-    return sample
-
-
 def newcomer(directory, cache, *flags):
     """Has the toolchain, at another path, but no compiled result."""
     own_cache = cache_that_borrows(directory / "cache", cache, "toolchains/*")
@@ -48,7 +41,7 @@ def measure(directory):
 
 
 def from_nightly(directory, cache):
-    sample = copy_sample(directory / "sample", cache)
+    sample = copy_of_sample(directory / "sample", cache)
     server = Server(directory / "server", cache, source=(sample / "main").as_uri(), arch="pvc")
     server.night(1)
     with serving(server.public) as address:

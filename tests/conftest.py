@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from harness import ROOT, Tool, conda_create, git, on_a_copy, require, sh, unavailable
+from harness import ROOT, Tool, conda_create, copy_of_sample, on_a_copy, require, sh, unavailable
 from tiny_source import make_tiny
 
 from xpubuild.config import recipes
 from xpubuild.redact import redactor
 from xpubuild.system.facts import host_facts
-from xpubuild.vcs.builtin import builtin_repository
 from xpubuild.workdir.cache_directory import claim_cache
 
 # Two workers take whole files in this order, so the longest go first and the run ends evenly.
@@ -162,14 +161,7 @@ def tool(tmp_path):
 @pytest.fixture(scope="session")
 def copy_sample(cache):
     require("git")
-
-    def copy_to(directory):
-        """The sample's repositories side by side, with the submodules of `main` checked out."""
-        shutil.copytree(builtin_repository(cache, "main").parent, directory)
-        git(directory / "main", "submodule", "update", "--init", "--recursive")
-        return directory
-
-    return copy_to
+    return lambda directory: copy_of_sample(directory, cache)
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ import tomli_w
 from xpubuild.pipeline.prepare import status_of
 from xpubuild.provision import conda_client
 from xpubuild.system.download import Download, Downloader
+from xpubuild.vcs.builtin import builtin_repository
 from xpubuild.workdir.cache_directory import claim_cache
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -100,6 +101,13 @@ def one_kernel(sample):
 def copy_of_project(directory):
     ignored = (".venv", ".git", ".*_cache", ".hypothesis", "work", "__pycache__")
     return shutil.copytree(ROOT, directory, ignore=shutil.ignore_patterns(*ignored))
+
+
+def copy_of_sample(directory, cache):
+    """The sample's repositories side by side, with the submodules of `main` checked out."""
+    shutil.copytree(builtin_repository(cache, "main").parent, directory)
+    git(directory / "main", "submodule", "update", "--init", "--recursive")
+    return directory
 
 
 def conda_create(prefix, *packages, platform="linux-64"):
