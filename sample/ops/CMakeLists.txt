@@ -18,6 +18,8 @@ if(NOT SYCL_DRIVER_RUNS)
     message(FATAL_ERROR "Can not run SYCL_CMPLR_TEST")
   endif()
   execute_process(COMMAND ocloc query OCL_DRIVER_VERSION WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" OUTPUT_QUIET)
+  execute_process(COMMAND "${SYCL_DRIVER}" -fsycl -fsycl-fp64-conv-emu "-###" "${test}.cpp" RESULT_VARIABLE unknown ERROR_QUIET)
+  set(SYCL_DRIVER_LACKS_FP64_EMULATION "${unknown}" CACHE INTERNAL "")
   set(SYCL_DRIVER_RUNS ON CACHE INTERNAL "")
 endif()
 
@@ -31,6 +33,10 @@ if(targets STREQUAL none)  # as from PyTorch 2.8 on
   set(aot_flags)
 else()
   set(sycl_flags -fsycl -fsycl-targets=spir64_gen,spir64 -fno-sycl-unnamed-lambda)
+  if(NOT SYCL_DRIVER_LACKS_FP64_EMULATION AND (NOT RELEASE VERSION_GREATER_EQUAL 2.10 OR targets MATCHES "dg2|ats-m"))
+    # GPUs without fp64 can then run the kernels that only convert from and to it.
+    list(APPEND sycl_flags -fsycl-fp64-conv-emu)
+  endif()
   set(TORCH_XPU_ARCH_LIST "${targets}" PARENT_SCOPE)
   # The SPIR-V gets these options too, and a plain CPU device refuses it for them.
   set(aot_flags -Xs "-device ${targets} -options '-cl-poison-unsupported-fp64-kernels'")

@@ -165,14 +165,18 @@ def test_a_further_gpu_is_compiled_for_alone_and_joined_as_ocloc_would(project, 
     assert counts(project.build("--arch", "bmg"), "aot") == (1, 0)
 
 
-def test_a_quick_build_has_spirv_and_aot_images_from_one_pass(project):
+def test_a_quick_build_emulates_fp64_only_for_a_gpu_without_it(project):
+    def command():
+        [record] = project.work.glob("pytorch/build/**/*Scale.cpp.o.json")
+        return json.loads(record.read_text())["command"]
+
     result = project.build("--profile", "quick", "--until", "verify", "--no-emulate")
     assert "AOT images for pvc" in project.run("logs", "--stage", "verify").stdout and result["wheel"]
     assert project.run_kernel("scale", [1]) == [2]
-    [kernel] = project.work.glob("pytorch/build/**/*Scale.cpp.o")
-    assert b"sycl-spir64_gen" not in kernel.read_bytes()
-    command = json.loads(Path(f"{kernel}.json").read_text())["command"]
-    assert any(word.startswith("-fsycl-host-compiler-options=") and " -O0" in word for word in command)
+    assert any(word.startswith("-fsycl-host-compiler-options=") and " -O0" in word for word in command())
+    assert "-fsycl-fp64-conv-emu" not in command()
+    project.build("--arch", "pvc,dg2")
+    assert "-fsycl-fp64-conv-emu" in command()
 
 
 def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain):

@@ -32,6 +32,7 @@ def compile_with(tmp_path):
         "identities": {"sycl": "", "host": "gcc"},
         "includes": {},
         "stamps": {},
+        "own_passes": True,
     }
     (tmp_path / "launcher.json").write_text(json.dumps(config))
     copy_launcher(tmp_path)
@@ -99,3 +100,13 @@ def test_a_header_is_recorded_by_its_path_through_the_link_to_the_ops(tmp_path):
     (tmp_path / "pytorch/ops").symlink_to(tmp_path / "elsewhere/ops")
     assert tidy(f"{tmp_path}/pytorch/build/kernels/../../ops/a.h") == f"{tmp_path}/pytorch/ops/a.h"
     assert tidy(f"{tmp_path}/pytorch/ops/../a.h") == f"{tmp_path}/elsewhere/a.h"
+
+
+@pytest.mark.long
+def test_the_launcher_loads_under_the_oldest_python_that_a_release_builds_with(tmp_path):
+    require("micromamba")
+    sh("micromamba", "create", "--yes", "--prefix", tmp_path / "python", "--channel", "conda-forge", "python=3.8")
+    copy_launcher(tmp_path)
+    modules = ", ".join(f"xpubuild.cache.{file.stem}" for file in tmp_path.glob("xpubuild/cache/[!_]*.py"))
+    said = sh(tmp_path / "python/bin/python", "-S", "-c", f"import {modules}; print(xpubuild.__path__)", cwd=tmp_path)
+    assert str(tmp_path) in said.stdout

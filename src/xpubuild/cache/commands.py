@@ -7,7 +7,6 @@ import re
 from xpubuild.cache.depfiles import HOST_OPTIONS
 
 TARGETS = "-fsycl-targets="
-BOTH_TARGETS = f"{TARGETS}spir64_gen,spir64"
 
 
 def take(command: list[str], option: str) -> tuple[list[str], str]:
@@ -37,20 +36,9 @@ def without_aot(arguments: list[str]) -> list[str]:
     return kept
 
 
-def with_target(command: list[str], target: str) -> list[str]:
-    """In place of both. Their passes over a kernel are the same but for the name, and take a third of its time each."""
-    return [TARGETS + target if word == BOTH_TARGETS else word for word in command]
-
-
-def links_from_one_pass(command: list[str], output: str) -> list[list[str]]:
-    """The compiler makes AOT images from the other target's code only if it has no second target."""
-    native, portable = f"{output}.native.o", f"{output}.portable.o"
-    without_ocloc, _ = take(command, "-Xsycl-target-backend=spir64_gen")
-    return [
-        [*with_target(command, "spir64_gen"), "-fsycl-force-target=spir64", "-Wno-sycl-target", "-o", native],
-        [*with_target(without_ocloc, "spir64"), "-o", portable],
-        ["ld", "-r", native, portable, "-o", output],
-    ]
+def without_fp64_emulation(command: list[str]) -> list[str]:
+    """The option is all that makes a kernel's pass for AOT differ from that for SPIR-V."""
+    return [word for word in command if word != "-fsycl-fp64-conv-emu"]
 
 
 def quick_command(command: list[str]) -> list[str]:

@@ -14,22 +14,21 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from typing import Any
 
 from xpubuild.cache.commands import (
-    BOTH_TARGETS,
     debug_command,
     has_debug_information,
     has_host_compiler,
-    links_from_one_pass,
     quick_command,
     take,
     value_of,
     with_host_options,
     with_larger_heap,
     with_prefix_map,
-    with_target,
     without_aot,
+    without_fp64_emulation,
 )
 from xpubuild.cache.depfiles import read_depfile, read_text, write_depfile
 from xpubuild.cache.relocation import Relocation, tidy, whole_paths_from
@@ -92,10 +91,10 @@ def sycl(arguments: list[str], config: dict[str, Any]) -> int:
         command = debug_command(command)
     elif config["quick"]:
         command = quick_command(command)
+    if config["strip_fp64_emulation"]:
+        command = without_fp64_emulation(command)
     if "-fsycl-link" in command:
         return device_link(command, config)
-    if config["one_pass"] and "-c" in command:
-        command = with_target(command, "spir64")
     return compile_source(command, "kernel", config)
 
 
@@ -121,6 +120,7 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
         key = without_places(command, config)
         command = with_prefix_map(command, config["source"], "..")
         job = portable_job(command, source if kind == "kernel" else "", config)
+    job["own_passes"] = kind == "kernel" and config["own_passes"]
     with scratch_beside(output) as scratch:
         built = os.path.join(scratch, "out.o")
         built_depfile = os.path.join(scratch, "out.d")
@@ -168,12 +168,7 @@ def device_link(original: list[str], config: dict[str, Any]) -> int:
         os.environ["PATH"] = os.path.join(HERE, "aot") + os.pathsep + os.environ["PATH"]
     with scratch_beside(output) as directory:
         linked = os.path.abspath(os.path.join(directory, os.path.basename(output)))
-        command.append(f"{LINK_JOBS}{slots()}")
-        commands = [[*command, "-o", linked]]
-        if config["one_pass"] and BOTH_TARGETS in command:
-            commands = links_from_one_pass(command, linked)
-            key.append("one pass")
-        job = {"command": commands[0], "then": commands[1:], "output": linked}
+        job = {"command": [*command, f"{LINK_JOBS}{slots()}", "-o", linked], "output": linked}
         code = cached_file("link", key, job, config)
         if code == 0:
             os.replace(linked, output)
@@ -264,7 +259,7 @@ def inner(stand_in: list[str]) -> int:
     output = value_of(stand_in, "-o")
     depfile = value_of(stand_in, "-MF")
     if job.get("compile"):
-        return run_compile(job["command"], output, depfile, job.get("shortened"))
+        return run_compile(job, output, depfile)
     return run_file_job(job, output, depfile)
 
 
@@ -275,8 +270,6 @@ def run_file_job(job: dict[str, Any], output: str, depfile: str) -> int:
             code = call(job["command"], job["cwd"])
     else:
         code = call(job["command"], job["cwd"])
-    for command in job.get("then", ()):
-        code = code or call(command, job["cwd"])
     if code != 0:
         return code
     if not os.path.isfile(job["output"]) or os.path.getsize(job["output"]) == 0:
@@ -287,7 +280,11 @@ def run_file_job(job: dict[str, Any], output: str, depfile: str) -> int:
     return 0
 
 
-def run_compile(command: list[str], output: str, depfile: str, shortened: list[str] | None) -> int:
+def run_compile(job: dict[str, Any], output: str, depfile: str) -> int:
+    # Only now, since a cache hit has no use for it.
+    from xpubuild.cache.passes import Run, run_passes
+
+    command = job["command"]
     # The compiler's own depfile covers only one of its passes, and misses a header that just the other includes.
     # So a separate host compiler writes a second depfile, or else the SYCL compiler lists every header it opens.
     device_depfile = f"{depfile}.device"
@@ -298,11 +295,11 @@ def run_compile(command: list[str], output: str, depfile: str, shortened: list[s
     elif "-fsycl" in command:
         command = [*command, "-Xclang", "-header-include-file", "-Xclang", header_list, "-Xclang", "-sys-header-deps"]
     command = [*command, "-MD", "-MF", device_depfile, "-o", output]
+    run: Run = call
+    if "shortened" in job:
+        run = partial(call_with_whole_paths, *job["shortened"])
     with slot():
-        if shortened:
-            code = call_with_whole_paths(command, *shortened)
-        else:
-            code = call(command)
+        code = run_passes(command, run) if job["own_passes"] else run(command)
     if code != 0:
         return code
     paths = read_depfile(device_depfile)

@@ -20,7 +20,7 @@ def call(command: list[str], cwd: str | None = None) -> int:
     return exit_code(command, subprocess.call(command, cwd=cwd))
 
 
-def call_with_whole_paths(command: list[str], short: str, whole: str) -> int:
+def call_with_whole_paths(short: str, whole: str, command: list[str]) -> int:
     """Messages name files by their whole paths, because a reader does not know which directory the compiler ran in."""
     done = subprocess.run(command, stderr=subprocess.PIPE)
     at_start_of_path = rb"(?<![/.])" + re.escape(os.fsencode(short))
@@ -64,17 +64,26 @@ def slot() -> Iterator[None]:
 
     Kernels, the nested build and ocloc each have a job pool of their own. The slots limit all of them together.
     """
+    while True:
+        with free_slot() as held:
+            if held:
+                yield
+                return
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def free_slot() -> Iterator[bool]:
+    """Holds a slot if one is free, and says whether one was."""
     if sys.platform != "win32":
         import fcntl
 
-        while True:
-            for number in range(slots()):
-                with open(os.path.join(HERE, f"slot-{number}"), "w") as file:
-                    try:
-                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    except BlockingIOError:
-                        continue
-                    yield
-                    return
-            time.sleep(0.05)
-    yield
+        for number in range(slots()):
+            with open(os.path.join(HERE, f"slot-{number}"), "w") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield True
+                return
+    yield sys.platform == "win32"

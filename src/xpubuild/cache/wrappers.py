@@ -29,6 +29,7 @@ _COPIED_MODULES = (
     "cache/commands",
     "cache/depfiles",
     "cache/includes",
+    "cache/passes",
     "cache/relocation",
     "cache/running",
 )
@@ -91,9 +92,10 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "sycl": programs.get("sycl", Program()).path,
         "ocloc": programs["ocloc"].path,
         "strip_aot": spec.strips_aot,
+        "strip_fp64_emulation": spec.strips_fp64_emulation,
         "quick": spec.is_quick,
         # No later compiler could be tried.
-        "one_pass": spec.is_quick and programs.get("sycl", Program()).version < "2026",
+        "own_passes": programs.get("sycl", Program()).version < "2026",
         "debug_files": [os.path.realpath(layout.source / name) for name in spec.debug_files],
         "ccache": str(ccache or ""),
         "links": {str(link): str(directory) for link, directory in _links(spec).items()},

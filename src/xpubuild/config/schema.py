@@ -337,6 +337,7 @@ class Gpu(Data, frozen=True, kw_only=True):
     processors: str = ""
     since: str = ""
     integrated: bool = False
+    fp64: bool = True
 
     @property
     def is_too_old(self) -> bool:

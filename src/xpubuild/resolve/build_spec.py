@@ -18,6 +18,7 @@ from xpubuild.resolve.combinations import refuse_clashing_mkl, refuse_unfit_pip_
 from xpubuild.resolve.extra_libraries import ExtraLibrary, available_libraries
 from xpubuild.resolve.facts import CheckoutFacts, HostFacts
 from xpubuild.resolve.features import Conditions, Feature, choose_features, gcc_for_features
+from xpubuild.resolve.gpu_names import gpu_by_target
 from xpubuild.resolve.release import choose_release, is_a_guess, names_a_release
 from xpubuild.resolve.source import Origin, onednn_origin, ops_origin, source_of_release
 from xpubuild.resolve.toolchain import DPCLANG, Toolchain
@@ -119,6 +120,11 @@ class BuildSpec:
     def strips_aot(self) -> bool:
         """Whether our wrapper must take the AOT flags out, because the release cannot be told to."""
         return not self.targets and not self.release.knows_arch_none
+
+    @property
+    def strips_fp64_emulation(self) -> bool:
+        """Whether our wrapper takes out what only GPUs without fp64 need, as torch-xpu-ops itself does from 2.10 on."""
+        return self.is_quick and all(gpu and gpu.fp64 for gpu in map(gpu_by_target, self.arch))
 
     @property
     def has_debug_information(self) -> bool:

@@ -189,7 +189,8 @@ class BuildTree:
         """A new time on these files is not enough where upstream does not track what depends on them."""
         release, spec = build.release, build.spec
         # The launcher changes what a kernel's command makes, which ninja cannot see.
-        launcher = short_digest(build.results.env().programs["ocloc"].identity, spec.strips_aot, spec.is_quick)
+        changes = (spec.strips_aot, spec.strips_fp64_emulation, spec.is_quick)
+        launcher = short_digest(build.results.env().programs["ocloc"].identity, *changes)
         if launcher != self.stamp.launcher:
             remove_kernels(build)
             self.stamp.launcher = launcher
