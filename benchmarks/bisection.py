@@ -53,10 +53,9 @@ def measure(directory):
     culprit = month(sample, server)
 
     def search(name, *flags):
-        tool, answers = newcomer(directory / name, cache, "--source", source, "--arch", "pvc", *flags), []
+        tool = newcomer(directory / name, cache, "--source", source, "--arch", "pvc", *flags)
         words = ("bisect", *tool.flags, "--good", good, "--bad", "main", "--test", TEST, "--yes")
-        seconds = timed(lambda: answers.append(tool.json(*words)))[0]
-        [answer] = answers
+        seconds, _, answer = timed(lambda: tool.json(*words))
         assert answer["commit"] == culprit
         return answer["builds"], seconds
 

@@ -3,6 +3,7 @@ import resource
 import statistics
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from harness import sh
 
@@ -28,16 +29,20 @@ class Figure:
         ).rstrip()
 
 
-def timed(work):
-    """Wall seconds, and the CPU seconds of all the processes that it waited for."""
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # of all the processes that the work waited for
+    result: object
 
+
+def timed(work):
     def cpu():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
     wall, before = time.perf_counter(), cpu()
-    work()
-    return time.perf_counter() - wall, cpu() - before
+    result = work()
+    return Timing(time.perf_counter() - wall, cpu() - before, result)
 
 
 def cpu_side_by_side(*works):
@@ -46,7 +51,7 @@ def cpu_side_by_side(*works):
     seconds = forking.Array("d", len(works))
 
     def run(index):
-        seconds[index] = timed(works[index])[1]
+        seconds[index] = timed(works[index]).cpu_seconds
 
     processes = [forking.Process(target=run, args=[index]) for index in range(len(works))]
     for process in processes:
@@ -68,7 +73,7 @@ def misses(result, kind):
 def _taking_turns(tool, build):
     """The seconds of a build and of invoke's own start. A busy moment slows both."""
     invoke = (tool.program[0], "-m", "invoke", "--version")
-    pairs = [(timed(build)[0], timed(lambda: sh(*invoke))[0]) for _ in range(11)]
+    pairs = [(timed(build).seconds, timed(lambda: sh(*invoke)).seconds) for _ in range(11)]
     return map(statistics.median, zip(*pairs, strict=True))
 
 

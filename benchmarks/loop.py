@@ -122,7 +122,7 @@ def kernel_edited(tool, ops, by_hand, upstream):
 
     def after_an_edit(directory, build):
         edit_kernel(directory)
-        return timed(build)[0]
+        return timed(build).seconds
 
     sides = (
         (ops, tool.build),

@@ -17,9 +17,7 @@ INCLUDE = "#include <Elementwise.h>\n"
 
 
 def rebuilt(tool, label, kernels, *flags, configures=False):
-    results = []
-    seconds = timed(lambda: results.append(tool.build(*flags)))[0]
-    [result] = results
+    seconds, _, result = timed(lambda: tool.build(*flags))
     detail = f"{seconds:.1f} s, with {misses(result, 'aot')} runs of ocloc"
     yield Figure(f"Real tree, {label}: kernels compiled", misses(result, "kernel"), detail, kernels, kernels)
     if not configures:

@@ -18,12 +18,12 @@ python setup.py build --cmake-only && cmake --build build --target c10_xpu --par
 def measure(directory):
     tool = Tool(directory / "user", directory / "cache", tuple(FLAGS.split()))
     tool.build("--until", "probe")
-    ours = timed(lambda: tool.build("--target", "c10_xpu"))[1]
+    ours = timed(lambda: tool.build("--target", "c10_xpu")).cpu_seconds
     tool.settings(target="c10_xpu")
     yield no_change(tool, "Real tree")
     tool.run("clean")
     flatc = "(cd torch/csrc/jit/serialization && flatc --cpp --gen-mutable --scoped-enums mobile_bytecode.fbs)"
-    baseline = timed(lambda: tool.run("shell", "--command", flatc + BASELINE))[1]
+    baseline = timed(lambda: tool.run("shell", "--command", flatc + BASELINE)).cpu_seconds
     yield Figure(
         "Real tree, cold c10_xpu: CPU time / baseline",
         ours / baseline,

@@ -59,11 +59,9 @@ def from_nightly(directory, cache):
 
 
 def same_commit(tool):
-    results = []
-    ours = timed(lambda: results.append(tool.build("--no-emulate")))[0]
+    ours, _, result = timed(lambda: tool.build("--no-emulate"))
     upstream = Upstream(tool, tool.directory / "baseline")
-    theirs = timed(lambda: upstream.run("python", "setup.py", "bdist_wheel"))[0]
-    [result] = results
+    theirs = timed(lambda: upstream.run("python", "setup.py", "bdist_wheel")).seconds
     missed = sum(misses(result, kind) for kind in result["cache"])
     detail = f"the build takes {ours:.1f} s, and the baseline's first {theirs:.1f} s"
     return Figure("The night's commit with an empty cache: misses", missed, detail, at_most=0)
@@ -81,7 +79,7 @@ def new_workdir(directory, cache):
 
     def seconds(tool):
         shutil.rmtree(tool.work, ignore_errors=True)
-        return timed(tool.build)[0]
+        return timed(tool.build).seconds
 
     _filling_the_caches, *rounds = [[seconds(tool) for tool in sides] for _ in range(6)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))

@@ -34,4 +34,4 @@ class Upstream:
     def seconds_to_rebuild(self):
         """Less its configure, as our `compile` is."""
         self.configure_anew()
-        return timed(lambda: self.run("python", "setup.py", "bdist_wheel"))[0]
+        return timed(lambda: self.run("python", "setup.py", "bdist_wheel")).seconds
