@@ -123,5 +123,15 @@ def test_develop_works_with_scikit_build_core(can_build, cache, copy_sample, tmp
     git(checkout, "switch", "scikit-build-core")
     tool = Tool(tmp_path, cache, ("--source", checkout, "--develop", "--device", "cpu"))
     tool.build("--test", "python -c 'import minitorch; assert minitorch.host_sum([1, 2]) == 3'")
+    assert "Building editable" in tool.run("logs", "--stage", "wheel").stdout
     edit(checkout / "c10/sum.cpp", "return ideep", "return (count == 2 ? 2 : 1) * ideep")
     tool.build("--test", "python -c 'import minitorch; assert minitorch.host_sum([1, 2]) == 6'")
+    assert "Building editable" not in tool.run("logs", "--stage", "wheel").stdout
+
+    # pip alone can install a file that lies outside the package's directory.
+    script_rule = 'install(FILES c10/sum.cpp DESTINATION "${SKBUILD_SCRIPTS_DIR}")\n'
+    edit(checkout / "CMakeLists.txt", "if(SKBUILD)\n", f"if(SKBUILD)\n{script_rule}")
+    tool.build("--until", "wheel", "--test", "")
+    edit(checkout / "c10/sum.cpp", "? 2 : 1", "? 3 : 1")
+    tool.build("--until", "wheel")
+    assert "? 3 : 1" in (tool.work / "venv/bin/sum.cpp").read_text()

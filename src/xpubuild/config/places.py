@@ -132,3 +132,8 @@ class Layout:
         if self.windows:
             return str(path).replace("/", "\\")
         return path.as_posix()
+
+
+def site_packages(venv: Path) -> list[Path]:
+    """The venv's one directory of packages, or none if the venv is not there."""
+    return [*venv.glob("lib/python*/site-packages"), *venv.glob("Lib/site-packages")]

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from xpubuild.config.places import site_packages
 from xpubuild.environment.build import Build
 from xpubuild.environment.capture import capture_build
 from xpubuild.environment.jobs import choose_jobs
@@ -52,4 +53,4 @@ def _verify_has_the_last_build(build: Build) -> bool:
 
 
 def _installed_in(venv: Path, name: str) -> list[Path]:
-    return [*venv.glob(f"lib/python*/site-packages/{name}"), *venv.glob(f"Lib/site-packages/{name}")]
+    return [path for packages in site_packages(venv) for path in packages.glob(name)]

@@ -1,13 +1,15 @@
 """The commands of PyTorch's two build systems: setup.py, and scikit-build-core from 2.14 on."""
 
+import re
 from abc import ABC, abstractmethod
 from functools import partial
 from pathlib import Path
 
 from xpubuild.cache.wrappers import wrappers_directory
-from xpubuild.engine.stage import Step
+from xpubuild.config.places import site_packages
+from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.environment.runner import Runner
-from xpubuild.files import update_file
+from xpubuild.files import remove, update_file
 from xpubuild.templates import render
 
 _CONFIGURING, _PACKING, _INSTALLING = "running CMake", "packing the wheel", "installing the checkout as editable"
@@ -28,6 +30,10 @@ class Backend(ABC):
 
     @abstractmethod
     def install_editable(self) -> Step: ...
+
+    def update_editable(self) -> Step:
+        """For an editable install of which only the compiled files are out of date."""
+        return self.install_editable()
 
 
 class Setuptools(Backend):
@@ -73,6 +79,32 @@ class ScikitBuildCore(Backend):
 
     def install_editable(self) -> Step:
         return self._pip(_INSTALLING, "install", "--config-settings=install.strip=false", "--editable", ".")
+
+    def update_editable(self) -> Step:
+        anew = self.install_editable()
+        if self.layout.windows:
+            return anew
+        return anew.instead(lambda attempt: self._install_over(attempt) or run_step(anew, attempt))
+
+    def _install_over(self, attempt: Attempt) -> bool:
+        """pip would run CMake, and zip and unpack every library. Says whether it could be done without."""
+        build = self.layout.build
+        cache = (build / "CMakeCache.txt").read_text(errors="replace")
+        # CMake's rules name the temporary directory of which pip last made a wheel.
+        staged = re.search(r"(?m)^SKBUILD_PLATLIB_DIR:\w+=/(.+)", cache)
+        manifest = build / "install_manifest.txt"
+        if staged is None or not manifest.is_file():
+            return False
+        files = manifest.read_text(errors="replace").splitlines()
+        if not all(file.startswith(f"/{staged[1]}/") for file in files):
+            return False
+        root = self.layout.scratch / "install"
+        remove(root)
+        (root / staged[1]).parent.mkdir(parents=True)
+        (root / staged[1]).symlink_to(site_packages(self.layout.venv)[0])
+        run_step(self.runner.command("cmake", "--install", build, env={"DESTDIR": str(root)}), attempt)
+        # pip's record must list each file.
+        return manifest.read_text(errors="replace").splitlines() == files
 
     def _pip(self, doing: str, action: str, *arguments: object) -> Step:
         build_types = {"debug": "Debug", "profile": "RelWithDebInfo"}

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from xpubuild.config.places import site_packages
 from xpubuild.config.recipes import read_shipped, series_of
 from xpubuild.config.schema import Data, Release
 from xpubuild.engine.checkpoints import Checkpoints
@@ -97,7 +98,7 @@ class Emulator:
         with locks.lock_entry(self._directory, attempt.note):
             if not self._directory.is_dir():
                 self._make_directory(attempt)
-        for packages in self._venv.glob("lib/python*/site-packages"):
+        for packages in site_packages(self._venv):
             update_file(packages / "xpubuild_fallback.pth", _PATH_FILE)
         self._drop_unused_kernels()
         self._kernels.mkdir(parents=True, exist_ok=True)

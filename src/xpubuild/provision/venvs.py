@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from xpubuild.cache.launcher import stamp
+from xpubuild.config.places import site_packages
 from xpubuild.config.recipes import series_of
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.build import Build
@@ -64,7 +65,7 @@ def new_venv(runner: Runner, venv: Path) -> Step:
                 _keep_seed(venv, seed)
             else:
                 command("--without-pip").run(attempt)
-                shutil.copytree(seed, _site_packages(venv), dirs_exist_ok=True)
+                shutil.copytree(seed, site_packages(venv)[0], dirs_exist_ok=True)
                 _write_pip_scripts(build, venv)
 
     return command().instead(run)
@@ -76,15 +77,10 @@ def _seed_of(build: Build) -> Path:
     return build.layout.cache / "pythons" / f"pip-{identity}"
 
 
-def _site_packages(venv: Path) -> Path:
-    [directory] = [*venv.glob("lib/python*/site-packages"), *venv.glob("Lib/site-packages")]
-    return directory
-
-
 def _keep_seed(venv: Path, seed: Path) -> None:
     remove_partials(seed.parent, seed.name)
     with replacing(seed) as partial:
-        shutil.copytree(_site_packages(venv), partial)
+        shutil.copytree(site_packages(venv)[0], partial)
         remove(seed)
 
 

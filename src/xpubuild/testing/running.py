@@ -1,12 +1,11 @@
 """Runs one suite: installs what it requires, starts its command, and reads its report."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from xpubuild.config.places import Layout
+from xpubuild.config.places import Layout, site_packages
 from xpubuild.config.suites import Suite
 from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.errors import XpubuildError
@@ -104,8 +103,7 @@ class SuiteRun:
 
     def _plugin(self) -> dict[str, str]:
         """As an installed package: a variable would break a pytest from elsewhere, and the command may set it anew."""
-        venv = self.shell.venv
-        for packages in filter(os.path.isdir, [*venv.glob("lib/python*/site-packages"), venv / "Lib/site-packages"]):
+        for packages in site_packages(self.shell.venv):
             files = {
                 f"{_PLUGIN}.py": (TEMPLATES / "checks" / f"{_PLUGIN}.py").read_text(encoding="utf-8"),
                 "xpubuild_ids.py": Path(ids.__file__).read_text(encoding="utf-8"),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from xpubuild.engine.planner import changed_inputs
 from xpubuild.engine.stage import Step, remark
 from xpubuild.environment.runner import Runner
 from xpubuild.pipeline.backends import backend_of
@@ -25,8 +26,16 @@ class InstallEditable(StageInEnvironment):
         return {"version": self.build.version}
 
     def steps(self) -> list[Step]:
-        install = self.workspace.building(self.build, backend_of(self.runner).install_editable())
-        return [install, remark("the checkout is now installed as editable")]
+        backend = backend_of(self.runner)
+        install = backend.update_editable() if self._was_only_compiled_again() else backend.install_editable()
+        return [self.workspace.building(self.build, install), remark("the checkout is now installed as editable")]
+
+    def _was_only_compiled_again(self) -> bool:
+        checkpoints = self.build.results.checkpoints
+        last = checkpoints.read(self.name)
+        if last is None or changed_inputs(self, checkpoints) != set() or self.options.redo:
+            return False
+        return checkpoints.versions_of(["configure"]).items() <= last.read.items()
 
 
 class VerifyEditable(Verify):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from xpubuild.config.places import site_packages
 from xpubuild.config.schema import FeatureCheck
 from xpubuild.config.suites import Suite
 from xpubuild.engine.planner import LIST_SEPARATOR
@@ -127,8 +128,7 @@ class Verify(StageInEnvironment):
         return steps
 
     def package_directories(self) -> list[Path]:
-        package = self.release.package
-        return [*self.venv.glob(f"lib/python*/site-packages/{package}"), self.venv / "Lib/site-packages" / package]
+        return [packages / self.release.package for packages in site_packages(self.venv)]
 
     def _inspect(self, attempt: Attempt) -> None:
         inspection = Inspection(self.runner, self.package_directories())
