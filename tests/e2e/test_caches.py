@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -54,6 +55,11 @@ def project(built):
     """Its source, its workdir and its cache are the test's to change."""
     with on_a_copy(built.top):
         yield built
+
+
+def test_onednn_is_limited_by_the_jobs_and_not_by_the_machines_load(built):
+    rules = (built.work / "pytorch/build/build.ninja").read_text()
+    assert re.search(r"xpu_mkldnn_proj-build && cmake --build \. -j \d+ &&", rules)
 
 
 def test_another_workdir_with_an_empty_cache_hits_through_redis(built, cache, redis, tmp_path):

@@ -27,14 +27,16 @@ if(WIN32)
 else()
   set(driver icpx)
 endif()
+set(DNNL_MAKE_COMMAND cmake --build .)
 if(DEFINED ENV{MAX_JOBS})
-  set(nested_jobs -j $ENV{MAX_JOBS})
+  # Like upstream's, it starts no second compile while the machine's load is near the number of jobs.
+  list(APPEND DNNL_MAKE_COMMAND -j $ENV{MAX_JOBS} -- -l $ENV{MAX_JOBS})
 endif()
 ExternalProject_Add(xpu_mkldnn_proj
   SOURCE_DIR "${PROJECT_SOURCE_DIR}/third_party/ideep/mkl-dnn"
   PREFIX "${CMAKE_BINARY_DIR}/xpu_mkldnn_proj-prefix"
   CMAKE_ARGS -DCMAKE_CXX_COMPILER=${driver} -DCMAKE_BUILD_TYPE=Release
-  BUILD_COMMAND cmake --build . ${nested_jobs}
+  BUILD_COMMAND ${DNNL_MAKE_COMMAND}
   BUILD_BYPRODUCTS "${nested_library}"
   INSTALL_COMMAND "")
 
