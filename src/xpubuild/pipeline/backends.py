@@ -82,9 +82,12 @@ class ScikitBuildCore(Backend):
 
     def update_editable(self) -> Step:
         anew = self.install_editable()
-        if self.layout.windows:
-            return anew
-        return anew.instead(lambda attempt: self._install_over(attempt) or run_step(anew, attempt))
+
+        def run(attempt: Attempt) -> None:
+            if self.layout.windows or not self._install_over(attempt):
+                anew.run(attempt)
+
+        return anew.instead(run)
 
     def _install_over(self, attempt: Attempt) -> bool:
         """pip would run CMake, and zip and unpack every library. Says whether it could be done without."""
