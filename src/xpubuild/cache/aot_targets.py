@@ -12,6 +12,8 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
+from xpubuild.cache.commands import value_of
+
 # The program that is running is the workdir's directory of wrappers.
 LAUNCHER = [sys.executable, "-I", "-S", sys.argv[0], "one-target"]
 MAGIC = b"!<arch>\n"
@@ -40,10 +42,6 @@ def main(arguments: list[str]) -> int:
     with open(output, "wb") as file:
         file.write(joined(archives))
     return 0
-
-
-def value_of(arguments: list[str], option: str) -> str:
-    return arguments[arguments.index(option) + 1]
 
 
 def for_one_target(arguments: list[str], target: str, output: str) -> list[str]:

@@ -2,8 +2,7 @@
 run there by the build's own Python, thousands of times: so they use the standard library only, and little of that.
 
 ccache does the storing, but never sees the real command. It is given a plain C compile of the same source
-with one macro, a digest of everything else that matters, and this program as its compiler. On a miss, that
-`inner` run does the real work, and tells ccache of every header that either pass of the compiler read.
+with one macro, a digest of everything else that matters, and inner.py as its compiler.
 """
 
 from __future__ import annotations
@@ -14,32 +13,31 @@ import os
 import re
 import subprocess
 import sys
-from functools import partial
 from typing import Any
 
 from xpubuild.cache.commands import (
     debug_command,
     has_debug_information,
-    has_host_compiler,
     quick_command,
     take,
     value_of,
-    with_host_options,
-    with_larger_heap,
     with_prefix_map,
     without_aot,
     without_fp64_emulation,
 )
-from xpubuild.cache.depfiles import read_depfile, read_text, write_depfile
-from xpubuild.cache.relocation import Relocation, tidy, whole_paths_from
-from xpubuild.cache.running import HERE, call, call_with_whole_paths, scratch_beside, slot, slots
+from xpubuild.cache.depfiles import read_depfile, write_depfile
+from xpubuild.cache.relocation import Relocation, whole_paths_from
+from xpubuild.cache.running import (
+    HERE,
+    JOB,
+    STAND_IN_SOURCES,
+    call,
+    read_config,
+    scratch_beside,
+    slots,
+)
 
 LINK_JOBS = "-fsycl-max-parallel-link-jobs="
-STAND_IN_SOURCES = ["key.c", "key.h"]
-# The variable that carries the real work past ccache to `inner`, as JSON.
-JOB = "_XPUBUILD_JOB"
-# While this variable is set, ccache is neither read nor fed.
-NO_CACHE = "_XPUBUILD_NO_CACHE"
 # Beside each object that the SYCL compiler makes lies a record of its compile.
 RECORD_SUFFIX = ".json"
 # Variables that change what a compiler or ocloc writes.
@@ -52,10 +50,11 @@ def main(arguments: list[str] | None = None) -> int:
     if arguments is None:
         arguments = sys.argv[1:]
     mode, *rest = arguments
-    if mode == "inner":
-        return inner(rest)
-    if mode == "xpubuild-host":
-        return compile_on_host(rest)
+    # These modules are imported late, since a cache hit has no use for them.
+    if mode in ("inner", "xpubuild-host"):
+        from xpubuild.cache import inner
+
+        return inner.run_job(rest) if mode == "inner" else inner.compile_on_host(rest)
     if mode == "ocloc":
         from xpubuild.cache import aot_targets
 
@@ -71,14 +70,6 @@ def main(arguments: list[str] | None = None) -> int:
 def sycl_main() -> int:
     """The entry point of sycl.exe on Windows."""
     return main(["sycl", *sys.argv[1:]])
-
-
-def read_config() -> dict[str, Any]:
-    with open(os.path.join(HERE, "launcher.json"), encoding="utf-8") as file:
-        config: dict[str, Any] = json.load(file)
-    if NO_CACHE in os.environ:
-        config["ccache"] = ""
-    return config
 
 
 def sycl(arguments: list[str], config: dict[str, Any]) -> int:
@@ -216,7 +207,7 @@ def through_cache(kind: str, key: list[str], job: dict[str, Any], stand_in: list
     """Does the job, or takes its result from the cache. `stand_in` is the plain C compile that ccache is shown."""
     os.environ[JOB] = json.dumps(job)
     if not may_use_cache(job["command"], config):
-        return inner(stand_in)
+        return main(["inner", *stand_in])
     macro = f"-DXPUBUILD_KEY={key_digest(kind, key, config)}"
     command = [config["ccache"], os.path.join(HERE, "inner"), macro, *stand_in]
     return subprocess.call(command, env=ccache_environment(kind, config))
@@ -247,91 +238,6 @@ def ccache_environment(kind: str, config: dict[str, Any]) -> dict[str, str]:
     # ccache disables itself for its children, but an ocloc that runs within a cached link is to be cached too.
     environment.pop("CCACHE_DISABLE", None)
     return environment
-
-
-def inner(stand_in: list[str]) -> int:
-    """The compiler that ccache runs on a miss. It does the real job, and writes the files that the stand-in names."""
-    if "-E" in stand_in:
-        return 1  # There is nothing to preprocess; ccache then runs the real thing.
-    job = json.loads(os.environ.pop(JOB))
-    # If the compiler writes to standard output, as ocloc does, ccache before 4.6 stores nothing and runs it again.
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    output = value_of(stand_in, "-o")
-    depfile = value_of(stand_in, "-MF")
-    if job.get("compile"):
-        return run_compile(job, output, depfile)
-    return run_file_job(job, output, depfile)
-
-
-def run_file_job(job: dict[str, Any], output: str, depfile: str) -> int:
-    # A link takes no slot, because the ocloc runs within it wait for slots of their own.
-    if job.get("slot"):
-        with slot():
-            code = call(job["command"], job["cwd"])
-    else:
-        code = call(job["command"], job["cwd"])
-    if code != 0:
-        return code
-    if not os.path.isfile(job["output"]) or os.path.getsize(job["output"]) == 0:
-        print(f"error: {job['command'][0]} ended well, but wrote no output", file=sys.stderr)
-        return 1
-    os.replace(job["output"], output)
-    write_depfile(depfile, output, STAND_IN_SOURCES)
-    return 0
-
-
-def run_compile(job: dict[str, Any], output: str, depfile: str) -> int:
-    # Only now, since a cache hit has no use for it.
-    from xpubuild.cache.passes import Run, run_passes
-
-    command = job["command"]
-    # The compiler's own depfile covers only one of its passes, and misses a header that just the other includes.
-    # So a separate host compiler writes a second depfile, or else the SYCL compiler lists every header it opens.
-    device_depfile = f"{depfile}.device"
-    host_depfile = f"{depfile}.host"
-    header_list = f"{depfile}.headers"
-    if has_host_compiler(command):
-        command = with_host_options(with_larger_heap(command), "-MD", "-MF", os.path.abspath(host_depfile))
-    elif "-fsycl" in command:
-        command = [*command, "-Xclang", "-header-include-file", "-Xclang", header_list, "-Xclang", "-sys-header-deps"]
-    command = [*command, "-MD", "-MF", device_depfile, "-o", output]
-    run: Run = call
-    if "shortened" in job:
-        run = partial(call_with_whole_paths, *job["shortened"])
-    with slot():
-        code = run_passes(command, run) if job["own_passes"] else run(command)
-    if code != 0:
-        return code
-    paths = read_depfile(device_depfile)
-    if os.path.exists(host_depfile):
-        paths += read_depfile(host_depfile)
-    if os.path.exists(header_list):
-        paths += read_text(header_list).splitlines()
-    # The compiler's temporary headers are gone by now, and are left out.
-    read = [tidy(path) for path in paths if os.path.isfile(path)]
-    write_depfile(depfile, "out.o", for_ccache(command, read))
-    return 0
-
-
-def compile_on_host(command: list[str]) -> int:
-    """ccache runs this in place of the host compiler, or of distcc, on a miss."""
-    code = call(command)
-    depfile = value_of(command, "-MF")
-    if code == 0 and os.path.isfile(depfile):
-        read = read_depfile(depfile)
-        if (listed := for_ccache(command, read)) != read:
-            write_depfile(depfile, value_of(command, "-MT") or value_of(command, "-o"), listed)
-    return code
-
-
-def for_ccache(command: list[str], read: list[str]) -> list[str]:
-    """The files that a result depends on, by paths that hold on any machine."""
-    # Only now, since a cache hit has no use for it.
-    from xpubuild.cache.includes import Headers, search_paths
-
-    config = read_config()
-    unread = Headers().with_unread(read, search_paths(command, os.getcwd(), config["includes"], os.environ))
-    return list(map(Relocation(config["links"]).portable, read + unread))
 
 
 def digest_of(path: str) -> str:

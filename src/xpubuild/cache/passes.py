@@ -13,7 +13,7 @@ import tempfile
 from contextlib import ExitStack
 from typing import Callable, List  # noqa: UP035
 
-from xpubuild.cache.commands import take, value_of
+from xpubuild.cache.commands import TARGETS, take, value_of
 from xpubuild.cache.running import free_slot
 
 # As Python 3.8 spells it.
@@ -24,6 +24,8 @@ FOR_THE_HOST = ("-fsycl-int-header=", "-fsycl-int-footer=")
 
 def run_passes(command: list[str], run: Run) -> int:
     """`run` runs a command, and shows its messages."""
+    if "," not in "".join(word for word in command if word.startswith(TARGETS)):
+        return run(command)
     output = value_of(command, "-o")
     with tempfile.TemporaryDirectory(dir=os.path.dirname(os.path.abspath(output))) as directory:
         plan = plan_of(command, directory)

@@ -1,8 +1,9 @@
-"""Runs the real compiler or ocloc for the launcher, within the build's number of jobs."""
+"""What both sides of ccache share: the launcher's settings, and running a real program within the build's jobs."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -11,9 +12,23 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from typing import Any
 
 # The workdir's directory of wrappers.
 HERE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+STAND_IN_SOURCES = ["key.c", "key.h"]
+# The variable that carries the real work past ccache to `inner`, as JSON.
+JOB = "_XPUBUILD_JOB"
+# While this variable is set, ccache is neither read nor fed.
+NO_CACHE = "_XPUBUILD_NO_CACHE"
+
+
+def read_config() -> dict[str, Any]:
+    with open(os.path.join(HERE, "launcher.json"), encoding="utf-8") as file:
+        config: dict[str, Any] = json.load(file)
+    if NO_CACHE in os.environ:
+        config["ccache"] = ""
+    return config
 
 
 def call(command: list[str], cwd: str | None = None) -> int:

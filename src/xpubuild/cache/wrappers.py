@@ -29,6 +29,7 @@ _COPIED_MODULES = (
     "cache/commands",
     "cache/depfiles",
     "cache/includes",
+    "cache/inner",
     "cache/passes",
     "cache/relocation",
     "cache/running",

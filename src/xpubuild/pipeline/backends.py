@@ -10,6 +10,7 @@ from xpubuild.config.places import site_packages
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.environment.runner import Runner
 from xpubuild.files import remove, update_file
+from xpubuild.source.build_tree import install_manifest
 from xpubuild.templates import render
 
 _CONFIGURING, _PACKING, _INSTALLING = "running CMake", "packing the wheel", "installing the checkout as editable"
@@ -44,7 +45,8 @@ class Setuptools(Backend):
         return self._setup(_CONFIGURING, "build", "--cmake", "--cmake-only")
 
     def pack(self, directory: Path) -> Step:
-        command = partial(self._setup, _PACKING, "bdist_wheel", "--dist-dir", directory)
+        # The stage compresses it faster.
+        command = partial(self._setup, _PACKING, "bdist_wheel", "--compression", "stored", "--dist-dir", directory)
         return command().instead(lambda attempt: command(env=self._without_ninja()).run(attempt))
 
     def _without_ninja(self) -> dict[str, str]:
@@ -95,11 +97,8 @@ class ScikitBuildCore(Backend):
         cache = (build / "CMakeCache.txt").read_text(errors="replace")
         # CMake's rules name the temporary directory of which pip last made a wheel.
         staged = re.search(r"(?m)^SKBUILD_PLATLIB_DIR:\w+=/(.+)", cache)
-        manifest = build / "install_manifest.txt"
-        if staged is None or not manifest.is_file():
-            return False
-        files = manifest.read_text(errors="replace").splitlines()
-        if not all(file.startswith(f"/{staged[1]}/") for file in files):
+        files = install_manifest(self.layout)
+        if not (staged and files and all(file.startswith(f"/{staged[1]}/") for file in files)):
             return False
         root = self.layout.scratch / "install"
         remove(root)
@@ -107,7 +106,7 @@ class ScikitBuildCore(Backend):
         (root / staged[1]).symlink_to(site_packages(self.layout.venv)[0])
         run_step(self.runner.command("cmake", "--install", build, env={"DESTDIR": str(root)}), attempt)
         # pip's record must list each file.
-        return manifest.read_text(errors="replace").splitlines() == files
+        return install_manifest(self.layout) == files
 
     def _pip(self, doing: str, action: str, *arguments: object) -> Step:
         build_types = {"debug": "Debug", "profile": "RelWithDebInfo"}

@@ -55,12 +55,15 @@ def is_foreign(layout: Layout) -> bool:
     return layout.build.exists() and not (layout.build / _STAMP).exists()
 
 
-def installed_files(layout: Layout) -> set[str]:
-    """What CMake says that it installed into the source."""
+def install_manifest(layout: Layout) -> list[str]:
+    """What CMake says that it installed."""
     manifest = layout.build / "install_manifest.txt"
-    if not manifest.is_file():
-        return set()
-    paths = map(Path, manifest.read_text(errors="replace").splitlines())
+    return manifest.read_text(errors="replace").splitlines() if manifest.is_file() else []
+
+
+def installed_files(layout: Layout) -> set[str]:
+    """Those that went into the source."""
+    paths = map(Path, install_manifest(layout))
     return {path.relative_to(layout.source).as_posix() for path in paths if path.is_relative_to(layout.source)}
 
 

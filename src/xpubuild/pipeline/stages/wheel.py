@@ -10,6 +10,7 @@ from xpubuild.pipeline.backends import backend_of
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
 from xpubuild.source.listing import REWRITTEN_BY_PACKING, load_listing
 from xpubuild.source.source_copy import SourceCopy
+from xpubuild.wheels.compression import compress
 from xpubuild.wheels.contents import check_checksums, check_contents
 from xpubuild.wheels.publishing import is_intact, parts_of, publish
 from xpubuild.wheels.repacking import make_portable, require_runtime, tag_as_manylinux
@@ -40,7 +41,7 @@ class Wheel(StageInEnvironment):
         if self.options.pip_runtime:
             steps.append(action(f"let the wheel require {' '.join(self.spec.pip_runtime)}", self._require_runtime))
         dist = self.layout.text(self.layout.dist)
-        return [*steps, action(f"publish version {self.build.version} to {dist}", self._publish)]
+        return [*steps, action(f"compress version {self.build.version}, and publish it to {dist}", self._publish)]
 
     def _after_clearing(self, pack: Step) -> Step:
         def run(attempt: Attempt) -> None:
@@ -77,6 +78,7 @@ class Wheel(StageInEnvironment):
 
     def _publish(self, attempt: Attempt) -> None:
         wheel, bundled = self._packed(), list(self._bundled)
+        compress(wheel, self.runner.jobs.local)
         check_checksums(wheel)
         # An earlier wheel of this name gives way only once this one has passed `verify`.
         if not is_intact(self.layout.dist / wheel.name):
