@@ -32,7 +32,7 @@ def compile_with(tmp_path):
         "identities": {"sycl": "", "host": "gcc"},
         "includes": {},
         "stamps": {},
-        "own_passes": True,
+        "own_steps": True,
     }
     (tmp_path / "launcher.json").write_text(json.dumps(config))
     copy_launcher(tmp_path)

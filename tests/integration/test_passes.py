@@ -1,4 +1,4 @@
-"""A kernel whose passes xpubuild runs is the kernel that the real compiler makes alone."""
+"""A kernel whose passes and link xpubuild runs is the kernel that the real compiler makes alone."""
 
 import os
 import subprocess
@@ -6,7 +6,8 @@ import subprocess
 import pytest
 from harness import sh
 
-from xpubuild.cache import running
+from xpubuild.cache import link_steps, running
+from xpubuild.cache.link_steps import run_link
 from xpubuild.cache.passes import plan_of, run_passes, steps_in
 from xpubuild.config import recipes
 
@@ -55,8 +56,8 @@ def test_the_images_and_the_hosts_code_are_the_compilers_own(icpx, ocloc, monkey
     monkeypatch.setenv("PATH", f"{ocloc.parent}:{os.environ['PATH']}")
     monkeypatch.setenv("_XPUBUILD_SLOTS", str(idle_jobs))
 
-    def result():
-        sh(*icpx, *flags, "-fsycl-link", "k.o", "-Xs", "-device pvc", "-o", "linked.o")
+    def result(link):
+        assert link([*icpx, *flags, "-fsycl-link", "k.o", "-Xs", "-device pvc", "-o", "linked.o"]) == 0
         made = [sh("sha256sum", "linked.o", "k.d").stdout, sh("objdump", "--disassemble", "--reloc", "k.o").stdout]
         sh("rm", "k.o", "k.d", "linked.o")
         return made
@@ -64,9 +65,20 @@ def test_the_images_and_the_hosts_code_are_the_compilers_own(icpx, ocloc, monkey
     icpx.append("-w")
     command = compile_of(icpx, KERNELS, *flags)
     sh(*command)
-    expected = result()
+    expected = result(subprocess.call)
     assert passes_in_turn(command) == (0, passes)
-    assert result() == expected
+    monkeypatch.setenv("_XPUBUILD_SLOTS", "2")
+    assert result(run_link) == expected
+
+
+def test_a_link_runs_no_busy_loop_and_stops_at_an_error_of_ocloc(icpx, ocloc, monkeypatch, capfd):
+    monkeypatch.setenv("PATH", f"{ocloc.parent}:{os.environ['PATH']}")
+    ran = []
+    monkeypatch.setattr(link_steps, "call", lambda step: ran.append(os.path.basename(step[0])) or running.call(step))
+    assert passes_in_turn(compile_of([*icpx, "-w"], KERNELS))[0] == 0
+    assert run_link([*icpx, "-fsycl-link", "k.o", "-Xs", "-device no-such-gpu", "-o", "linked.o"]) != 0
+    assert "ocloc" in ran and {"llvm-foreach", "clang-offload-wrapper"}.isdisjoint(ran)
+    assert "icpx: error: gen compiler command failed" in capfd.readouterr().err and not os.path.exists("linked.o")
 
 
 @pytest.mark.parametrize("condition", ["1", "defined __SYCL_DEVICE_ONLY__", "!defined __SYCL_DEVICE_ONLY__"])

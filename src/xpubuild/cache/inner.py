@@ -11,6 +11,7 @@ from typing import Any
 from xpubuild.cache.commands import has_host_compiler, value_of, with_host_options, with_larger_heap
 from xpubuild.cache.depfiles import read_depfile, read_text, write_depfile
 from xpubuild.cache.includes import Headers, search_paths
+from xpubuild.cache.link_steps import run_link
 from xpubuild.cache.passes import Run, run_passes
 from xpubuild.cache.relocation import Relocation, tidy
 from xpubuild.cache.running import JOB, STAND_IN_SOURCES, call, call_with_whole_paths, read_config, slot
@@ -31,19 +32,21 @@ def run_job(stand_in: list[str]) -> int:
 
 
 def run_file_job(job: dict[str, Any], output: str, depfile: str) -> int:
+    output, depfile = os.path.abspath(output), os.path.abspath(depfile)
+    os.chdir(job["cwd"])
     # A link takes no slot, because the ocloc runs within it wait for slots of their own.
     if job.get("slot"):
         with slot():
-            code = call(job["command"], job["cwd"])
+            code = call(job["command"])
     else:
-        code = call(job["command"], job["cwd"])
+        code = run_link(job["command"]) if job["own_steps"] else call(job["command"])
     if code != 0:
         return code
     if not os.path.isfile(job["output"]) or os.path.getsize(job["output"]) == 0:
         print(f"error: {job['command'][0]} ended well, but wrote no output", file=sys.stderr)
         return 1
     os.replace(job["output"], output)
-    write_depfile(depfile, output, STAND_IN_SOURCES)
+    write_depfile(depfile, "out.o", STAND_IN_SOURCES)
     return 0
 
 
@@ -63,7 +66,7 @@ def run_compile(job: dict[str, Any], output: str, depfile: str) -> int:
     if "shortened" in job:
         run = partial(call_with_whole_paths, *job["shortened"])
     with slot():
-        code = run_passes(command, run) if job["own_passes"] else run(command)
+        code = run_passes(command, run) if job["own_steps"] else run(command)
     if code != 0:
         return code
     paths = read_depfile(device_depfile)

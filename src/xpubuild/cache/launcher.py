@@ -111,7 +111,7 @@ def compile_source(original: list[str], kind: str, config: dict[str, Any]) -> in
         key = without_places(command, config)
         command = with_prefix_map(command, config["source"], "..")
         job = portable_job(command, source if kind == "kernel" else "", config)
-    job["own_passes"] = kind == "kernel" and config["own_passes"]
+    job["own_steps"] = kind == "kernel" and config["own_steps"]
     with scratch_beside(output) as scratch:
         built = os.path.join(scratch, "out.o")
         built_depfile = os.path.join(scratch, "out.d")
@@ -159,7 +159,8 @@ def device_link(original: list[str], config: dict[str, Any]) -> int:
         os.environ["PATH"] = os.path.join(HERE, "aot") + os.pathsep + os.environ["PATH"]
     with scratch_beside(output) as directory:
         linked = os.path.abspath(os.path.join(directory, os.path.basename(output)))
-        job = {"command": [*command, f"{LINK_JOBS}{slots()}", "-o", linked], "output": linked}
+        command += [f"{LINK_JOBS}{slots()}", "-o", linked]
+        job = {"command": command, "output": linked, "own_steps": config["own_steps"]}
         code = cached_file("link", key, job, config)
         if code == 0:
             os.replace(linked, output)
@@ -198,7 +199,7 @@ def cached_file(kind: str, key: list[str], job: dict[str, Any], config: dict[str
         os.chdir(directory)
         code = through_cache(kind, key, job, stand_in, config)
         if code == 0:
-            os.replace("out.o", job["output"])
+            os.replace(os.path.join(directory, "out.o"), job["output"])
         os.chdir(job["cwd"])
     return code
 

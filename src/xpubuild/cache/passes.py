@@ -11,13 +11,13 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
-from typing import Callable, List  # noqa: UP035
+from typing import Callable, List
 
 from xpubuild.cache.commands import TARGETS, take, value_of
 from xpubuild.cache.running import free_slot
 
 # As Python 3.8 spells it.
-Run = Callable[[List[str]], int]  # noqa: UP006
+Run = Callable[[List[str]], int]
 # A device pass writes these for the host's pass, and each overwrites those of the one before.
 FOR_THE_HOST = ("-fsycl-int-header=", "-fsycl-int-footer=")
 
@@ -34,7 +34,7 @@ def run_passes(command: list[str], run: Run) -> int:
         passes = [step for step in steps if "-fsycl-is-device" in step]
         if len(passes) != 2 or passes != steps[:2]:
             return run(command)
-        sys.stderr.writelines(re.findall(r"(?m)^\S+: [a-z ]*warning.*\n", plan))
+        show_warnings(plan)
         for device_pass in passes:
             os.makedirs(os.path.dirname(value_of(device_pass, "-o")), exist_ok=True)
         first, second, *host, bundle = steps
@@ -45,6 +45,10 @@ def plan_of(command: list[str], directory: str) -> str:
     """What the driver would run, with its temporary files in that directory. Empty if it refuses the command."""
     plan = subprocess.run([*command, "-###"], capture_output=True, env={**os.environ, "TMPDIR": directory})
     return "" if plan.returncode else os.fsdecode(plan.stderr)
+
+
+def show_warnings(plan: str) -> None:
+    sys.stderr.writelines(re.findall(r"(?m)^\S+: [a-z ]*warning.*\n", plan))
 
 
 def steps_in(plan: str) -> list[list[str]]:

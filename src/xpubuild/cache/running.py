@@ -31,8 +31,8 @@ def read_config() -> dict[str, Any]:
     return config
 
 
-def call(command: list[str], cwd: str | None = None) -> int:
-    return exit_code(command, subprocess.call(command, cwd=cwd))
+def call(command: list[str]) -> int:
+    return exit_code(command, subprocess.call(command))
 
 
 def call_with_whole_paths(short: str, whole: str, command: list[str]) -> int:

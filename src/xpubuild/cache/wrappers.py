@@ -30,6 +30,7 @@ _COPIED_MODULES = (
     "cache/depfiles",
     "cache/includes",
     "cache/inner",
+    "cache/link_steps",
     "cache/passes",
     "cache/relocation",
     "cache/running",
@@ -96,7 +97,7 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         "strip_fp64_emulation": spec.strips_fp64_emulation,
         "quick": spec.is_quick,
         # No later compiler could be tried.
-        "own_passes": programs.get("sycl", Program()).version < "2026",
+        "own_steps": programs.get("sycl", Program()).version < "2026",
         "debug_files": [os.path.realpath(layout.source / name) for name in spec.debug_files],
         "ccache": str(ccache or ""),
         "links": {str(link): str(directory) for link, directory in _links(spec).items()},
