@@ -42,7 +42,10 @@ def test_both_checkouts_stay_as_they_were_left(built):
 
 def test_an_edited_kernel_is_compiled_and_linked_alone(desk):
     edit(desk.ops / KERNELS / "Negate.cpp", "-input", "-3 * input")
+    library = desk.checkout / "build/lib/libminitorch_xpu.so"
+    linked = library.stat().st_mtime_ns
     result = desk.build()
+    assert library.stat().st_mtime_ns == linked
     assert (ran(result), work_done(result)) == (["source", "patch", "compile"], {"kernel": 1, "link": 1})
     assert (desk.run_kernel("negate", [1, 2]), desk.run_kernel("scale", [1, 2])) == ([-3, -6], [2, 4])
     commit(desk.ops)

@@ -66,6 +66,8 @@ def _write_cmake_include(build: Build) -> None:
         "include.cmake",
         cache=cache,
         linux=not spec.windows,
+        develop=build.options.develop,
+        xpu_library=spec.release.xpu_library,
         links=wrappers.linked_directories(spec),
         runtime_directories=[directory.as_posix() for directory in runtime_directories],
         map_paths=not (spec.has_debug_information or spec.windows),
