@@ -68,7 +68,7 @@ def test_another_workdir_with_an_empty_cache_hits_through_redis(built, cache, re
     result = other.build("--remote-cache", redis)
     # Nothing of the kind `aot`: with the whole link at hand, ocloc is not asked.
     assert {kind: counts(result, kind) for kind in result["cache"]} == {
-        "host": (5, 0),
+        "host": (6, 0),
         "kernel": (1, 0),
         "nested": (1, 0),
         "link": (1, 0),
@@ -84,7 +84,7 @@ def test_a_checkout_with_its_own_ops_and_another_toolchain_path_shares_a_wheel_b
     source = ("--source", sample / "main", "--xpu-ops", sample / "ops", "--toolchain", moved_toolchain)
     other = Tool(tmp_path / "other", project.cache, (*source, "--develop", "--arch", "pvc", "--until", "compile"))
     result = other.build()
-    assert [counts(result, kind) for kind in ("host", "kernel", "nested", "link")] == [(5, 0), (1, 0), (1, 0), (1, 0)]
+    assert [counts(result, kind) for kind in ("host", "kernel", "nested", "link")] == [(6, 0), (1, 0), (1, 0), (1, 0)]
     assert other.reruns() == {}
 
     # It is this toolchain's headers that count, whatever their times.

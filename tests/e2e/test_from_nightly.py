@@ -216,7 +216,7 @@ def test_kernels_links_and_images_come_from_a_server_whose_own_cache_was_full(
 
     own_cache = cache_that_borrows(tmp_path / "cache", cache, *FETCHED)
     desk = Tool(tmp_path / "somewhere else", own_cache, (*flags, "--from-nightly", server.directory / "public"))
-    assert counts(desk.build()) == {"host": (5, 0), "kernel": (2, 0), "nested": (1, 0), "link": (1, 0)}
+    assert counts(desk.build()) == {"host": (6, 0), "kernel": (2, 0), "nested": (1, 0), "link": (1, 0)}
     edit(sample / "ops/src/kernels/Negate.cpp", "-input", "+input")
     later = counts(desk.build())
     assert (later["kernel"], later["aot"]) == ((0, 1), (1, 1))

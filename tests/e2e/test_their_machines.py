@@ -131,13 +131,15 @@ def test_a_checkout_in_a_venv_with_the_ops_tests_and_gdb(user, tmp_path, branch)
     assert "OK" in in_the_ops.run("shell", "--emulate", "--", "python", "test_ops_xpu.py").stderr
     (ops / "test/xpu/xpubuild.toml").unlink()
 
-    files = (user.checkout / "c10/sum.cpp", ops / "src/kernels/Negate.cpp")
-    result = user.build("--debug-file", files[0], "--debug-file", files[1], "--until", "wheel")
-    assert [sum(result["cache"][kind].values()) for kind in ("host", "kernel")] == [1, 1]
+    files = (user.checkout / "c10/sum.cpp", ops / "src/kernels/Negate.cpp", *user.checkout.glob("aten/**/cpu/*.cpp"))
+    result = user.build(*(f"--debug-file={file}" for file in files), "--until", "wheel")
+    assert [sum(result["cache"][kind].values()) for kind in ("host", "kernel")] == [2, 1]
     commands = ["set breakpoint pending on", "break sum.cpp:3", "break Negate.cpp:7", "run", "continue", "print count"]
+    commands.append("list FillKernel.cpp:1,1")
     gdb = ["gdb", "-batch", "-nx", *(f"-ex={command}" for command in commands), "--args", "python", "-c"]
     said = user.run("shell", "--", *gdb, "import minitorch; minitorch.host_sum([1, 2])").stdout
     assert "static bool added" in said and "return ideep::sum" in said and "$1 = 2" in said
+    assert "minitorch_cpu_kernel_file()" in said
 
 
 @pytest.mark.long

@@ -43,7 +43,17 @@ ExternalProject_Add(xpu_mkldnn_proj
 add_subdirectory("${PROJECT_SOURCE_DIR}/c10/xpu" c10_xpu)
 add_library(minitorch_xpu SHARED "${PROJECT_SOURCE_DIR}/c10/xpu/bindings.cpp")
 add_dependencies(minitorch_xpu xpu_mkldnn_proj)
-target_include_directories(minitorch_xpu PRIVATE "${ops}/src")
+target_include_directories(minitorch_xpu PRIVATE "${ops}/src" "${PROJECT_SOURCE_DIR}/aten/src")
+
+# A CPU kernel is compiled for each instruction set, through a file that includes it. The variables have PyTorch's names.
+function(add_cpu_kernel NAME)
+  set(IMPL "${PROJECT_SOURCE_DIR}/aten/src/ATen/${NAME}")
+  set(NEW_IMPL "${CMAKE_BINARY_DIR}/aten/src/ATen/${NAME}.DEFAULT.cpp")
+  file(CONFIGURE OUTPUT "${NEW_IMPL}" CONTENT "#include \"@IMPL@\"\n")
+  target_sources(minitorch_xpu PRIVATE "${NEW_IMPL}")
+endfunction()
+add_cpu_kernel(native/cpu/FillKernel.cpp)
+
 # Kernels register themselves, so nothing refers to them.
 if(MSVC)
   target_link_libraries(minitorch_xpu PRIVATE torch_xpu_ops)

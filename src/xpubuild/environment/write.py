@@ -71,7 +71,7 @@ def _write_cmake_include(build: Build) -> None:
         links=wrappers.linked_directories(spec),
         runtime_directories=[directory.as_posix() for directory in runtime_directories],
         map_paths=not (spec.has_debug_information or spec.windows),
-        debug_files=[f"{layout.source}/{name}" for name in spec.debug_files],
+        debug_files=[file for name in spec.debug_files for file in _compiled_as(layout, name)],
         checkout_id=short_digest(str(layout.source)),
         recorded=sorted(recorded - {""}),
         outcome_file=OUTCOME_FILE,
@@ -80,6 +80,12 @@ def _write_cmake_include(build: Build) -> None:
         held=_held_variables(spec),
     )
     update_file(layout.cmake_include, text)
+
+
+def _compiled_as(layout: Layout, name: str) -> list[str]:
+    """A CPU kernel is compiled through a generated file for each instruction set."""
+    levels = ("DEFAULT", "AVX2", "AVX512") if "/cpu/" in name else ()
+    return [f"{layout.source}/{name}", *(f"{layout.build}/{name}.{level}.cpp" for level in levels)]
 
 
 def _held_variables(spec: BuildSpec) -> dict[str, str]:

@@ -1,0 +1,1 @@
+extern "C" const char* minitorch_cpu_kernel_file() { return __FILE__; }
