@@ -188,3 +188,9 @@ def test_our_own_failure_is_told_by_what_was_built(tmp_path):
     assert "that fix.patch changes" in explain_ours(tmp_path, "c10/A.cpp", patches=[("fix.patch", "c10/A.cpp")])
     assert f"{commits}, and your edit of c10/A.h." in explain_ours(tmp_path, "c10/A.cpp", edits=["c10/A.h"])
     assert f"{commits}, without edits. `xpubuild bisect" in explain_ours(tmp_path, "c10/A.cpp")
+
+
+def test_the_link_that_the_ops_make_at_each_configure_is_not_blamed_for_an_error():
+    again = "ln: failed to create symbolic link '/p/third_party/torch-xpu-ops/yaml/templates': File exists\n"
+    for start, error in (("", "/p/a.cpp:3:1: error: expected ';'"), ("# compile: it has not run yet\n", "error: odd")):
+        assert explain(f"{start}{again}{GOOD}{error}\n")[0].text == error
