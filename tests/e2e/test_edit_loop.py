@@ -1,5 +1,7 @@
 """A kernel engineer's day: their own checkouts of both repositories, built in place with the real compiler."""
 
+import re
+import time
 from dataclasses import replace
 
 import pytest
@@ -50,6 +52,18 @@ def test_an_edited_kernel_is_compiled_and_linked_alone(desk):
     assert (desk.run_kernel("negate", [1, 2]), desk.run_kernel("scale", [1, 2])) == ([-3, -6], [2, 4])
     commit(desk.ops)
     assert ran(desk.build()) == ["source", "patch"]
+
+
+@pytest.mark.long
+def test_an_edit_installs_no_other_library_again(desk):
+    for factor in (3, 4):
+        # Within a second of the last build, times prove nothing, and all is copied.
+        time.sleep(2)
+        edit(desk.ops / KERNELS / "Negate.cpp", "return ", f"return {factor} * ")
+        desk.build()
+    log = desk.run("logs", "--stage", "compile").stdout
+    assert re.findall(r"Installing: .*/(.+)", log) == ["libtorch-xpu-ops-sycl-Negate.so"]
+    assert desk.run_kernel("negate", [1]) == [-12]
 
 
 def test_a_header_reaches_only_the_kernels_that_include_it(desk):

@@ -5,6 +5,7 @@ ninja goes by file times. The tree's stamp records what it was given, so that co
 
 import os
 import re
+import time
 from pathlib import Path
 
 import msgspec
@@ -151,6 +152,13 @@ class BuildTree:
         """Whether it holds nothing but what the stamp says."""
         return self.stamp.clean_log_size == _log_size(self._layout)
 
+    def times_show_what_to_install(self) -> bool:
+        """CMake takes a file of the same second for the same file. Says whether the next command can make none such."""
+        if not self.is_clean or time.time_ns() - _last_run_ns(self._layout) < 2 * 10**9:
+            return False
+        installed = set(map(os.path.basename, install_manifest(self._layout)))
+        return installed.isdisjoint(map(os.path.basename, self._changed(self._versions())))
+
     def mark_clean(self) -> None:
         # The command may have added to it.
         self.stamp = BuildTree(self._layout).stamp
@@ -159,9 +167,7 @@ class BuildTree:
 
     def begin_command(self, build: Build) -> None:
         """Makes sure that ninja takes nothing for compiled that is not."""
-        listing = load_listing(self._layout, "patch")
-        versions = {name: entry.version for name, entry in listing.items() if entry.mode != SUBMODULE}
-        versions.pop(REWRITTEN_BY_PACKING, None)
+        versions = self._versions()
         changed, dirty = self._changed(versions), self._dirty(versions)
         self._forget_untracked_results(build, changed, dirty)
         last_run = _last_run_ns(self._layout)
@@ -174,6 +180,12 @@ class BuildTree:
     def written_since(self) -> list[str]:
         """The files that were written since `begin_command`, even if they were put back as they were."""
         return [name for name, (_, signature) in self.stamp.files.items() if self._signature(name) != signature]
+
+    def _versions(self) -> dict[str, str]:
+        listing = load_listing(self._layout, "patch")
+        versions = {name: entry.version for name, entry in listing.items() if entry.mode != SUBMODULE}
+        versions.pop(REWRITTEN_BY_PACKING, None)
+        return versions
 
     def _changed(self, versions: dict[str, str]) -> list[str]:
         """The files that were edited, added or removed since the last command."""

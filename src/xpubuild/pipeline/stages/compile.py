@@ -8,6 +8,7 @@ import msgspec
 
 from xpubuild.cache.wrappers import read_statistics, reset_statistics
 from xpubuild.diagnose.explain.root_cause import explain_stream
+from xpubuild.engine.checkpoints import Checkpoint
 from xpubuild.engine.events import Progress
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.errors import XpubuildError
@@ -15,7 +16,7 @@ from xpubuild.files import remove
 from xpubuild.pipeline.backends import backend_of
 from xpubuild.pipeline.ninja import SlowSteps, Watcher
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
-from xpubuild.source.build_tree import installed_files, step_times, was_built_by_hand
+from xpubuild.source.build_tree import BuildTree, installed_files, step_times, was_built_by_hand
 from xpubuild.source.compile_commands import write_compile_commands
 from xpubuild.source.stale_objects import Object, StaleObjects
 from xpubuild.source.untracked_inputs import UntrackedInputs
@@ -31,6 +32,7 @@ class Compile(StageInEnvironment):
     name = "compile"
     result_type = CompileResult
     reads = ("patch.compiled", "configure")
+    _installs_only_changes = False
 
     def inputs(self) -> dict[str, str]:
         # ninja writes the commit into the package.
@@ -47,23 +49,19 @@ class Compile(StageInEnvironment):
         return if_so(changes, f"{some_of(changes)} changed")
 
     def steps(self) -> list[Step]:
-        prepare = partial(self._prepare, dirty=self._dirty_outputs())
+        prepare = partial(self._prepare, previous=self.build.results.checkpoints.read(self.name))
         return [
             action("drop the objects that a change reaches unseen by ninja", prepare),
             self.workspace.building(self.build, self._ninja([self._target]).instead(self._run)),
         ]
 
-    def _dirty_outputs(self) -> list[str]:
-        checkpoints = self.build.results.checkpoints
-        previous = checkpoints.read(self.name)
-        if previous is None:
-            return []
-        return list(checkpoints.dirty_outputs(previous))
-
-    def _prepare(self, attempt: Attempt, dirty: list[str]) -> None:
+    def _prepare(self, attempt: Attempt, previous: Checkpoint | None) -> None:
         # ninja goes by file times, and would take a damaged library for a new one.
-        for name in dirty:
+        for name in list(self.build.results.checkpoints.dirty_outputs(previous)) if previous else ():
             remove(self.layout.workdir / name)
+        # To copy every library and header again would add seconds to each edit.
+        if self.options.develop and previous and previous.state == "done" and not previous.inputs.get("target"):
+            self._installs_only_changes = BuildTree(self.layout).times_show_what_to_install()
         if not (self.layout.build / "build.ninja").exists():
             run_step(self.workspace.building(self.build, self.runner.command("cmake", self.layout.build)), attempt)
 
@@ -75,6 +73,8 @@ class Compile(StageInEnvironment):
         self, targets: Sequence[str], afresh_in: Path | None = None, watch: Callable[[int], None] | None = None
     ) -> Step:
         env = {"CCACHE_RECACHE": "1"} if afresh_in else {}
+        if self._installs_only_changes:
+            env["CMAKE_INSTALL_ALWAYS"] = "0"
         argv = ("cmake", "--build", afresh_in or self.layout.build, "--target", *targets)
         return self.runner.command(*argv, "--parallel", self.runner.jobs.total, env=env, watch=watch, doing="compiling")
 
@@ -142,6 +142,8 @@ class Compile(StageInEnvironment):
                     raise
             finally:
                 watcher.show_progress()
+                # Another round may follow within a second.
+                self._installs_only_changes = False
             fewer = max(1, self.runner.jobs.local // 2)
             is_last_try = fewer == 1
             attempt.note(f"A compiler was killed for memory. Going on with --jobs {fewer}, and remembering that.")
