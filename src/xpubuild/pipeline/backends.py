@@ -14,6 +14,7 @@ from xpubuild.source.build_tree import install_manifest
 from xpubuild.templates import render
 
 _CONFIGURING, _PACKING, _INSTALLING = "running CMake", "packing the wheel", "installing the checkout as editable"
+_DEVELOP = ("develop", "--no-deps")
 
 
 class Backend(ABC):
@@ -32,9 +33,9 @@ class Backend(ABC):
     @abstractmethod
     def install_editable(self) -> Step: ...
 
+    @abstractmethod
     def update_editable(self) -> Step:
         """For an editable install of which only the compiled files are out of date."""
-        return self.install_editable()
 
 
 class Setuptools(Backend):
@@ -46,7 +47,16 @@ class Setuptools(Backend):
 
     def pack(self, directory: Path) -> Step:
         # The stage compresses it faster.
-        command = partial(self._setup, _PACKING, "bdist_wheel", "--compression", "stored", "--dist-dir", directory)
+        return self._after_compile(_PACKING, "bdist_wheel", "--compression", "stored", "--dist-dir", directory)
+
+    def install_editable(self) -> Step:
+        return self._setup(_INSTALLING, *_DEVELOP)
+
+    def update_editable(self) -> Step:
+        return self._after_compile(_INSTALLING, *_DEVELOP)
+
+    def _after_compile(self, doing: str, *arguments: object) -> Step:
+        command = partial(self._setup, doing, *arguments)
         return command().instead(lambda attempt: command(env=self._without_ninja()).run(attempt))
 
     def _without_ninja(self) -> dict[str, str]:
@@ -57,9 +67,6 @@ class Setuptools(Backend):
         script = render("cmake-without-building.sh", cmake=self.layout.program(self.layout.venv, "cmake"))
         update_file(directory / "cmake", script, 0o755)
         return {"PATH": f"{directory}:{self.runner.environment('build')['PATH']}"}
-
-    def install_editable(self) -> Step:
-        return self._setup(_INSTALLING, "develop", "--no-deps")
 
     def _setup(self, doing: str, *arguments: object, env: dict[str, str] | None = None) -> Step:
         return self.runner.command("python", "setup.py", *arguments, cwd=self.layout.source, env=env, doing=doing)

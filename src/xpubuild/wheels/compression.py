@@ -13,7 +13,7 @@ from xpubuild.system import cancel
 
 # Pieces are deflated apart. Their size is fixed, so that the result does not depend on the number of jobs.
 _PIECE_SIZE = 4 << 20
-# As small as zlib's default level makes PyTorch's libraries, in a third of the time.
+# PyTorch's libraries come out within 5% of zlib's default level, in a third of the time.
 _LEVEL = 5
 _EMPTY_LAST_BLOCK = b"\x03\x00"
 
