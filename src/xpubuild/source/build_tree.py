@@ -153,7 +153,7 @@ class BuildTree:
         return self.stamp.clean_log_size == _log_size(self._layout)
 
     def times_show_what_to_install(self) -> bool:
-        """CMake takes a file of the same second for the same file. Says whether the next command can make none such."""
+        """Whether each file that is to be installed anew will be over a second newer than its copy, as CMake needs."""
         if not self.is_clean or time.time_ns() - _last_run_ns(self._layout) < 2 * 10**9:
             return False
         installed = set(map(os.path.basename, install_manifest(self._layout)))
