@@ -13,6 +13,9 @@ from pathlib import Path
 import pytest
 from harness import STAGES, Tool, on_a_copy, ran, require, sh, snapshot
 
+from xpubuild.files import sha256_of
+from xpubuild.wheels.compression import compress
+
 
 @pytest.fixture(scope="module")
 def built(toolchain, cache, tmp_path_factory):
@@ -169,11 +172,6 @@ def test_verify_rejects_the_real_wheel_without_xpu(tool, torch_251_wheel):
     assert "built without XPU" in tool.json("verify", "--wheel", torch_251_wheel, code=1)["error"]
 
 
-def checksums_in(wheel):
-    with zipfile.ZipFile(wheel) as archive:
-        return [(each.filename, each.date_time, each.external_attr, each.CRC) for each in archive.infolist()]
-
-
 def test_the_plans_commands_build_it_by_hand(copy):
     copy.run("clean")
     assert not (copy.work / "pytorch/build").exists() and not (copy.work / "pytorch/minitorch/lib").exists()
@@ -185,8 +183,10 @@ def test_the_plans_commands_build_it_by_hand(copy):
     (copy.directory / "env.sh").write_text(copy.run("env").stdout)
     lines = ["set -eu", f". {shlex.quote(str(copy.directory / 'env.sh'))}", *commands]
     sh("bash", "-c", "\n".join(lines), env={"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"]})
-    # The stage would go on to compress it.
-    assert checksums_in(next((copy.work / "wheel").glob("*.whl"))) == checksums_in(copy.first["wheel"])
+    wheel = next((copy.work / "wheel").glob("*.whl"))
+    compress(wheel, jobs=1)
+    # By digest, since pytest would take hours to show how two wheels differ.
+    assert sha256_of(wheel) == sha256_of(Path(copy.first["wheel"]))
 
 
 def test_configure_fails_when_cmake_turns_a_feature_off(copy):
