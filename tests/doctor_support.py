@@ -3,8 +3,8 @@
 from harness import script
 
 from xpubuild.config.options import Options
-from xpubuild.resolve.build_spec import make_spec
 from xpubuild.resolve.facts import CheckoutFacts, HostFacts
+from xpubuild.resolve.make_spec import make_spec
 
 
 def write(root, files):

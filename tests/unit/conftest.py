@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from xpubuild.config.settings import read_layers
-from xpubuild.resolve.build_spec import make_spec
 from xpubuild.resolve.facts import CheckoutFacts, HostFacts
+from xpubuild.resolve.make_spec import make_spec
 
 
 @pytest.fixture(autouse=True)

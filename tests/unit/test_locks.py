@@ -19,8 +19,9 @@ from xpubuild.pipeline.lock.differences import differences_after, differences_be
 from xpubuild.pipeline.lock.replay import Replay
 from xpubuild.pipeline.lock.write import write_lock
 from xpubuild.repro.report import BugReport, write_archive
-from xpubuild.resolve.build_spec import MOCK_OPS_NOTICE, make_spec
+from xpubuild.resolve.build_spec import MOCK_OPS_NOTICE
 from xpubuild.resolve.facts import CheckoutFacts, HostFacts
+from xpubuild.resolve.make_spec import make_spec
 from xpubuild.source.patches import read_patches
 from xpubuild.store import encode_stored
 from xpubuild.vcs.checkout import Edit

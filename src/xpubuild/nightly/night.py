@@ -23,8 +23,9 @@ from xpubuild.nightly.reports import write_reports
 from xpubuild.nightly.results import BUILDER, Record
 from xpubuild.nightly.retention import apply_retention
 from xpubuild.pipeline.prepare import workdir_of
-from xpubuild.resolve.build_spec import BuildSpec, make_spec
+from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.resolve.facts import CheckoutFacts
+from xpubuild.resolve.make_spec import make_spec
 from xpubuild.resolve.source import Origin
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.system import cancel, locks

@@ -18,8 +18,9 @@ from xpubuild.files import sha256_of
 from xpubuild.pipeline.lock.replay import Replay
 from xpubuild.pipeline.lock.trust import ClaimChecker
 from xpubuild.pipeline.stages.sequence import stage_named, stages_to_run, wanted_stages
-from xpubuild.resolve.build_spec import BuildSpec, make_spec
+from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.resolve.facts import CheckoutFacts
+from xpubuild.resolve.make_spec import make_spec
 from xpubuild.source.bundle import Manifest, read_manifest, unpack_bundle, unpacked_directory
 from xpubuild.source.kinds.base import Pinner, source_kind
 from xpubuild.source.ops import pin_ops

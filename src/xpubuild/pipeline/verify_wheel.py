@@ -21,8 +21,8 @@ from xpubuild.pipeline.stages.toolchain import InstallToolchain
 from xpubuild.pipeline.stages.verify import VerifyForeign, rejected_by
 from xpubuild.prebuilt.server import Server, name_of
 from xpubuild.prebuilt.wheels import candidates, of_version
-from xpubuild.resolve.build_spec import make_spec
 from xpubuild.resolve.facts import CheckoutFacts
+from xpubuild.resolve.make_spec import make_spec
 from xpubuild.system.facts import host_facts
 from xpubuild.system.pythons import line_of
 from xpubuild.testing.judging import SuiteResult
