@@ -61,15 +61,15 @@ def explain_stream(stream: BinaryIO) -> list[Finding]:
     circumstances = Circumstances(ends)
     hits = list(_version_hints(circumstances))
     for rule, places in claimed.items():
-        hits += [_hit(rule_set, rule.role, _diagnosed(rule, place, circumstances)) for place in places]
+        hits += [_hit(rule, _diagnosed(rule, place, circumstances)) for place in places]
     return _ranked(hits)
 
 
-def _hit(rule_set: RuleSet, role: Role, finding: Finding) -> _Hit:
-    # A build may print what matters only at run time, as torch's warning that it sees no GPU.
-    if role != "remark" and not finding.fix and rule_set.warning.search(finding.text):
+def _hit(rule: Rule, finding: Finding) -> _Hit:
+    # Such a line is harmless where none of its causes fits, like torch's warning in a build that it sees no GPU.
+    if rule.in_warnings and rule.role != "remark" and not finding.fix:
         return _Hit("summary", finding)
-    return _Hit(role, finding)
+    return _Hit(rule.role, finding)
 
 
 def _is_paste(ends: list[Line]) -> bool:
