@@ -21,6 +21,7 @@ from windows_mocks import MINGW, LinuxPrograms
 
 from xpubuild.config import recipes
 from xpubuild.environment.script import Script
+from xpubuild.files import short_digest
 
 PYTHON = r"C:\python\python.exe"
 STUDIO = r"C:\Program Files\Microsoft Visual Studio\2022\BuildTools"
@@ -86,10 +87,10 @@ class Wine:
 @pytest.fixture(scope="module")
 def wine(once, own_wheel, tmp_path_factory):
     require("wine")
+    needed = [name for name in requires("xpubuild") if "extra ==" not in name]
 
     def fetch(directory):
         conda_create(directory, "python=3.11", platform="win-64")
-        needed = [name for name in requires("xpubuild") if "extra ==" not in name]
         flags = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:", "--no-compile"]
         sh(
             sys.executable,
@@ -109,7 +110,7 @@ def wine(once, own_wheel, tmp_path_factory):
     subprocess.run(
         [*wine.program, "winecfg", "/v", "win10"], env=wine.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
-    shutil.copytree(once("windows-python", fetch), wine.c / "python")
+    shutil.copytree(once(f"windows-python-{short_digest(needed)}", fetch), wine.c / "python")
     for library in wine.c.glob("python/Library/bin/*.dll"):
         shutil.copy(library, wine.c / "python/DLLs")
     zipfile.ZipFile(own_wheel).extractall(wine.c / "python/Lib/site-packages")
