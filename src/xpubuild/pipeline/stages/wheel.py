@@ -47,14 +47,18 @@ class Wheel(StageInEnvironment):
         def run(attempt: Attempt) -> None:
             self._clear(attempt)
             pack.run(attempt)
+            self._remove_staged_files()
 
         return replace(pack, shown=("# clear what an earlier packing left", *pack.shown), run=run)
 
-    def _clear(self, attempt: Attempt) -> None:
-        # setuptools would pack whatever it once copied there.
+    def _remove_staged_files(self) -> None:
+        """setuptools would pack whatever it once copied there, and they take gigabytes."""
         for pattern in ("lib.*", "bdist.*", "temp.*"):
             for directory in self.layout.build.glob(pattern):
                 remove(directory)
+
+    def _clear(self, attempt: Attempt) -> None:
+        self._remove_staged_files()
         for wheel in self.directory.glob("*.whl"):
             remove(wheel)
         files = load_listing(self.layout, "patch")
@@ -78,8 +82,8 @@ class Wheel(StageInEnvironment):
 
     def _publish(self, attempt: Attempt) -> None:
         wheel, bundled = self._packed(), list(self._bundled)
-        compress(wheel, self.runner.jobs.local)
         check_checksums(wheel)
+        compress(wheel, self.runner.jobs.local)
         # An earlier wheel of this name gives way only once this one has passed `verify`.
         if not is_intact(self.layout.dist / wheel.name):
             publish(self.build, wheel, parts_of(self.build, bundled))
