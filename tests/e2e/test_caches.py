@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import Tool, cache_that_borrows, edit, free_port, listening, on_a_copy, require, script, sh, wait_for
 
+from xpubuild.cache.depfiles import write_depfile
 from xpubuild.wheels.gpu_images import native_images
 
 KERNELS = "ops/src/kernels"
@@ -55,6 +56,22 @@ def project(built):
     """Its source, its workdir and its cache are the test's to change."""
     with on_a_copy(built.top):
         yield built
+
+
+def test_the_ops_get_each_kernels_headers_from_our_reader(built, tmp_path):
+    reader = built.work / "env/wrappers/read-depfile.cmake"
+    [script] = built.work.glob("pytorch/build/**/*Scale.cpp.o.cmake")
+    assert str(reader) in script.read_text()
+    assert '/ScaleHost.h"\n' in script.with_suffix(".depend").read_text()
+
+    headers = ["/z.h", "/with space/#a.h", "/costs/$5/${HOME}.h"]
+    write_depfile(str(tmp_path / "a.d"), "a b.o", headers)
+    show = 'include(a.depend)\nfile(WRITE shown "${SYCL_DEPEND}")\n'
+    (tmp_path / "show.cmake").write_text(show)
+    cmake = built.work / "venv/bin/cmake"
+    sh(cmake, "-Dinput_file=a.d", "-Doutput_file=a.depend", "-P", reader, cwd=tmp_path)
+    sh(cmake, "-P", "show.cmake", cwd=tmp_path)
+    assert (tmp_path / "shown").read_text().split(";") == sorted(headers)
 
 
 def test_onednn_is_limited_by_the_jobs_and_not_by_the_machines_load(built):
@@ -179,10 +196,21 @@ def test_a_quick_build_emulates_fp64_only_for_a_gpu_without_it(project):
     result = project.build("--profile", "quick", "--until", "verify", "--no-emulate")
     assert "AOT images for pvc" in project.run("logs", "--stage", "verify").stdout and result["wheel"]
     assert project.run_kernel("scale", [1]) == [2]
+    assert not list(project.work.glob("pytorch/build/lib.*"))
     assert any(word.startswith("-fsycl-host-compiler-options=") and " -O0" in word for word in command())
     assert "-fsycl-fp64-conv-emu" not in command()
     project.build("--arch", "pvc,dg2")
     assert "-fsycl-fp64-conv-emu" in command()
+
+
+def test_only_a_quick_build_is_linked_by_lld_and_a_chosen_linker_stays(project):
+    def by_lld(*flags):
+        project.build(*flags)
+        return {b"Linker: " in library.read_bytes() for library in project.work.glob("pytorch/build/lib/*.so")}
+
+    assert by_lld() == {False}
+    assert by_lld("--profile", "quick") == {True}
+    assert by_lld("--set", "LDFLAGS=-fuse-ld=bfd") == {False}
 
 
 def test_verify_finds_the_aot_images_and_misses_those_for_another_gpu(project, toolchain):

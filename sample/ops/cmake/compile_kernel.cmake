@@ -17,14 +17,7 @@ if(failed)
   message(FATAL_ERROR "Error generating file ${object}")
 endif()
 
-# Like upstream, this takes each line for one path, and so loses both where the compiler wrote two.
-file(READ "${object}.d" text)
-string(REGEX REPLACE " *\\\\?\n *" ";" lines "${text}")
-set(headers)
-foreach(line IN LISTS lines)
-  if(IS_ABSOLUTE "${line}" AND EXISTS "${line}")
-    list(APPEND headers "${line}")
-  endif()
-endforeach()
-file(WRITE "${object}.depend.new" "set(headers [[${headers}]])\n")
+execute_process(
+  COMMAND "${CMAKE_COMMAND}" "-Dinput_file=${object}.d" "-Doutput_file=${object}.depend.new" -P "@SYCL_make2cmake@"
+  COMMAND_ERROR_IS_FATAL ANY)
 configure_file("${object}.depend.new" "${object}.depend" COPYONLY)

@@ -58,6 +58,10 @@ def host_launcher(layout: Layout) -> Path:
     return wrappers_directory(layout) / "host-launcher"
 
 
+def depfile_reader(layout: Layout) -> Path:
+    return wrappers_directory(layout) / "read-depfile.cmake"
+
+
 def linked_directories(spec: BuildSpec) -> dict[str, Path]:
     """Those with headers that lie elsewhere for each user, by their links' paths in the build tree."""
     layout = spec.layout
@@ -117,6 +121,7 @@ def install_wrappers(spec: BuildSpec, machine: Machine, programs: Mapping[str, P
         update_file(
             directory / name, render("wrapper.sh", python=python, directory=directory, mode=Path(name).name), 0o755
         )
+    update_file(depfile_reader(layout), render("read-depfile.cmake"))
     if ccache:
         update_file(host_launcher(layout), render("host-launcher.sh", ccache=ccache, relocated=_relocated(spec)), 0o755)
 

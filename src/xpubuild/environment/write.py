@@ -28,7 +28,7 @@ OUTCOME_FILE = "xpubuild-outcome.txt"
 def write_environment(build: Build, tools: EnvResult, jobs: Jobs) -> None:
     _write_script(build, "runtime", describe_runtime(build))
     _write_script(build, "build", describe_build(build, tools.targets, jobs))
-    _write_cmake_include(build)
+    _write_cmake_include(build, tools)
     wrappers.install_wrappers(build.spec, build.machine, tools.programs, find_ccache(build))
     link_helpers(build, tools.programs["ocloc"].path)
     _link_libraries(build)
@@ -42,7 +42,7 @@ def _write_script(build: Build, purpose: Purpose, script: Script) -> None:
         update_file(script_file(build.layout, purpose, shell), script.text(shell), build.options.file_mode)
 
 
-def _write_cmake_include(build: Build) -> None:
+def _write_cmake_include(build: Build, tools: EnvResult) -> None:
     spec, layout = build.spec, build.layout
     launcher = wrappers.host_launcher(layout) if find_ccache(build) else find_distcc(build) or ""
     cache: dict[str, object] = {
@@ -78,6 +78,7 @@ def _write_cmake_include(build: Build) -> None:
         ops_commit_variable=spec.release.ops_commit_variable if layout.checkout else "",
         empty_repository=_empty_repository(layout).as_posix() if layout.checkout else "",
         held=_held_variables(spec),
+        lld_directory=_lld_directory(build, tools),
     )
     update_file(layout.cmake_include, text)
 
@@ -94,7 +95,17 @@ def _held_variables(spec: BuildSpec) -> dict[str, str]:
     if spec.toolchain and spec.strips_aot:
         # Or torch.xpu.get_arch_list() would name the default targets, for which nothing was compiled.
         held["TORCH_XPU_ARCH_LIST"] = ""
+    if spec.toolchain and not spec.windows:
+        held["SYCL_make2cmake"] = wrappers.depfile_reader(spec.layout).as_posix()
     return held
+
+
+def _lld_directory(build: Build, tools: EnvResult) -> str:
+    """Intel's compiler brings its own. Other profiles keep the linker that PyTorch's releases are made with."""
+    if not build.spec.is_quick:
+        return ""
+    directory = Path(tools.programs["sycl"].path).parent / "compiler"
+    return directory.as_posix() if build.machine.path(directory / "ld.lld").is_file() else ""
 
 
 def _link_libraries(build: Build) -> None:

@@ -15,6 +15,7 @@ TORCH_OPS = "torch-ops"
 _BORROWED = {
     f"{TORCH_OPS}/cmake/kernels.cmake": "ops/CMakeLists.txt",
     f"{TORCH_OPS}/cmake/compile_kernel.cmake": "ops/cmake/compile_kernel.cmake",
+    f"{TORCH_OPS}/cmake/make2cmake.cmake": "ops/cmake/make2cmake.cmake",
 }
 # The mock for SYCL-TLA, and the tag that the sample's ops clone.
 _TLA, _TLA_TAG = "tla", "v0.6"

@@ -1,0 +1,10 @@
+# Like upstream, this takes each line for one path, and so loses both where the compiler wrote two.
+file(READ "${input_file}" text)
+string(REGEX REPLACE " *\\\\?\n *" ";" lines "${text}")
+set(headers)
+foreach(line IN LISTS lines)
+  if(IS_ABSOLUTE "${line}" AND EXISTS "${line}")
+    list(APPEND headers "${line}")
+  endif()
+endforeach()
+file(WRITE "${output_file}" "set(SYCL_DEPEND [[${headers}]])\n")
