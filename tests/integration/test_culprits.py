@@ -4,7 +4,7 @@ import pytest
 from harness import commit, git, require
 
 from xpubuild.bisect.causes import OPS, PYTORCH
-from xpubuild.bisect.culprits import CulpritSearch, Range
+from xpubuild.bisect.culprits import CulpritSearch, SearchRange
 from xpubuild.bisect.trial import last_number
 from xpubuild.vcs.commits import Commits, page_of
 
@@ -19,7 +19,7 @@ def histories(tmp_path_factory):
         directory = tmp_path_factory.mktemp(repo)
         git(directory, "init")
         commits = [commit(directory, f"{repo} {number}") for number in range(LAST + 1)]
-        made[repo] = Range(Commits(repo, str(directory), directory), commits[0], commits[-1]), commits
+        made[repo] = SearchRange(Commits(repo, str(directory), directory), commits[0], commits[-1]), commits
     return made
 
 

@@ -21,7 +21,7 @@ class Judging(Protocol):
         """`suspects` is how many commits may still be the culprit, if that is known."""
 
 
-class Range(NamedTuple):
+class SearchRange(NamedTuple):
     commits: Commits
     good: str
     bad: str
@@ -44,7 +44,7 @@ class _Flaky(Exception):
 
 class CulpritSearch:
     def __init__(
-        self, ranges: dict[str, Range], judge: Judging, is_built: Callable[[Point], bool] = lambda _: False
+        self, ranges: dict[str, SearchRange], judge: Judging, is_built: Callable[[Point], bool] = lambda _: False
     ) -> None:
         """`judge` gives a verdict for every subject. It is asked for the same point many times.
 

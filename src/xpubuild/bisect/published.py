@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from xpubuild.bisect.causes import OPS, PYTORCH
-from xpubuild.bisect.culprits import Point, Range
+from xpubuild.bisect.culprits import Point, SearchRange
 from xpubuild.environment.build import Build
 from xpubuild.prebuilt.catalogue import Published, nearest_to, traits_of
 from xpubuild.prebuilt.server import Server
@@ -14,7 +14,7 @@ from xpubuild.vcs.git import try_git
 
 
 class PublishedWheels:
-    def __init__(self, server: Server, build: Build, ranges: dict[str, Range]) -> None:
+    def __init__(self, server: Server, build: Build, ranges: dict[str, SearchRange]) -> None:
         self.server = server
         self._traits, self._held = traits_of(build), build.resolved.source.identity
         self._by_commit: defaultdict[str, list[Published]] = defaultdict(list)
@@ -32,7 +32,7 @@ class PublishedWheels:
         return nearest_to(self._traits, builds)
 
 
-def _nightly_commits(span: Range) -> dict[str, str]:
+def _nightly_commits(span: SearchRange) -> dict[str, str]:
     """By the date in a wheel's version. Each commit on the branch `nightly` names the one of main that it copies."""
     branches = ("--glob=refs/heads/nightl[y]", "--glob=refs/remotes/*/nightly")
     subjects = try_git("-C", span.commits.directory, "log", "--no-show-signature", "--format=%s", *branches, "--").text

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xpubuild.bisect.causes import OPS, PYTORCH, Answer, Cause, sole_culprit
-from xpubuild.bisect.culprits import CulpritSearch, Range
+from xpubuild.bisect.culprits import CulpritSearch, SearchRange
 from xpubuild.bisect.published import PublishedWheels
 from xpubuild.bisect.trial import Criteria
 from xpubuild.bisect.verdicts import Judge
@@ -95,7 +95,7 @@ class Bisection:
         suites = list(self.given.options.suite.values())
         return short_digest(*self.urls.values(), self.criteria, choices, patches, suites)
 
-    def _fetch_history(self, repo: str) -> Range:
+    def _fetch_history(self, repo: str) -> SearchRange:
         mirrors, url, ends = self.build.fetcher.git(), self.urls[repo], self.ends[repo]
         good, bad = mirrors.resolve(url, ends.good), mirrors.resolve(url, ends.bad)
         commits = Commits(repo, url, mirrors.history(url, good, bad))
@@ -104,7 +104,7 @@ class Bisection:
             raise UsageError(
                 f"{flag}good {ends.good} is not an ancestor of {flag}bad {ends.bad}.", "Check the two, and their order."
             )
-        return Range(commits, good, bad)
+        return SearchRange(commits, good, bad)
 
 
 def _answer(causes: list[Cause], search: CulpritSearch, judge: Judge) -> Answer:

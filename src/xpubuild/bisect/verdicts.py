@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from xpubuild.bisect.causes import OPS, PYTORCH, Verdict
-from xpubuild.bisect.culprits import WHOLE, Point, Range, worst
+from xpubuild.bisect.culprits import WHOLE, Point, SearchRange, worst
 from xpubuild.bisect.published import PublishedWheels
 from xpubuild.bisect.trial import GO_ON, Criteria, Trial
 from xpubuild.config.user_options import UserOptions
@@ -48,7 +48,7 @@ def name_of(point: Point) -> str:
 
 class Judge:
     def __init__(
-        self, given: UserOptions, criteria: Criteria, ranges: dict[str, Range], listener: Listener, ask: Ask
+        self, given: UserOptions, criteria: Criteria, ranges: dict[str, SearchRange], listener: Listener, ask: Ask
     ) -> None:
         self.given, self.criteria, self.ranges, self.listener, self.ask = given, criteria, ranges, listener, ask
         self.workdir = workdir_of(given)

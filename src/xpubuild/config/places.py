@@ -89,7 +89,7 @@ class Layout:
         return self.workdir / "unpacked"
 
     @property
-    def displaced(self) -> Path:
+    def backups(self) -> Path:
         """The user's own work that was in the way. Nothing deletes it."""
         return self.workdir / "displaced"
 

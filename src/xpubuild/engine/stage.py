@@ -33,7 +33,7 @@ class Step:
     consent: tuple[str, ...] = ()  # what the user must agree to first
     privileged: bool = False  # it needs root, or an administrator
 
-    def instead(self, run: "Callable[[Attempt], object]") -> "Step":
+    def with_action(self, run: "Callable[[Attempt], object]") -> "Step":
         """The same step to look at, for a function that does more around it."""
         return replace(self, run=run)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from xpubuild.bisect.causes import Answer, Cause
 from xpubuild.config.suites import by_name
 from xpubuild.errors import XpubuildError
-from xpubuild.nightly.blame import Question, question_about
+from xpubuild.nightly.blame import BisectCommand, question_about
 from xpubuild.nightly.child import INTERRUPTED, Child
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
@@ -63,7 +63,7 @@ class AutoBisect:
             self._say(" ".join([f"{cell.name}: {cause.sentence}", *map(str, cause.culprits)]))
         return answer.causes, "" if answer.causes else answer.error
 
-    def _ask(self, question: Question, cell: Cell, record: Record, workdir: Path) -> _AnswerOrError:
+    def _ask(self, question: BisectCommand, cell: Cell, record: Record, workdir: Path) -> _AnswerOrError:
         seconds = self._deadline - time.monotonic()
         if seconds <= 0:
             return _AnswerOrError(error=_OUT_OF_TIME)

@@ -62,7 +62,7 @@ def ranges_between(good: Pair, bad: Pair, build: Build, ops_url: str) -> list[Ra
     return ranges
 
 
-class Question(NamedTuple):
+class BisectCommand(NamedTuple):
     """What `bisect` is asked."""
 
     words: list[str]  # its own flags
@@ -79,7 +79,7 @@ class Question(NamedTuple):
         return shlex.join([*words, *self.words])
 
 
-def question_about(regression: Regression, result: Result, cell: Cell, bad: Pair, package: str) -> Question | None:
+def question_about(regression: Regression, result: Result, cell: Cell, bad: Pair, package: str) -> BisectCommand | None:
     """None if no commit can be to blame."""
     ends = _ends(cell, regression.good, bad) if regression.good else []
     if not ends:
@@ -90,14 +90,14 @@ def question_about(regression: Regression, result: Result, cell: Cell, bad: Pair
     again = ["--tries", str(TRIES)]
     if regression.suite:
         suite, cases = _suite_and_cases(regression, result, cell.options.options.suite[regression.suite])
-        return Question([*ends, *again, *cases], options.without("test"), suite)
+        return BisectCommand([*ends, *again, *cases], options.without("test"), suite)
     if regression.stage in STAGES_A_COMMIT_BREAKS:
-        return Question([*ends, "--broken-build"], options.without("test"))
+        return BisectCommand([*ends, "--broken-build"], options.without("test"))
     if regression.stage != Verify.name:
         return None
     if not result.rejected_by_test:
         options = options.changed(test=(f'python -c "import {package}"',))
-    return Question([*ends, *again], options)
+    return BisectCommand([*ends, *again], options)
 
 
 def _ends(cell: Cell, good: Pair, bad: Pair) -> list[str]:

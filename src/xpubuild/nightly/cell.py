@@ -28,7 +28,7 @@ from xpubuild.pipeline.prepare import prepare
 from xpubuild.pipeline.stages.sequence import stages_of
 from xpubuild.pipeline.stages.verify import Verify
 from xpubuild.redact import redactor
-from xpubuild.source.untracked_inputs import UntrackedInputs
+from xpubuild.source.external_inputs import ExternalInputs
 from xpubuild.store import write_stored
 from xpubuild.system import process
 from xpubuild.wheels.contents import requirements_of
@@ -101,7 +101,7 @@ class CellRun:
         version = f"-{public}.dev{last_pass.night[:8]}+{build_id}-"
         is_same = last_pass.inputs == self.record.inputs and version in "".join(last_pass.wheels[:1])
         # A system header may have been upgraded, which no input shows.
-        return is_same and has_its_files and not UntrackedInputs.of(build.layout).changes()
+        return is_same and has_its_files and not ExternalInputs.of(build.layout).changes()
 
     def _test_again(self, last_pass: Summary, build: Build) -> None:
         """A test may read anything. Under the last pass's date the workdir has nothing else to do."""

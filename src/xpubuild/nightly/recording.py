@@ -12,7 +12,7 @@ from xpubuild.nightly.indexes import last_verdicts
 from xpubuild.nightly.matrix import Cell
 from xpubuild.nightly.outcome import Outcomes
 from xpubuild.nightly.regressions import MOST_TESTS_LISTED
-from xpubuild.nightly.results import BUILDER, Bisection, Record, Result
+from xpubuild.nightly.results import BUILDER, BisectResult, Record, Result
 from xpubuild.provision import driver_versions
 from xpubuild.redact import redactor
 from xpubuild.resolve.gpu_names import gpu_by_id
@@ -69,7 +69,7 @@ class Recording:
             if regression.since == self.night and regression.good:
                 question = question_about(regression, result, self.cell, record.pair, record.package)
                 command = question.command() if question else ""
-                result.bisections[regression.subject] = Bisection(command=command, is_pending=bisects)
+                result.bisections[regression.subject] = BisectResult(command=command, is_pending=bisects)
         if result.host == BUILDER and record.wheels:
             record.awaited = sorted((self.cell.named_hosts | self._hosts_that_rejected(record)) - {BUILDER})
         self.history.add(record, result)

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from xpubuild.bisect.causes import Cause
-from xpubuild.nightly.results import Bisection, Pair, Result
+from xpubuild.nightly.results import BisectResult, Pair, Result
 from xpubuild.testing.judging import SuiteResult
 
 # Past this, the suite counts as broken as a whole, and only its JUnit file lists every test.
@@ -105,7 +105,7 @@ class Tracker:
             if not regression.not_run:
                 regression.last_seen = night
             if regression.since == night:
-                _add_bisection(regression, result.bisections.get(regression.subject, Bisection()))
+                _add_bisection(regression, result.bisections.get(regression.subject, BisectResult()))
         return changes
 
     def _compare_stage(self, night: str, result: Result, changes: Changes) -> None:
@@ -167,6 +167,6 @@ def _part_of(regression: Regression, tests: set[str], not_run: bool = False) -> 
     return [replace(regression, tests=sorted(tests), causes=causes, not_run=not_run)]
 
 
-def _add_bisection(regression: Regression, bisection: Bisection) -> None:
+def _add_bisection(regression: Regression, bisection: BisectResult) -> None:
     regression.bisect, regression.awaits_bisect = bisection.command, bisection.is_pending
     regression.causes, regression.bisect_error = bisection.causes, bisection.error

@@ -43,7 +43,7 @@ class Range(msgspec.Struct, kw_only=True):
         return self.repo, self.good, self.bad
 
 
-class Bisection(msgspec.Struct, kw_only=True):
+class BisectResult(msgspec.Struct, kw_only=True):
     """The search for a regression's culprit. The night in which the regression began holds it."""
 
     command: str = ""
@@ -64,7 +64,7 @@ class Result(Stored, kw_only=True):
     error: str = ""
     rejected_by_test: bool = False  # it was one of the `test` commands
     suites: list[SuiteResult] = []
-    bisections: dict[str, Bisection] = {}  # by the regression's subject
+    bisections: dict[str, BisectResult] = {}  # by the regression's subject
     ranges: list[Range] = []  # since the cell last passed
     log: str = ""  # within the published directory
     log_end: str = ""  # outlasts the log

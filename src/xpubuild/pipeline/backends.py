@@ -57,7 +57,7 @@ class Setuptools(Backend):
 
     def _after_compile(self, doing: str, *arguments: object) -> Step:
         command = partial(self._setup, doing, *arguments)
-        return command().instead(lambda attempt: command(env=self._without_ninja()).run(attempt))
+        return command().with_action(lambda attempt: command(env=self._without_ninja()).run(attempt))
 
     def _without_ninja(self) -> dict[str, str]:
         """Right after the first, a second ninja would run CMake and link again, and from 2.9 on compile again too."""
@@ -96,7 +96,7 @@ class ScikitBuildCore(Backend):
             if self.layout.windows or not self._install_over(attempt):
                 anew.run(attempt)
 
-        return anew.instead(run)
+        return anew.with_action(run)
 
     def _install_over(self, attempt: Attempt) -> bool:
         """pip would run CMake, and zip and unpack every library. Says whether it could be done without."""

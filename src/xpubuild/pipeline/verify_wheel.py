@@ -34,7 +34,7 @@ from xpubuild.workdir.results import RanOn
 _FOR_BUILDING = ("source", "ref", "xpu_ops", "onednn", "develop", "debug_file", "into", "sandbox", "sandbox_root")
 
 
-class Verdict(msgspec.Struct, kw_only=True):
+class VerifyDocument(msgspec.Struct, kw_only=True):
     status: str = "ok"
     wheel: str
     passed: list[str] = []
@@ -52,7 +52,9 @@ class _WheelName(NamedTuple):
     python: str  # empty for any
 
 
-def verify_wheel(wheel: Path, given: UserOptions, listener: Listener, dry: bool = False, index: str = "") -> Verdict:
+def verify_wheel(
+    wheel: Path, given: UserOptions, listener: Listener, dry: bool = False, index: str = ""
+) -> VerifyDocument:
     with tempfile.TemporaryDirectory(prefix="xpubuild-verify-") as workdir:
         verdict = ForeignWheel(wheel, given.changed(workdir=workdir), listener, index).verify(dry)
     for suite in verdict.suites:
@@ -60,7 +62,7 @@ def verify_wheel(wheel: Path, given: UserOptions, listener: Listener, dry: bool 
     return verdict
 
 
-def verify_published(version: str, given: UserOptions, listener: Listener, dry: bool = False) -> Verdict:
+def verify_published(version: str, given: UserOptions, listener: Listener, dry: bool = False) -> VerifyDocument:
     """The wheel of that version which --from-nightly has. Without one, the newest of --torch or of all."""
     options = given.options
     cache = Path(options.cache_dir or host_facts().cache)
@@ -73,7 +75,7 @@ def verify_published(version: str, given: UserOptions, listener: Listener, dry: 
     chosen = of_version(found, version, python, server.name).wheel
     listener.noted("verify", f"{'Would fetch' if dry else 'Fetching'} {name_of(chosen)}")
     if dry:
-        return Verdict(wheel=name_of(chosen))
+        return VerifyDocument(wheel=name_of(chosen))
     return verify_wheel(server.fetch(chosen), given, listener, index=server.pip_index)
 
 
@@ -82,8 +84,8 @@ class ForeignWheel:
         self.wheel, self.listener, self.index = wheel, listener, index
         self.build = _build_that_describes(wheel, given)
 
-    def verify(self, dry: bool = False, host: str = "", deadline: float = math.inf) -> Verdict:
-        build, verdict = self.build, Verdict(wheel=str(self.wheel))
+    def verify(self, dry: bool = False, host: str = "", deadline: float = math.inf) -> VerifyDocument:
+        build, verdict = self.build, VerifyDocument(wheel=str(self.wheel))
         try:
             check_contents(self.wheel, build.spec)
         except XpubuildError as error:
@@ -129,7 +131,7 @@ class ForeignWheel:
         )
 
 
-def _failed(verdict: Verdict, error: XpubuildError) -> Verdict:
+def _failed(verdict: VerifyDocument, error: XpubuildError) -> VerifyDocument:
     verdict.status, verdict.rejected_by = "failed", rejected_by(error)
     verdict.error, verdict.fix = error.message, error.fix or "Its output is above."
     return verdict

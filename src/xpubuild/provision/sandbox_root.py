@@ -68,7 +68,7 @@ def _bootstrap_step(runner: Runner, archive: Path) -> Step:
                 command.run(attempt)
                 partial.rename(archive)
 
-    return command.instead(run)
+    return command.with_action(run)
 
 
 def _unpack_step(runner: Runner, archive: Path) -> Step:
@@ -91,7 +91,7 @@ def _unpack_step(runner: Runner, archive: Path) -> Step:
         (layout.cache / "sandbox-home").mkdir(parents=True, exist_ok=True)
         partial.rename(layout.root)
 
-    return command.instead(run)
+    return command.with_action(run)
 
 
 def _adapt(root: Path) -> None:

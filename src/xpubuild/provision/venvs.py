@@ -68,7 +68,7 @@ def new_venv(runner: Runner, venv: Path) -> Step:
                 shutil.copytree(seed, site_packages(venv)[0], dirs_exist_ok=True)
                 _write_pip_scripts(build, venv)
 
-    return command().instead(run)
+    return command().with_action(run)
 
 
 def _seed_of(build: Build) -> Path:

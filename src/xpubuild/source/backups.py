@@ -15,7 +15,7 @@ from xpubuild.vcs.tree import Listing, entry_of, write_files
 def unused_place(layout: Layout, stem: str, suffix: str = "") -> Path:
     """Logs are numbered anew after `clean --all`, so their names alone would meet an older copy."""
     names = itertools.chain([stem], (f"{stem}.{number}" for number in itertools.count(2)))
-    return next(path for name in names if not (path := layout.displaced / f"{name}{suffix}").exists())
+    return next(path for name in names if not (path := layout.backups / f"{name}{suffix}").exists())
 
 
 def save_files(layout: Layout, names: Collection[str], label: str) -> Path:
@@ -46,7 +46,7 @@ def save_as_patch(layout: Layout, before: Listing, after: Listing, names: Collec
     content = git("--git-dir", directory / "git", "diff", "--binary", *trees, env=WITHOUT_USER_SETTINGS).output
     remove(directory)
     # The same edits are refused again and again, and need only one file.
-    for earlier in layout.displaced.glob("edits*.patch"):
+    for earlier in layout.backups.glob("edits*.patch"):
         if earlier.read_bytes() == content:
             return earlier
     patch = unused_place(layout, "edits", ".patch")

@@ -84,7 +84,7 @@ class CheckoutWorkspace(Workspace):
             with OpsClone(self.layout.source).staying_where_it_is():
                 step.run(attempt)
 
-        return self.building(build, step.instead(run) if build.spec.toolchain else step)
+        return self.building(build, step.with_action(run) if build.spec.toolchain else step)
 
     def other_owner(self) -> Path | None:
         cache = self.layout.build / "CMakeCache.txt"

@@ -126,7 +126,7 @@ class CopyWorkspace(Workspace):
                 finally:
                     self._copy.record_as_generated(self._copy.index.changed_files() | self._copy.changes())
 
-        return step.instead(run)
+        return step.with_action(run)
 
     def _run_watched(self, build: Build, run: Run, attempt: Attempt) -> None:
         """Both the user and PyTorch's build may write to the source's files. Only the build does the same twice."""
@@ -199,7 +199,7 @@ class CopyWorkspace(Workspace):
             return []
         deletions = super().wiping()
         if deletions and (unsure := self._copy.untracked.may_be_either()):
-            moving = f"move {some_of(unsure)}, which came during a build, to {self.layout.displaced}"
+            moving = f"move {some_of(unsure)}, which came during a build, to {self.layout.backups}"
             return [Deletion(f"{deletions[0].description}; {moving}", self.wipe)]
         return deletions
 
@@ -207,7 +207,7 @@ class CopyWorkspace(Workspace):
         """Before the whole copy is deleted."""
         if not (self._users_files() or repositories_with_own_commits(self.layout)):
             return []
-        return [Deletion(f"save your own work in {self.layout.source} to {self.layout.displaced}", self._save_work)]
+        return [Deletion(f"save your own work in {self.layout.source} to {self.layout.backups}", self._save_work)]
 
     def _users_files(self) -> set[str]:
         if self.layout.source.is_symlink() or not self._copy.index.written_names():

@@ -18,10 +18,10 @@ from xpubuild.errors import XpubuildError
 from xpubuild.files import remove, signature_of
 from xpubuild.source.build_tree import rebuild_nested, remove_linked, searched_archives, step_times
 from xpubuild.source.compile_commands import host_commands
+from xpubuild.source.external_inputs import ExternalInputs, Watched, changed_among
 from xpubuild.source.kernels import CompileRecord, kernel_objects, record_of
 from xpubuild.source.listing import load_listing
 from xpubuild.source.roles import may_be_built
-from xpubuild.source.untracked_inputs import UntrackedInputs, Watched, changed_among
 from xpubuild.system import cancel
 from xpubuild.vcs.tree import LINK
 
@@ -50,17 +50,17 @@ class Removed(NamedTuple):
     causes: set[str]
 
 
-class _Look:
+class _Scan:
     """Compares objects with the record of the last look, and makes the next record."""
 
     def __init__(self, layout: Layout, locate: Callable[[str], str]) -> None:
         self._layout, self._locate = layout, functools.cache(locate)
-        self._before = before = UntrackedInputs.of(layout)
+        self._before = before = ExternalInputs.of(layout)
         self._changed = set(changed_among(before.headers))
         self.has_changes = bool(self._changed or before.added_or_removed())
-        self.inputs = UntrackedInputs.of(layout)
+        self.inputs = ExternalInputs.of(layout)
         if self.has_changes:
-            self.inputs = UntrackedInputs(rules=before.rules, named_by_rules=before.named_by_rules)
+            self.inputs = ExternalInputs(rules=before.rules, named_by_rules=before.named_by_rules)
         self._headers = Headers(self._locate)
         self._time_of_change = functools.cache(lambda file: _time_of_change(self._locate(file)))
 
@@ -117,7 +117,7 @@ class StaleObjects:
         # ninja deletes its rules when it is stopped while it renews them.
         if not (self._layout.build / "build.ninja").exists():
             return removed
-        look = _Look(self._layout, self._build.machine.locate)
+        look = _Scan(self._layout, self._build.machine.locate)
         self._follow_rules(look.inputs)
         objects = {each: made for each, made in self._objects() if look.is_due(each, made)}
         is_untracked = functools.cache(self._is_untracked)
@@ -197,7 +197,7 @@ class StaleObjects:
             if name in commands:
                 yield Object(top, name), CompileRecord(str(top), "", commands[name], list(map(whole, files)))
 
-    def _follow_rules(self, inputs: UntrackedInputs) -> None:
+    def _follow_rules(self, inputs: ExternalInputs) -> None:
         """For the files that ninja's rules name, such as a generator's or CMake's. It overlooks an old time."""
         top = self._layout.build
         changed = changed_among(inputs.named_by_rules)

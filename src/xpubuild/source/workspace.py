@@ -76,7 +76,7 @@ class Workspace(ABC):
             lend_templates(self.layout, build.release.ops_codegen)
             step.run(attempt)
 
-        return step.instead(lambda attempt: self._run_watched(build, run, attempt))
+        return step.with_action(lambda attempt: self._run_watched(build, run, attempt))
 
     @abstractmethod
     def _run_watched(self, build: Build, run: Run, attempt: Attempt) -> None: ...

@@ -114,11 +114,11 @@ class Companions(StageInEnvironment):
         return [
             new_venv(self.runner, venv),
             self.runner.pip(venv, "install", "--no-compile", *packages, doing="installing our wheel"),
-            *(_Addition(self.runner, name, venv, results).step() for name in self.options.companions),
+            *(_CompanionBuild(self.runner, name, venv, results).step() for name in self.options.companions),
         ]
 
 
-class _Addition:
+class _CompanionBuild:
     """Downloads or builds one companion, tries it, and publishes it."""
 
     def __init__(self, runner: Runner, name: str, venv: Path, results: dict[str, CompanionResult]) -> None:

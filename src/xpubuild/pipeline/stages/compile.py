@@ -18,8 +18,8 @@ from xpubuild.pipeline.ninja import SlowSteps, Watcher
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
 from xpubuild.source.build_tree import BuildTree, installed_files, step_times, was_built_by_hand
 from xpubuild.source.compile_commands import write_compile_commands
+from xpubuild.source.external_inputs import ExternalInputs
 from xpubuild.source.stale_objects import Object, StaleObjects
-from xpubuild.source.untracked_inputs import UntrackedInputs
 from xpubuild.wording import counted, some_of
 from xpubuild.workdir.results import CompileResult, Hits
 
@@ -45,14 +45,14 @@ class Compile(StageInEnvironment):
     def why_dirty(self) -> str:
         if was_built_by_hand(self.layout):
             return "ninja has run in the build tree since"
-        changes = UntrackedInputs.of(self.layout).changes()
+        changes = ExternalInputs.of(self.layout).changes()
         return if_so(changes, f"{some_of(changes)} changed")
 
     def steps(self) -> list[Step]:
         prepare = partial(self._prepare, previous=self.build.results.checkpoints.read(self.name))
         return [
             action("drop the objects that a change reaches unseen by ninja", prepare),
-            self.workspace.building(self.build, self._ninja([self._target]).instead(self._run)),
+            self.workspace.building(self.build, self._ninja([self._target]).with_action(self._run)),
         ]
 
     def _prepare(self, attempt: Attempt, previous: Checkpoint | None) -> None:

@@ -26,8 +26,8 @@ class Probe(StageInEnvironment):
     reads = ("env",)
 
     def inputs(self) -> dict[str, str]:
-        shaping = ("device", "arch", "pti", "toolchain", "variable:CXXFLAGS", "variable:LDFLAGS")
-        return {name: value for name, value in build_settings(self.spec).items() if name in shaping}
+        relevant = ("device", "arch", "pti", "toolchain", "variable:CXXFLAGS", "variable:LDFLAGS")
+        return {name: value for name, value in build_settings(self.spec).items() if name in relevant}
 
     def steps(self) -> list[Step]:
         if self.spec.toolchain is None:
@@ -35,7 +35,7 @@ class Probe(StageInEnvironment):
         steps = [
             action(f"write a SYCL kernel to {self.layout.text(self.directory)}", self._write),
             self._compile(),
-            self._device_link(self._targets).instead(self._link_or_blame),
+            self._device_link(self._targets).with_action(self._link_or_blame),
             self._link(),
             action("run the kernel, if SYCL finds a device", self._run_kernel),
         ]

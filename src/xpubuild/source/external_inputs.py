@@ -45,7 +45,7 @@ class _Searched(msgspec.Struct, array_like=True, frozen=True, gc=False):
         return answers
 
 
-class UntrackedInputs(msgspec.Struct, kw_only=True):
+class ExternalInputs(msgspec.Struct, kw_only=True):
     """Every build checks these, so that must take no more than a look at each file's times."""
 
     objects: dict[str, int] = {}  # those that it accounts for, with their times
@@ -56,7 +56,7 @@ class UntrackedInputs(msgspec.Struct, kw_only=True):
     named_by_rules: dict[str, Watched] = {}
 
     @classmethod
-    def of(cls, layout: Layout) -> "UntrackedInputs":
+    def of(cls, layout: Layout) -> "ExternalInputs":
         return read_stored(layout.build / _FILE, cls) or cls()
 
     def save(self, layout: Layout) -> None:
