@@ -141,6 +141,13 @@ def _make_writable(top: Path) -> None:
                 entry.chmod(stat.S_IRWXU)
 
 
+def copy_or_link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
 def signature_of(status: os.stat_result) -> Signature:
     """It changes whenever the file is written. Unlike the other time, nobody can set st_ctime."""
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -8,7 +8,7 @@ from harness import commit, edit, git, require, script, sh
 from tiny_source import OPS, append_mark, marks_in
 
 from xpubuild.config import recipes
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.source.ops_codegen import lend_templates
 
 TEMPLATE = "aten/src/ATen/templates/RegisterDispatchKey.cpp"

@@ -13,7 +13,7 @@ from harness import require, script, sh
 from xpubuild.cache.commands import quick_command, with_larger_heap
 from xpubuild.cache.relocation import tidy
 from xpubuild.cache.wrappers import copy_launcher, read_statistics
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from harness import script
 from stored_support import assert_is_whole
 
 from xpubuild.bisect.verdicts import Search
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.config.settings import read_layers
 from xpubuild.config.user_options import UserOptions
 from xpubuild.pipeline.lock.replay import Replay

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 
-from xpubuild.cache.depfiles import HOST_OPTIONS
-
 TARGETS = "-fsycl-targets="
+HOST_OPTIONS = "-fsycl-host-compiler-options="
 
 
 def take(command: list[str], option: str) -> tuple[list[str], str]:

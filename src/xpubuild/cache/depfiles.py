@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import re
 
-# How the SYCL compiler is given the options for a separate host compiler, which writes a dependency file of its own.
-HOST_OPTIONS = "-fsycl-host-compiler-options="
-
 
 def read_text(path: str) -> str:
     with open(path, encoding="utf-8", errors="surrogateescape") as file:

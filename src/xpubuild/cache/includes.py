@@ -14,7 +14,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from xpubuild.cache.depfiles import HOST_OPTIONS
+from xpubuild.cache.commands import HOST_OPTIONS
 
 # The last are MSVC's.
 _OPTIONS = re.compile(r"(-iquote|-isystem|-idirafter|[-/]I|[-/]external:I)(.*)")

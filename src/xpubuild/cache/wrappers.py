@@ -11,7 +11,8 @@ from xpubuild.cache.depfiles import make_escaped
 from xpubuild.cache.identity import Program
 from xpubuild.cache.relocation import LINKS
 from xpubuild.config.amounts import bytes_in
-from xpubuild.config.places import OPS_DIRECTORY, Layout
+from xpubuild.config.layout import Layout
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.files import remove, update_file
 from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.system.machine import Machine

@@ -1,4 +1,4 @@
-"""How a build ended, for people and as JSON."""
+"""Shows how a build ended."""
 
 import textwrap
 from collections.abc import Iterable
@@ -11,16 +11,13 @@ from xpubuild.cli.diagnostics import compiler_output, output_of_tests
 from xpubuild.config.options import LIBTORCH
 from xpubuild.diagnose.explain.describe import in_short
 from xpubuild.diagnose.explain.finding import SOURCE_ERROR, UNKNOWN, Finding
-from xpubuild.engine.planner import Decision, skips
-from xpubuild.environment.features import as_json, features_of
 from xpubuild.environment.runner import shown
 from xpubuild.environment.scripts import script_file
 from xpubuild.errors import XpubuildError
 from xpubuild.files import GIGABYTE, chunks_of
-from xpubuild.pipeline.document import BuildDocument, StageDocument
+from xpubuild.pipeline.document import build_document, compiled_in_this_run, features_in
 from xpubuild.pipeline.run import Failure, Result
 from xpubuild.pipeline.stages.verify import TestFailed
-from xpubuild.resolve.features import Feature
 from xpubuild.source.user_paths import UserPaths
 from xpubuild.wheels.libtorch import libtorch_zip
 from xpubuild.wheels.publishing import companion_wheels
@@ -47,51 +44,6 @@ def show_result(result: Result) -> int:
         return 1
     _show_summary(result)
     return 0
-
-
-def build_document(result: Result) -> BuildDocument:
-    build = result.build
-    document = BuildDocument(
-        status=result.status,
-        stages=[_stage_document(result, decision) for decision in result.decisions],
-        wheel=str(result.wheel) if result.wheel else None,
-        lock=str(build.layout.lock_file),
-        findings=result.findings,
-        version=build.version,
-        notices=list(build.spec.notices),
-        features=as_json(_features(result)),
-        suites=result.suites,
-        rejected=result.rejected,
-        ran_on=result.checked.ran_on,
-    )
-    if compiled := _compiled_in_this_run(result):
-        document.cache, document.jobs = compiled.cache, compiled.jobs
-        document.peak_memory, document.slowest = compiled.peak_memory, compiled.slowest
-    if result.failure:
-        document.failed_stage, error = result.failure
-        document.error, document.fix = error.message, error.fix
-    return document
-
-
-def _features(result: Result) -> list[Feature]:
-    is_configured = "configure" in result.outcomes or skips(result.decisions, "configure")
-    return features_of(result.build, is_configured)
-
-
-def _stage_document(result: Result, decision: Decision) -> StageDocument:
-    document = StageDocument(name=decision.stage.name, reason=decision.reason)
-    if outcome := result.outcomes.get(document.name):
-        document.action, document.state, document.seconds = "run", outcome.state, round(outcome.seconds, 3)
-        document.log = str(outcome.log) if outcome.log else None
-    elif not decision.is_pending and (checkpoint := result.build.results.checkpoints.read(document.name)):
-        document.state, document.log = "done", str(result.build.layout.workdir / checkpoint.log)
-    return document
-
-
-def _compiled_in_this_run(result: Result) -> CompileResult | None:
-    if "compile" not in result.outcomes:
-        return None
-    return result.build.results.compile()
 
 
 def _show_failure(result: Result, failure: Failure) -> None:
@@ -166,7 +118,7 @@ def _figures(result: Result) -> dict[str, str]:
     build = result.build
     ran = [decision.stage.name for decision in result.decisions if decision.stage.name in result.outcomes]
     figures = {"Time": _times((name, result.outcomes[name].seconds) for name in ran)}
-    compiled = _compiled_in_this_run(result)
+    compiled = compiled_in_this_run(result)
     if compiled:
         figures |= _compile_figures(compiled)
     if compiled and result.reaches("cache"):
@@ -187,7 +139,7 @@ def _figures(result: Result) -> dict[str, str]:
 
 
 def _lacking(result: Result) -> str:
-    return ", ".join(item.recipe.title for item in _features(result) if item.official and not item.built)
+    return ", ".join(item.recipe.title for item in features_in(result) if item.official and not item.built)
 
 
 def _compile_figures(compiled: CompileResult) -> dict[str, str]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from xpubuild.config.layout import Layout
 from xpubuild.config.options import Options
-from xpubuild.config.places import Layout
 from xpubuild.config.schema import Release
 from xpubuild.environment.build_settings import named_files
 from xpubuild.environment.fetcher import Fetcher

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xpubuild.cache.wrappers import distcc_slots
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.environment.build import Build
 from xpubuild.environment.host_programs import find_distcc
 from xpubuild.files import write_atomically

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.build import Build
 from xpubuild.environment.capture import capture, capture_build

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from xpubuild.cache import wrappers
-from xpubuild.config.places import Layout, is_url
+from xpubuild.config.layout import Layout
+from xpubuild.config.places import is_url
 from xpubuild.config.recipes import series_of
 from xpubuild.environment.build import Build
 from xpubuild.environment.host_programs import find_ccache, find_distcc, own_compiler

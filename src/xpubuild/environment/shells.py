@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from xpubuild.config.places import site_packages
+from xpubuild.config.layout import site_packages
 from xpubuild.environment.build import Build
 from xpubuild.environment.capture import capture_build
 from xpubuild.environment.jobs import choose_jobs

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xpubuild.cache import wrappers
 from xpubuild.config import recipe_data
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.config.values import FALSE
 from xpubuild.environment.build import Build
 from xpubuild.environment.host_programs import SYSTEM_PROGRAMS, find_ccache, find_distcc, host_compilers

@@ -7,7 +7,7 @@ from pathlib import Path
 from xpubuild.bisect.causes import Answer, Cause
 from xpubuild.config.suites import by_name
 from xpubuild.errors import XpubuildError
-from xpubuild.nightly.blame import BisectCommand, question_about
+from xpubuild.nightly.bisect_command import BisectCommand, command_for
 from xpubuild.nightly.child import INTERRUPTED, Child
 from xpubuild.nightly.history import History
 from xpubuild.nightly.matrix import Cell
@@ -49,12 +49,12 @@ class AutoBisect:
         """The causes, or else why there are none."""
         if regression.good == record.pair and (record.commit or record.xpu_ops_commit):
             return [Cause(outcome="unmoved", tests=regression.tests)], ""
-        question = question_about(regression, result, cell, record.pair, record.package)
-        if question is None:
+        command = command_for(regression, result, cell, record.pair, record.package)
+        if command is None:
             return [], ""
         self._say(f"{cell.name}: bisects")
         try:
-            answer = self._ask(question, cell, record, workdir)
+            answer = self._ask(command, cell, record, workdir)
         except TimedOut:
             return [], _OUT_OF_TIME
         except XpubuildError as error:
@@ -63,13 +63,13 @@ class AutoBisect:
             self._say(" ".join([f"{cell.name}: {cause.sentence}", *map(str, cause.culprits)]))
         return answer.causes, "" if answer.causes else answer.error
 
-    def _ask(self, question: BisectCommand, cell: Cell, record: Record, workdir: Path) -> _AnswerOrError:
+    def _ask(self, command: BisectCommand, cell: Cell, record: Record, workdir: Path) -> _AnswerOrError:
         seconds = self._deadline - time.monotonic()
         if seconds <= 0:
             return _AnswerOrError(error=_OUT_OF_TIME)
         # With the night's version, the cell's own build tree is as good as new.
-        options = question.options.changed(dev_date=record.night[:8])
-        if question.suite:
-            options = options.changed(suite=by_name([question.suite]))
+        options = command.options.changed(dev_date=record.night[:8])
+        if command.suite:
+            options = options.changed(suite=by_name([command.suite]))
         child = Child("bisect", workdir, lambda stage: self._say(f"{cell.name}: bisecting, {stage}"))
-        return child.run(question.words, options, seconds, _AnswerOrError)
+        return child.run(command.words, options, seconds, _AnswerOrError)

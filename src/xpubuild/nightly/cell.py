@@ -13,13 +13,13 @@ from xpubuild.environment.build import Build
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
 from xpubuild.files import copy_atomically, remove, sha256_of, short_digest, slug
-from xpubuild.nightly.blame import ranges_between
 from xpubuild.nightly.child import INTERRUPTED, Child
 from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import add_wheel
 from xpubuild.nightly.matrix import NAMING_AXES, Cell
 from xpubuild.nightly.packed_sources import publish_sources
 from xpubuild.nightly.recording import Recording
+from xpubuild.nightly.refs import ranges_between
 from xpubuild.nightly.results import BUILDER, Pair, Record, Summary
 from xpubuild.nightly.shared_builds import begin_export, publish_cache, publish_traits
 from xpubuild.pipeline.document import BuildDocument

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.config.recipes import is_recipe_file
 from xpubuild.config.suites import Suite, by_name
 from xpubuild.config.user_options import UserOptions

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from xpubuild.bisect.causes import Cause
 from xpubuild.diagnose.explain.finding import Finding
 from xpubuild.files import short_digest
-from xpubuild.nightly.blame import MOST_CASES
+from xpubuild.nightly.bisect_command import MOST_CASES
 from xpubuild.nightly.outcome import Outcome, Outcomes
 from xpubuild.nightly.problems import Place, Problem
 from xpubuild.nightly.ranges import RecordedRanges

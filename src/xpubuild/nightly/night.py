@@ -10,7 +10,6 @@ from xpubuild.engine.events import Listener
 from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.files import remove, short_digest, slug
 from xpubuild.nightly.auto_bisect import AutoBisect
-from xpubuild.nightly.blame import at_commits, commits_among, moving
 from xpubuild.nightly.cell import CellRun
 from xpubuild.nightly.good_wheels import GoodWheel
 from xpubuild.nightly.gpu_host import HostTest, awaits_test
@@ -19,6 +18,7 @@ from xpubuild.nightly.matrix import Cell, Matrix, hosts_by_cell, shard_of
 from xpubuild.nightly.night_result import NightResult, result_of
 from xpubuild.nightly.notify import VARIABLE, Notifier
 from xpubuild.nightly.outcome import Outcome, Outcomes
+from xpubuild.nightly.refs import at_commits, commits_among, moving
 from xpubuild.nightly.reports import write_reports
 from xpubuild.nightly.results import BUILDER, Record
 from xpubuild.nightly.retention import apply_retention

@@ -4,7 +4,7 @@ import msgspec
 
 from xpubuild.bisect.causes import Cause
 from xpubuild.diagnose.explain.finding import Finding
-from xpubuild.nightly.blame import MOST_CASES
+from xpubuild.nightly.bisect_command import MOST_CASES
 from xpubuild.nightly.results import BUILDER, Range
 from xpubuild.vcs.commits import Commit
 from xpubuild.wording import counted, some_of

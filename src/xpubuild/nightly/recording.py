@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xpubuild.config.suites import Suite
 from xpubuild.files import MEGABYTE, copy_atomically, slug, tail_of, write_atomically
-from xpubuild.nightly.blame import question_about
+from xpubuild.nightly.bisect_command import command_for
 from xpubuild.nightly.history import History
 from xpubuild.nightly.indexes import last_verdicts
 from xpubuild.nightly.matrix import Cell
@@ -67,9 +67,9 @@ class Recording:
         result.is_complete = True
         for regression in self._tracker.compare(self.night, result).regressions:
             if regression.since == self.night and regression.good:
-                question = question_about(regression, result, self.cell, record.pair, record.package)
-                command = question.command() if question else ""
-                result.bisections[regression.subject] = BisectResult(command=command, is_pending=bisects)
+                command = command_for(regression, result, self.cell, record.pair, record.package)
+                line = command.line() if command else ""
+                result.bisections[regression.subject] = BisectResult(command=line, is_pending=bisects)
         if result.host == BUILDER and record.wheels:
             record.awaited = sorted((self.cell.named_hosts | self._hosts_that_rejected(record)) - {BUILDER})
         self.history.add(record, result)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from xpubuild.cache.wrappers import wrappers_directory
-from xpubuild.config.places import site_packages
+from xpubuild.config.layout import site_packages
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.environment.runner import Runner
 from xpubuild.files import remove, update_file

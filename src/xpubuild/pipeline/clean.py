@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.files import remove, remove_partials
 from xpubuild.pipeline.stages.sequence import STAGE_NAMES, STAGES

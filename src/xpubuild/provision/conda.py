@@ -12,10 +12,9 @@ from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.environment.build import Build
 from xpubuild.environment.fetcher import CONDA_FORGE
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove
+from xpubuild.files import copy_or_link, remove
 from xpubuild.provision import conda_client
 from xpubuild.system import locks
-from xpubuild.vcs.tree import copy_or_link
 from xpubuild.workdir.lock import Package
 
 # A prefix cannot be made elsewhere and moved, so this mark says that it is whole.

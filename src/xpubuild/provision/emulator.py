@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from xpubuild.config.places import site_packages
+from xpubuild.config.layout import site_packages
 from xpubuild.config.recipes import read_shipped, series_of
 from xpubuild.config.schema import Data, Release
 from xpubuild.engine.checkpoints import Checkpoints

@@ -9,13 +9,12 @@ from xpubuild.environment.build import Build
 from xpubuild.environment.fetcher import DEBIAN
 from xpubuild.environment.host_programs import find_own_ocloc
 from xpubuild.errors import XpubuildError
-from xpubuild.files import remove_partials, replacing, short_digest
+from xpubuild.files import copy_or_link, remove_partials, replacing, short_digest
 from xpubuild.provision import debian_packages
 from xpubuild.provision.debian_packages import DebianPackage
 from xpubuild.store import read_stored, write_stored
 from xpubuild.system import locks
 from xpubuild.system.machine import Machine
-from xpubuild.vcs.tree import copy_or_link
 from xpubuild.workdir.lock import Package
 
 Packages = dict[str, Package]

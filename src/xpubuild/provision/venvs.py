@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from xpubuild.cache.launcher import stamp
-from xpubuild.config.places import site_packages
+from xpubuild.config.layout import site_packages
 from xpubuild.config.recipes import series_of
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.build import Build

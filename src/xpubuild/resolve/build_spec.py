@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xpubuild.config import recipes
+from xpubuild.config.layout import Layout
 from xpubuild.config.options import Options
-from xpubuild.config.places import OPS_DIRECTORY, Layout
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.config.schema import Backend, Distro, Release, SourcePackage, Stream
 from xpubuild.errors import UsageError
 from xpubuild.resolve.arch import Target

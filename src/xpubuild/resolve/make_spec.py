@@ -8,8 +8,9 @@ from pathlib import Path
 from msgspec import structs
 
 from xpubuild.config import recipes
+from xpubuild.config.layout import Layout
 from xpubuild.config.options import Options
-from xpubuild.config.places import Layout, absolute
+from xpubuild.config.places import absolute
 from xpubuild.config.recipes import numbers
 from xpubuild.config.schema import Backend, Distro, Release
 from xpubuild.errors import HostNotReady, UsageError

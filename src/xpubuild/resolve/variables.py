@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from xpubuild.config.layout import Layout
 from xpubuild.config.options import Options
-from xpubuild.config.places import Layout
 from xpubuild.config.schema import ConditionalCheck, FeatureCheck, Refusal, Release, Settings
 from xpubuild.config.values import FALSE, TRUE
 from xpubuild.errors import UsageError, nearest

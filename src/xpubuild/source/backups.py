@@ -5,11 +5,12 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from xpubuild.config.places import OPS_DIRECTORY, Layout
+from xpubuild.config.layout import Layout
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.files import remove, write_atomically
 from xpubuild.vcs.git import WITHOUT_USER_SETTINGS, git, try_git
-from xpubuild.vcs.mirrors import has_own_commits
 from xpubuild.vcs.tree import Listing, entry_of, write_files
+from xpubuild.vcs.working_clone import has_own_commits
 
 
 def unused_place(layout: Layout, stem: str, suffix: str = "") -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.environment.build import Build
 from xpubuild.errors import XpubuildError
 from xpubuild.files import Signature, remove, short_digest, signature_of

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.cache.depfiles import HOST_OPTIONS
-from xpubuild.config.places import Layout
+from xpubuild.cache.commands import HOST_OPTIONS
+from xpubuild.config.layout import Layout
 from xpubuild.environment.build import Build
 from xpubuild.files import update_file
 from xpubuild.source.kernels import CompileRecord, kernel_records

@@ -7,7 +7,8 @@ import contextlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN, Layout
+from xpubuild.config.layout import Layout
+from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN
 from xpubuild.config.user_options import UserOptions
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.environment.build import Build
@@ -21,8 +22,8 @@ from xpubuild.source.listing import load_listing, stored_entry
 from xpubuild.source.ops import list_ops
 from xpubuild.source.source_copy import DELETED, SourceCopy
 from xpubuild.source.workspace import Deletion, Run, Workspace
-from xpubuild.vcs.mirrors import point_at
 from xpubuild.vcs.tree import PLAIN, Listing, list_directory, write_files
+from xpubuild.vcs.working_clone import point_at
 from xpubuild.wording import some_of
 from xpubuild.workdir.saved import load_saved
 

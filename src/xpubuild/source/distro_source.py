@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.engine.stage import Attempt, Step, run_step, shown_lines
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError

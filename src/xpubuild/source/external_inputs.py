@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from xpubuild.cache.includes import names_in
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.files import MEGABYTE, Signature, sha256_of, signature_of, write_atomically
 from xpubuild.store import read_stored
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.files import write_atomically

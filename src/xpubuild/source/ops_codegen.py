@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterable
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.config.schema import OpsCodegen
 from xpubuild.files import remove, replacing
 

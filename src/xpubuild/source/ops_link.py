@@ -7,7 +7,8 @@ import os
 import shutil
 from pathlib import Path
 
-from xpubuild.config.places import OPS_DIRECTORY, Layout
+from xpubuild.config.layout import Layout
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.engine.stage import Attempt
 from xpubuild.files import write_atomically
 from xpubuild.source.backups import unused_place

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.engine.stage import Attempt
 from xpubuild.source.backups import save_files
 from xpubuild.source.listing import REWRITTEN_BY_PACKING

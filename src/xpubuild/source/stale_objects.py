@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from xpubuild.cache.includes import Headers, SearchPath, search_paths
 from xpubuild.cache.relocation import whole_paths_from
-from xpubuild.config.places import OPS_DIRECTORY, Layout
+from xpubuild.config.layout import Layout
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.environment.host_programs import find_ccache
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import XpubuildError
@@ -45,13 +46,13 @@ class _Made(NamedTuple):
 
 class Removed(NamedTuple):
     objects: list[Object]
-    # Those among them that are new since the last look. If they came from the cache, it would give them again.
+    # Those among them that are new since the last scan. If they came from the cache, it would give them again.
     just_made: list[Object]
     causes: set[str]
 
 
 class _Scan:
-    """Compares objects with the record of the last look, and makes the next record."""
+    """Compares objects with the record of the last scan, and makes the next record."""
 
     def __init__(self, layout: Layout, locate: Callable[[str], str]) -> None:
         self._layout, self._locate = layout, functools.cache(locate)
@@ -75,14 +76,14 @@ class _Scan:
         each: Object,
         made: _Made,
         read: set[str],
-        untracked: set[str],
+        external: set[str],
         paths: list[SearchPath],
         needs_all_listed: bool,
     ) -> set[str]:
         """The files that make it stale. If there are none, the record accounts for it from now on."""
         unread = self._headers.unread(read, paths)
         if self.is_new(each, made):
-            causes = {file for file in untracked | unread if self._time_of_change(file) > made.started_ns}
+            causes = {file for file in external | unread if self._time_of_change(file) > made.started_ns}
         else:
             causes = (read & self._changed) | unread.symmetric_difference(self._before.unread.get(each.path, ()))
         if needs_all_listed:
@@ -90,7 +91,7 @@ class _Scan:
         if not causes:
             inputs = self.inputs
             inputs.objects[each.path], inputs.unread[each.path] = made.written_ns, sorted(unread)
-            inputs.headers.update((file, Watched.of(self._locate(file))) for file in untracked - inputs.headers.keys())
+            inputs.headers.update((file, Watched.of(self._locate(file))) for file in external - inputs.headers.keys())
         return causes
 
     def save(self) -> None:
@@ -117,29 +118,29 @@ class StaleObjects:
         # ninja deletes its rules when it is stopped while it renews them.
         if not (self._layout.build / "build.ninja").exists():
             return removed
-        look = _Scan(self._layout, self._build.machine.locate)
-        self._follow_rules(look.inputs)
-        objects = {each: made for each, made in self._objects() if look.is_due(each, made)}
-        is_untracked = functools.cache(self._is_untracked)
+        scan = _Scan(self._layout, self._build.machine.locate)
+        self._follow_rules(scan.inputs)
+        objects = {each: made for each, made in self._objects() if scan.is_due(each, made)}
+        is_external = functools.cache(self._is_external)
         for each, record in self._records(list(objects)):
             cancel.check()
             made, read = objects.pop(each), set(record.read)
             paths = search_paths(record.command, record.directory, self._own, self._environment)
-            may_be_a_hit = self._has_cache and look.is_new(each, made)
+            may_be_a_hit = self._has_cache and scan.is_new(each, made)
             needs_all_listed = may_be_a_hit and each not in compiled_afresh
-            if causes := look.judge(each, made, read, set(filter(is_untracked, read)), paths, needs_all_listed):
+            if causes := scan.judge(each, made, read, set(filter(is_external, read)), paths, needs_all_listed):
                 removed.objects.append(each)
                 removed.causes.update(causes)
                 if may_be_a_hit:
                     removed.just_made.append(each)
         # On Windows nothing records what a kernel read.
-        kernels = set(kernel_objects(self._build)) if look.has_changes and objects else set()
+        kernels = set(kernel_objects(self._build)) if scan.has_changes and objects else set()
         for each, made in objects.items():
-            if Path(each.path) in kernels and not look.is_new(each, made):
+            if Path(each.path) in kernels and not scan.is_new(each, made):
                 removed.objects.append(each)
-            look.inputs.objects[each.path] = made.written_ns
+            scan.inputs.objects[each.path] = made.written_ns
         self._delete(removed.objects)
-        look.save()
+        scan.save()
         return removed
 
     def _delete(self, objects: list[Object]) -> None:
@@ -164,7 +165,7 @@ class StaleObjects:
                 return name
         return ""
 
-    def _is_untracked(self, file: str) -> bool:
+    def _is_external(self, file: str) -> bool:
         """What lies in the build tree is ninja's own work."""
         if file.startswith(f"{self._layout.build}{os.sep}"):
             return False
@@ -211,7 +212,7 @@ class StaleObjects:
             remove_linked(self._layout)
         kept = {file: watched for file, watched in inputs.named_by_rules.items() if file not in changed}
         locate = self._build.machine.locate
-        wanted = [file for file in {*named, *archives} if self._is_untracked(file) and not os.path.isdir(locate(file))]
+        wanted = [file for file in {*named, *archives} if self._is_external(file) and not os.path.isdir(locate(file))]
         inputs.named_by_rules = {file: kept.get(file) or Watched.of(locate(file)) for file in wanted}
         inputs.rules = rules
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from xpubuild.config.places import OPS_DIRECTORY, Layout
+from xpubuild.config.layout import Layout
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.source.backups import save_files
 from xpubuild.source.build_tree import installed_files
 from xpubuild.store import Stored, read_stored, write_stored

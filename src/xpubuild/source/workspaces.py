@@ -1,6 +1,6 @@
 """The one place that chooses between building a copy and building in place."""
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.source.checkout_workspace import CheckoutWorkspace
 from xpubuild.source.copy_workspace import CopyWorkspace
 from xpubuild.source.workspace import Workspace

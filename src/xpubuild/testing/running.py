@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from xpubuild.config.places import Layout, site_packages
+from xpubuild.config.layout import Layout, site_packages
 from xpubuild.config.suites import Suite
 from xpubuild.engine.stage import Attempt, run_step
 from xpubuild.errors import XpubuildError

@@ -322,10 +322,3 @@ def _check_paths(listing: Listing) -> None:
         # A file that is also a directory is a link, through which another would be written.
         if not stays_inside(name) or ".git" in name.lower().split("/") or name in directories:
             raise XpubuildError(f"The source holds a path that is not safe to write: {name!r}.", "Do not trust it.")
-
-
-def copy_or_link(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from xpubuild.environment.build import Build
-from xpubuild.files import replacing, sha256_of, short_digest, write_atomically
-from xpubuild.vcs.tree import copy_or_link
+from xpubuild.files import copy_or_link, replacing, sha256_of, short_digest, write_atomically
 from xpubuild.wheels.sbom import Part, sbom
 
 # The checksum last: it marks the wheel as ours, and as whole.

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.files import update_file
 from xpubuild.workdir.ownership import is_ours
 from xpubuild.workdir.saved import load_saved

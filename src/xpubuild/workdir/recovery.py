@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.files import remove, remove_partials
 from xpubuild.vcs.tree import files_in
 

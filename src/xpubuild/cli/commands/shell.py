@@ -11,7 +11,8 @@ from xpubuild.cli.arguments import END_OF_FLAGS, Arguments
 from xpubuild.cli.task import WORKDIR_FLAGS, command, shared
 from xpubuild.cli.terminal import Terminal
 from xpubuild.config.flags import Flag
-from xpubuild.config.places import OPS_DIRECTORY, Layout
+from xpubuild.config.layout import Layout
+from xpubuild.config.places import OPS_DIRECTORY
 from xpubuild.environment.build import Build
 from xpubuild.environment.scripts import script_file
 from xpubuild.environment.shells import for_building, for_using

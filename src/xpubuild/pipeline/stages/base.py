@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import ClassVar
 
+from xpubuild.config.layout import Layout
 from xpubuild.config.options import Options
-from xpubuild.config.places import Layout
 from xpubuild.engine.stage import Stage
 from xpubuild.environment.runner import Runner
 from xpubuild.source.workspace import Deletion

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from xpubuild.config import recipe_data
+from xpubuild.config.layout import Layout
 from xpubuild.config.options import LIBTORCH, Options
-from xpubuild.config.places import Layout
 from xpubuild.engine.checkpoints import Checkpoint, Checkpoints
 from xpubuild.engine.stage import Attempt, Step, action, run_step
 from xpubuild.environment.build import Build

@@ -4,7 +4,7 @@ import os
 import re
 from functools import partial
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.config.schema import FeatureCheck, Preparation
 from xpubuild.engine.stage import Attempt, Step, action
 from xpubuild.environment.build_settings import build_settings

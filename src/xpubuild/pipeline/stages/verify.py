@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from xpubuild.config.places import site_packages
+from xpubuild.config.layout import site_packages
 from xpubuild.config.schema import FeatureCheck
 from xpubuild.config.suites import Suite
 from xpubuild.engine.planner import LIST_SEPARATOR

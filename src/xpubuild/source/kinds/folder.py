@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from xpubuild.config.places import Layout
+from xpubuild.config.layout import Layout
 from xpubuild.engine.stage import Attempt
 from xpubuild.environment.runner import Runner
 from xpubuild.files import short_digest
