@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable
 
 # Stands for a space at which no line may be folded. A real no-break space, as in a path, must come through.
-_GLUE = "\uffff"
+GLUE = "\uffff"
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
@@ -44,9 +44,9 @@ def wrap(text: str, width: int, first: str, rest: str, *, break_words: bool = Fa
     longest_command = width - len(rest) - 5
 
     def glued(command: re.Match[str]) -> str:
-        return command[0].replace(" ", _GLUE) if len(command[1]) <= longest_command else command[0]
+        return command[0].replace(" ", GLUE) if len(command[1]) <= longest_command else command[0]
 
     # An address that is cut in two cannot be followed.
     breaks = break_words and not text.startswith("https://")
     wrapper = textwrap.TextWrapper(width, first, rest, break_long_words=breaks, break_on_hyphens=False)
-    return [line.replace(_GLUE, " ") for line in wrapper.wrap(re.sub(r"`([^`]+)`", glued, text))]
+    return [line.replace(GLUE, " ") for line in wrapper.wrap(re.sub(r"`([^`]+)`", glued, text))]

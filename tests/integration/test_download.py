@@ -250,7 +250,6 @@ def test_retry_after_is_honoured_up_to_a_cap(server, installer, downloader, note
         (Fault(200, PAGE), {}, "HTML page"),
         (Fault(200, b"Denied", {"Content-Type": "text/html"}), {}, "HTML page"),
         (Fault(200, b""), {}, "0 bytes"),
-        (Fault(200, b"#!/bin/sh"), {"min_size": 100}, "at least 100"),
         (Fault(), {"magic": (b"MZ",)}, "another kind"),
         (Fault(200, gzip.compress(b"#!"), {"Content-Encoding": "gzip"}), {}, "Content-Encoding"),
         (Fault(), {"sha256": "0" * 64}, "is pinned"),

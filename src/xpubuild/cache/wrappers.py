@@ -1,4 +1,4 @@
-"""Puts the launcher into a workdir, and sets ccache up for all four kinds of work."""
+"""Puts the launcher into a workdir, and sets ccache up for each kind of work."""
 
 import json
 import os

@@ -21,11 +21,9 @@ from xpubuild.pipeline.stages.verify import TestFailed
 from xpubuild.source.user_paths import UserPaths
 from xpubuild.wheels.libtorch import libtorch_zip
 from xpubuild.wheels.publishing import companion_wheels
-from xpubuild.wording import at_most, counted, duration
+from xpubuild.wording import GLUE, at_most, counted, duration
 from xpubuild.workdir.results import CacheResult, CompileResult, Hits
 
-# Stands for a space at which no line may be folded, such as between a name and its figure.
-_GLUE = "\0"
 _MOST_MESSAGES = 2
 _MOST_DIFFERENCES = 4
 _QUICK_LACKS = (
@@ -108,7 +106,7 @@ def _show_summary(result: Result) -> None:
     output.say("" if result.outcomes else "Everything is up to date.\n")
     for label, text in _figures(result).items():
         if text:
-            output.say(output.wrapped(text, output.column(label)).replace(_GLUE, " "))
+            output.say(output.wrapped(text, output.column(label)))
     # Not folded, so that they can be pasted.
     for label, line in _how_to_use(result).items():
         output.say(output.column(label) + line)
@@ -145,7 +143,7 @@ def _lacking(result: Result) -> str:
 def _compile_figures(compiled: CompileResult) -> dict[str, str]:
     counts = [f"{KINDS[kind]}: {_hits_in_words(hits)}" for kind, hits in compiled.cache.items()]
     return {
-        "Cache": "; ".join(count.replace(" ", _GLUE) for count in counts),
+        "Cache": "; ".join(count.replace(" ", GLUE) for count in counts),
         "Memory": f"{compiled.peak_memory / GIGABYTE:.1f} GB at the peak, with {counted(compiled.jobs, 'job')}",
         "Slowest": _times(compiled.slowest),
     }
@@ -163,7 +161,7 @@ def _hits_in_words(counts: Hits) -> str:
 
 
 def _times(seconds: Iterable[tuple[str, float]]) -> str:
-    return ", ".join(f"{name} {duration(spent)}".replace(" ", _GLUE) for name, spent in seconds)
+    return ", ".join(f"{name} {duration(spent)}".replace(" ", GLUE) for name, spent in seconds)
 
 
 def _how_to_use(result: Result) -> dict[str, str]:

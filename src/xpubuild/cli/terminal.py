@@ -16,7 +16,7 @@ from xpubuild.wording import duration
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-# Without a terminal, a stage gets its first line after the first of these times, and then one every second one.
+# Without a terminal, a step gets its first line after this time, and then lines at a growing interval.
 QUIET_SECONDS = 3
 SECONDS_BETWEEN_LINES = 15
 _LONGEST_TEXT = 60

@@ -14,7 +14,6 @@ from msgspec import Struct
 
 from xpubuild.config import recipes
 from xpubuild.config.places import is_url
-from xpubuild.config.schema import ToolchainRecipe
 
 
 class Method(Struct, frozen=True):
@@ -24,15 +23,12 @@ class Method(Struct, frozen=True):
     # `bare` is a plain prefix in our cache, with the compiler in bin/ and no scripts.
     place: Literal["system", "private", "bare"]
     on_windows: bool = False
-    # For a bare prefix: who supplies it, and which versions of the compiler and of PTI they have.
-    supplier: str = ""
-    versions: Callable[[ToolchainRecipe], tuple[str, str]] = lambda recipe: (recipe.version, "")
 
 
 TOOLCHAIN_METHODS = {
     "packages": Method("system"),
     "installer": Method("private", on_windows=True),
-    "conda": Method("bare", supplier="conda-forge", versions=lambda recipe: (recipe.conda, recipe.conda_pti)),
+    "conda": Method("bare"),
 }
 
 

@@ -285,6 +285,15 @@ class Options:
         return self.portable or self.pip_runtime
 
     @property
+    def sandboxed(self) -> bool:
+        return self.sandbox or bool(self.sandbox_root)
+
+    @property
+    def makes_its_sandbox(self) -> bool:
+        """A bundle then holds that sandbox, with all its packages installed."""
+        return self.sandbox and not self.sandbox_root
+
+    @property
     def secrets(self) -> set[str]:
         """The passwords and tokens in any of the options."""
         texts = list(self.mirrors.values())

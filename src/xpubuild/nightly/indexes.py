@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 from packaging.utils import parse_wheel_filename
 
-from xpubuild.files import copy_atomically, remove_partials, sha256_of, slug, update_file, write_atomically
+from xpubuild.files import copy_atomically, remove_partials, sha256_of, slug, update_file
 from xpubuild.nightly.history import History
 from xpubuild.nightly.results import Artifacts, Summary
 from xpubuild.templates import render
-from xpubuild.wheels.publishing import recorded_sha256
+from xpubuild.wheels.publishing import recorded_sha256, write_checksum
 
 # Another shard may be copying a wheel, so only a partial file this old is known to be dead.
 DEAD_AFTER_SECONDS = 24 * 3600
@@ -33,7 +33,7 @@ def add_wheel(history: History, index: str, wheel: Path) -> str:
     target = history.directory / "index" / index / project / wheel.name
     if Path(f"{wheel}.spdx.json").is_file():
         copy_atomically(Path(f"{wheel}.spdx.json"), Path(f"{target}.spdx.json"))
-    write_atomically(Path(f"{target}.sha256"), f"{sha256_of(wheel)}  {wheel.name}\n")
+    write_checksum(target, sha256_of(wheel))
     copy_atomically(wheel, target)
     return history.relative(target)
 

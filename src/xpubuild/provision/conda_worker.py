@@ -1,4 +1,4 @@
-"""The child process of `conda.py`, and the only module that imports py-rattler.
+"""The child process of `conda_client.py`, and the only module that imports py-rattler.
 
 It reads a request on standard input and writes the answer to the file that its argument names.
 Its current directory is a temporary one, which the parent removes.

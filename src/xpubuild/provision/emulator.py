@@ -17,7 +17,7 @@ from xpubuild.engine.stage import Attempt, Stage, Step, run_step
 from xpubuild.environment.build import Build
 from xpubuild.environment.runner import Runner
 from xpubuild.errors import HostNotReady, XpubuildError
-from xpubuild.files import remove_partials, replacing, short_digest, update_file, write_atomically
+from xpubuild.files import short_digest, update_file, write_atomically
 from xpubuild.provision import conda
 from xpubuild.provision.pip_libraries import unpack_step
 from xpubuild.resolve.build_spec import BuildSpec
@@ -95,15 +95,13 @@ class Emulator:
         if not self._runtime.is_dir():
             fetch = unpack_step(self._runner, self._venv, self._recipe.runtime, self._runtime, "the CPU runtime")
             run_step(fetch, attempt)
-        with locks.lock_entry(self._directory, attempt.note):
-            if not self._directory.is_dir():
-                self._make_directory(attempt)
+        locks.make_once(self._directory, lambda partial: self._fill(partial, attempt), attempt.note)
         for packages in site_packages(self._venv):
             update_file(packages / "xpubuild_fallback.pth", _PATH_FILE)
         self._drop_unused_kernels()
         self._kernels.mkdir(parents=True, exist_ok=True)
 
-    def _make_directory(self, attempt: Attempt) -> None:
+    def _fill(self, partial: Path, attempt: Attempt) -> None:
         compiler = self._compiler(attempt)
         library = self._runtime / "lib" / "libintelocl.so"
         variables = {
@@ -115,24 +113,12 @@ class Emulator:
             _FALLBACK_VARIABLE: self._directory / "python",
         }
         script = render("emulate.sh", variables=variables, directory=self._directory, libraries=library.parent)
-        remove_partials(self._directory.parent, self._directory.name)
-        with replacing(self._directory) as partial:
-            shutil.copytree(_SOURCES, partial)
-            sources = sorted(file.name for file in partial.glob("*.c"))
-            argv = (
-                compiler,
-                "-O2",
-                "-shared",
-                "-fPIC",
-                "-fvisibility=hidden",
-                *sources,
-                "-o",
-                "libemulator.so",
-                "-ldl",
-            )
-            run_step(self._runner.command(*argv, where="clean", cwd=partial), attempt)
-            write_atomically(partial / "vendors" / "cpu.icd", f"{library}\n")
-            write_atomically(partial / self.launcher.name, script, 0o755)
+        shutil.copytree(_SOURCES, partial)
+        sources = sorted(file.name for file in partial.glob("*.c"))
+        argv = (compiler, "-O2", "-shared", "-fPIC", "-fvisibility=hidden", *sources, "-o", "libemulator.so", "-ldl")
+        run_step(self._runner.command(*argv, where="clean", cwd=partial), attempt)
+        write_atomically(partial / "vendors" / "cpu.icd", f"{library}\n")
+        write_atomically(partial / self.launcher.name, script, 0o755)
 
     def _compiler(self, attempt: Attempt) -> Path:
         machine = self._build.machine

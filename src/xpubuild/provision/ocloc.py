@@ -9,7 +9,7 @@ from xpubuild.environment.build import Build
 from xpubuild.environment.fetcher import DEBIAN
 from xpubuild.environment.host_programs import find_own_ocloc
 from xpubuild.errors import XpubuildError
-from xpubuild.files import copy_or_link, remove_partials, replacing, short_digest
+from xpubuild.files import copy_or_link, short_digest
 from xpubuild.provision import debian_packages
 from xpubuild.provision.debian_packages import DebianPackage
 from xpubuild.store import read_stored, write_stored
@@ -62,10 +62,9 @@ class FetchedOcloc:
                 return cached
             packages, files = self._from_bundle() or self._download(attempt)
             directory = self.program(packages).parents[1]
-            if not self.program(packages).exists():
-                remove_partials(directory.parent, directory.name)
-                with replacing(directory) as partial:
-                    debian_packages.unpack_program(self.build.machine, files, partial, "ocloc")
+            locks.make_once(
+                directory, lambda new: debian_packages.unpack_program(self.build.machine, files, new, "ocloc")
+            )
             if not self.build.resolved.ocloc_packages:
                 write_stored(self._usual_record, packages)
             return packages

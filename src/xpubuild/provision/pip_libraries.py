@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xpubuild.engine.stage import Attempt, Step, run_step
 from xpubuild.environment.runner import Runner
-from xpubuild.files import remove, remove_partials, replacing
+from xpubuild.files import remove
 from xpubuild.system import locks
 
 # What pip would put at the top of a venv lies under this name in a wheel.
@@ -28,15 +28,13 @@ def unpack_step(runner: Runner, venv: Path, packages: Sequence[str], directory: 
     download = runner.pip(venv, "download", *arguments, doing=f"fetching Intel's packages for {title}")
 
     def run(attempt: Attempt) -> None:
-        with locks.lock_entry(directory, attempt.note):
-            if directory.is_dir():
-                return
+        def fill(partial: Path) -> None:
             remove(wheels)
             run_step(download, attempt)
-            remove_partials(directory.parent, directory.name)
-            with replacing(directory) as partial:
-                unpack(sorted(wheels.glob("*.whl")), partial)
+            unpack(sorted(wheels.glob("*.whl")), partial)
             remove(wheels)
+
+        locks.make_once(directory, fill, attempt.note)
 
     shown = (f"# unpack {' '.join(packages)} into {directory}",)
     return Step(shown, run, doing=download.doing, servers=download.servers)

@@ -16,7 +16,7 @@ from xpubuild.system.facts import repository_texts
 
 
 def repository_steps(provisioner: Provisioner, repository: PackageRepository) -> list[Step]:
-    """None if the system has that repository already. The system must have gpg by then."""
+    """Empty if the system has that repository already. The system must have gpg by then."""
     addition = _Addition(provisioner, repository)
     if addition.is_configured():
         return []

@@ -18,7 +18,7 @@ _WRITTEN_DIRECTORIES = ("etc", "etc/apt", "etc/apt/apt.conf.d", "etc/dpkg", "etc
 
 
 def root_steps(runner: Runner) -> list[Step]:
-    """None if the workdir has the right root already."""
+    """Empty if the workdir has the right root already."""
     build = runner.build
     origin = build.layout.root / _ORIGIN
     if origin.is_file() and origin.read_text() == build.system_name:

@@ -5,7 +5,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from xpubuild.config.options import Options
 from xpubuild.config.places import is_url
 from xpubuild.config.recipes import numbers, series_of
 from xpubuild.config.suites import Suite
@@ -43,11 +42,6 @@ _LINUX_WHEELS = (
 _BEFORE_PYTHON_311 = ("tomli", "exceptiongroup")
 
 
-def _packs_a_root(options: Options) -> bool:
-    """A sandbox that we make is packed with all its packages installed."""
-    return options.sandbox and not options.sandbox_root
-
-
 class Gather(BuildStage):
     name = "bundle"
     may_change_the_host = True
@@ -63,7 +57,7 @@ class Gather(BuildStage):
         steps = [*self._toolchain_steps(), *self._python_steps()]
         if self.options.companions:
             steps.append(action("fetch the companions", self._fetch_companions))
-        if _packs_a_root(self.options):
+        if self.options.makes_its_sandbox:
             steps += header_steps(self.build)
             tar = ("tar", "-c", "-f", sandbox_root.archive_path(self.build), "-C", self.layout.root, ".")
             steps.append(self.runner.command(*tar, where="host", doing="packing the root file system"))
@@ -158,7 +152,7 @@ def make_bundle(given: UserOptions, output: Path, listener: Listener, ask: Ask, 
 
 def _stages_up_to(gather: Gather) -> list[BuildStage]:
     stages = [Source(gather.runner), gather]
-    if _packs_a_root(gather.options):
+    if gather.options.makes_its_sandbox:
         stages.insert(0, System(gather.runner))
     return stages
 
@@ -166,7 +160,7 @@ def _stages_up_to(gather: Gather) -> list[BuildStage]:
 def _run(prepared: Prepared, stages: list[BuildStage], listener: Listener, ask: Ask) -> None:
     build = prepared.build
     decisions = plan(stages, build.results.checkpoints)
-    if _packs_a_root(build.options):
+    if build.options.makes_its_sandbox:
         before_any_change(prepared, decisions, listener, ask)
     use_cache(build.layout.cache)
     execute_or_raise(decisions, build.results.checkpoints, listener)

@@ -50,7 +50,7 @@ class BuildSpec:
 
     @property
     def sandboxed(self) -> bool:
-        return self.options.sandbox or bool(self.options.sandbox_root)
+        return self.options.sandboxed
 
     @property
     def on_host(self) -> bool:

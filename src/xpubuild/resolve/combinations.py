@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from xpubuild.config.options import Options, is_pull_request
-from xpubuild.config.places import OPS_DIRECTORY
+from xpubuild.config.places import OPS_DIRECTORY, absolute
 from xpubuild.config.recipes import series_of
 from xpubuild.config.schema import Distro, Release
 from xpubuild.errors import UsageError
@@ -25,10 +25,10 @@ def refuse_wrong_combinations(options: Options, distro: Distro, release: Release
             "--debug-file is for --develop builds on Linux.", "Drop --debug-file, and use --profile debug."
         )
     _check_device(options, distro)
-    if options.sandbox or options.sandbox_root:
+    if options.sandboxed:
         _check_sandbox(options, distro)
     _check_compiling(options)
-    workdir = options.workdir or os.path.abspath(distro.workdir)
+    workdir = options.workdir or absolute(distro.workdir, Path.cwd())
     if source.kind in ("checkout", "folder") and Path(source.location).is_relative_to(workdir):
         raise UsageError("The source lies inside the workdir, which xpubuild overwrites.", "Choose another --workdir.")
     if release.forwards_variables_late or release.route == "scikit-build-core":

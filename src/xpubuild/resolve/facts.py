@@ -1,4 +1,4 @@
-"""What a BuildSpec needs to know of the host and of the source. The host package finds these out."""
+"""What a BuildSpec needs to know of the host and of the source. The system package finds these out."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path

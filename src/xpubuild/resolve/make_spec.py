@@ -45,7 +45,7 @@ def _spec(options: Options, host: HostFacts, checkout: CheckoutFacts, provisiona
     options = options.changed(profile=profile_of(options), python=_python_of(options, host))
     warnings: list[str] = []
     distro = _choose_distro(options, host)
-    if recipes.fits(distro, host.identity, host.wsl) and not (options.sandbox or options.sandbox_root):
+    if recipes.fits(distro, host.identity, host.wsl) and not options.sandboxed:
         distro = recipes.with_variant(distro, host.version)
     release = choose_release(options, distro, checkout, warnings)
     source = source_of_release(options, release)

@@ -18,7 +18,7 @@ ICPX, DPCLANG = "icpx", "dpclang++"
 @dataclass(frozen=True)
 class Toolchain:
     recipe: ToolchainRecipe
-    method: str  # a key of TOOLCHAIN_METHODS, or DIR
+    method: str  # a key of TOOLCHAIN_METHODS, or DIRECTORY
     name: str
     version: str
     root: Path

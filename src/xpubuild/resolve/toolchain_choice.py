@@ -120,10 +120,8 @@ class ToolchainChooser:
         return None
 
     def _private_prefix(self, name: str, wanted: str) -> Toolchain:
-        method = TOOLCHAIN_METHODS[name]
-
         def will_do(recipe: ToolchainRecipe) -> bool:
-            offered = method.versions(recipe)[0]
+            offered = recipe.conda
             return bool(offered) and is_possible(offered, self.release) and wanted in ("", series_of(offered))
 
         own = self.recipe
@@ -131,10 +129,10 @@ class ToolchainChooser:
             others = list(filter(will_do, recipes.all_toolchains()))
             if not others:
                 raise UsageError(
-                    f"{method.supplier} has no {own.name} {own.version}.", f"Use --toolchain installer@{own.version}."
+                    f"conda-forge has no {own.name} {own.version}.", f"Use --toolchain installer@{own.version}."
                 )
             self._use(next((each for each in others if numbers(each.version) < numbers(own.version)), others[-1]))
-        version, pti_version = method.versions(self.recipe)
+        version, pti_version = self.recipe.conda, self.recipe.conda_pti
         root = self.private_directory / f"dpcpp-{version}"
         toolchain = self._bare(name, version, root, root / "sycl-runtime")
         if not pti_version:

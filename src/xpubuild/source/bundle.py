@@ -10,7 +10,6 @@ from xpubuild.errors import UsageError
 from xpubuild.files import (
     decode,
     remove,
-    remove_partials,
     replacing,
     sha256_of,
     short_digest,
@@ -79,15 +78,13 @@ def read_manifest(bundle: Path, cache: Path) -> Manifest:
 
 def unpack_bundle(bundle: Path, cache: Path) -> None:
     """Unpacks it into the cache, unless it is there already. Every file must be as the manifest says."""
-    directory = unpacked_directory(bundle, cache)
-    with locks.lock_entry(directory):
-        if directory.is_dir():
-            return
-        remove_partials(directory.parent, directory.name)
-        with replacing(directory) as partial:
-            archive.unpack(bundle, partial)
-            _check_against_manifest(partial, bundle)
-            _reset_git_settings(partial)
+
+    def fill(directory: Path) -> None:
+        archive.unpack(bundle, directory)
+        _check_against_manifest(directory, bundle)
+        _reset_git_settings(directory)
+
+    locks.make_once(unpacked_directory(bundle, cache), fill)
 
 
 def _check_against_manifest(directory: Path, bundle: Path) -> None:

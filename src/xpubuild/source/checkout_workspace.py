@@ -1,9 +1,8 @@
 """With --develop, the user's checkout is built in place. Nothing of theirs is written, and they may go on editing."""
 
-import contextlib
 import os
 import re
-from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from xpubuild.config.places import OPS_DIRECTORY
@@ -13,18 +12,19 @@ from xpubuild.environment.runner import Runner
 from xpubuild.errors import WorkdirBusy
 from xpubuild.files import remove
 from xpubuild.source.build_tree import BuildTree, is_foreign
-from xpubuild.source.fetching import GitRepository
 from xpubuild.source.kinds.base import UNKNOWN, Listed
 from xpubuild.source.listing import with_edits
 from xpubuild.source.ops import pinned_ref, usual_address
 from xpubuild.source.ops_clone import OpsClone
 from xpubuild.source.ops_link import is_linked_as_asked, link_as_asked
 from xpubuild.source.workspace import Run, Workspace
+from xpubuild.system import locks
 from xpubuild.vcs import tree
 from xpubuild.vcs.checkout import origin_of, read_checkout
 from xpubuild.vcs.git import git, try_git
 from xpubuild.wording import some_of
 from xpubuild.workdir.pins import Pin
+from xpubuild.workdir.results import GitRepository
 
 
 class CheckoutWorkspace(Workspace):
@@ -75,7 +75,7 @@ class CheckoutWorkspace(Workspace):
     def _changed_since_pinned(self, build: Build) -> list[str]:
         changed = _differences(self.layout.source, build.resolved.source)
         if commit := build.results.source().ops_commit:
-            pin = build.resolved.ops or Pin(identity=commit, commits={"": commit})
+            pin = build.resolved.ops or Pin.at(commit)
             changed += _differences(self.layout.source / OPS_DIRECTORY, pin)
         return changed
 
@@ -96,28 +96,17 @@ class CheckoutWorkspace(Workspace):
             return None
         return Path(include[1])
 
-    @contextlib.contextmanager
-    def lock(self) -> Iterator[None]:
+    def lock(self) -> AbstractContextManager[object]:
         """Several workdirs may build in one checkout, which has only one build tree."""
-        from filelock import FileLock, Timeout
-
         git_directory = try_git("-C", self.layout.source, "rev-parse", "--absolute-git-dir").text
         if not git_directory:
-            yield
-            return
+            return nullcontext()
+        busy = WorkdirBusy(
+            f"Another xpubuild is building in {self.layout.source}, which has only one build tree.",
+            "Wait for it, or make a second checkout with `git worktree add`.",
+        )
         # In git's own directory, where it is no edit and outlives the build tree.
-        lock = FileLock(Path(git_directory, "xpubuild-builds-here"))
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise WorkdirBusy(
-                f"Another xpubuild is building in {self.layout.source}, which has only one build tree.",
-                "Wait for it, or make a second checkout with `git worktree add`.",
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+        return locks.holding_or_raising(Path(git_directory, "xpubuild-builds-here"), lambda: busy)
 
     def wipe(self) -> None:
         if not is_foreign(self.layout):

@@ -81,8 +81,4 @@ def replace_onednn(runner: Runner, attempt: Attempt, source: Listed) -> None:
         source.files[build.release.nested_recipe] = stored_entry(build.layout, recipe.mode, content)
         return
     # Earlier releases build one submodule twice: for the CPU, and for the GPU.
-    directory = build.release.nested_source
-    source.files = {name: entry for name, entry in source.files.items() if not name.startswith(f"{directory}/")}
-    source.files |= moved_to(directory, onednn.files)
-    others = [repository for repository in source.repositories if repository.path != directory]
-    source.repositories = [*others, chosen._replace(path=directory)]
+    source.replace(build.release.nested_source, onednn)

@@ -2,7 +2,6 @@
 
 import posixpath
 from pathlib import Path
-from typing import NamedTuple
 
 from xpubuild.config.places import is_url
 from xpubuild.errors import XpubuildError
@@ -11,14 +10,9 @@ from xpubuild.vcs.git import joined_url, submodule_urls
 from xpubuild.vcs.mirrors import Mirrors
 from xpubuild.vcs.tree import SUBMODULE, Listing, list_commit, moved_to
 from xpubuild.workdir.pins import Pin
+from xpubuild.workdir.results import GitRepository
 
 PARALLEL_FETCHES = 8
-
-
-class GitRepository(NamedTuple):
-    path: str  # "" for the top one
-    url: str
-    commit: str
 
 
 def fetch_recursively(

@@ -11,6 +11,7 @@ from xpubuild.cache.launcher import RECORD_SUFFIX
 from xpubuild.environment.build import Build
 from xpubuild.files import remove
 from xpubuild.source.roles import may_be_built
+from xpubuild.store import read_stored
 
 
 class CompileRecord(msgspec.Struct):
@@ -27,12 +28,12 @@ def kernel_objects(build: Build) -> list[Path]:
 def kernel_records(build: Build) -> list[CompileRecord]:
     """The newest come last. Some may be of kernels that are no longer built."""
     files = sorted(_matching(build, RECORD_SUFFIX), key=os.path.getmtime)
-    return [record for file in files if (record := _read(file))]
+    return [record for file in files if (record := read_stored(file, CompileRecord))]
 
 
 def record_of(compiled: Path) -> CompileRecord | None:
     """None on Windows, where there is no launcher."""
-    return _read(Path(f"{compiled}{RECORD_SUFFIX}"))
+    return read_stored(Path(f"{compiled}{RECORD_SUFFIX}"), CompileRecord)
 
 
 def remove_kernels(build: Build) -> None:
@@ -60,10 +61,3 @@ def remove_kernels_that_read(build: Build, names: Collection[str]) -> None:
 def _matching(build: Build, suffix: str) -> Iterator[Path]:
     for pattern in build.release.kernel_objects:
         yield from build.layout.build.glob(pattern + suffix)
-
-
-def _read(file: Path) -> CompileRecord | None:
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=CompileRecord)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return None

@@ -8,6 +8,7 @@ from xpubuild.config.layout import Layout
 from xpubuild.engine.stage import Attempt
 from xpubuild.errors import XpubuildError
 from xpubuild.files import write_atomically
+from xpubuild.store import read_stored
 from xpubuild.vcs.tree import Entry, Listing, blob_id
 from xpubuild.workdir.pins import Pin
 
@@ -31,12 +32,9 @@ def save_listing(layout: Layout, attempt: Attempt, listing: Listing) -> None:
 
 
 def load_listing(layout: Layout, stage: str) -> Listing:
-    try:
-        listing = msgspec.json.decode(listing_file(layout, stage).read_bytes(), type=Listing)
-    except (FileNotFoundError, msgspec.DecodeError) as error:
-        raise XpubuildError(
-            f"The {stage} stage's list of files is damaged.", f"Run again with --redo {stage}."
-        ) from error
+    listing = read_stored(listing_file(layout, stage), Listing)
+    if listing is None:
+        raise XpubuildError(f"The {stage} stage's list of files is damaged.", f"Run again with --redo {stage}.")
     for name, entry in listing.items():
         if entry.file.startswith("./"):
             listing[name] = entry._replace(file=f"{layout.workdir}/{entry.file[2:]}")

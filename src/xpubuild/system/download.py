@@ -34,7 +34,6 @@ class Download:
     sha256: str = ""
     mutable: bool = False  # Changes legitimately, so it is fetched each time and no checksum is recorded.
     magic: tuple[bytes, ...] = ()  # If given, the file must start with one of these.
-    min_size: int = 1
     is_page: bool = False  # HTML is what is wanted.
 
 
@@ -311,9 +310,8 @@ def _inspect_file(download: Download, path: Path) -> None:
     with path.open("rb") as file:
         start = file.read(_INSPECTED_BYTES)
     _refuse_web_page(download, start)
-    size = path.stat().st_size
-    if size < download.min_size:
-        raise XpubuildError(f"it has {size} bytes, but must have at least {download.min_size}", _SOURCE_FIX)
+    if not start:
+        raise XpubuildError("it has 0 bytes", _SOURCE_FIX)
     if download.magic and not start.startswith(download.magic):
         raise XpubuildError(f"it is another kind of file, which starts with {start[:16]!r}", _SOURCE_FIX)
 

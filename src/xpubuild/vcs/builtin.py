@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 
 from xpubuild.config.places import OPS_PIN
-from xpubuild.files import DATA, remove_partials, replacing, short_digest
+from xpubuild.files import DATA, short_digest
 from xpubuild.system import locks
 from xpubuild.vcs.git import WITHOUT_USER_SETTINGS, git, submodule_urls
 from xpubuild.vcs.tree import PLAIN, SUBMODULE, files_in, write_file
@@ -52,11 +52,7 @@ def builtin_digest(name: str) -> str:
 def builtin_repository(cache: Path, name: str) -> Path:
     """The sample's repositories lie side by side: main, ops, tla, and the submodules."""
     directory, top_repository = cache / "sample" / builtin_digest(name), _top_repository(name)
-    with locks.lock_entry(directory):
-        if not directory.is_dir():
-            remove_partials(directory.parent, directory.name)
-            with replacing(directory) as partial:
-                _commit(_files_of(top_repository), partial, top_repository)
+    locks.make_once(directory, lambda partial: _commit(_files_of(top_repository), partial, top_repository))
     return directory / name
 
 

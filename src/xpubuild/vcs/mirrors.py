@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -27,6 +28,8 @@ _NO_SUCH_COMMIT = re.compile("not our ref")
 # Without a speed limit, a stalled server would hang the build for good.
 _GIVE_UP_ON_STALL = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300")
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+
+T = TypeVar("T")
 
 
 class DamagedMirror(XpubuildError):
@@ -111,9 +114,19 @@ class Mirrors(msgspec.Struct, frozen=True):
             git("--git-dir", mirror, "update-ref", ref, commit)
         return commit
 
-    def discard(self, mirror: Path) -> None:
-        with locks.lock_entry(mirror):
-            remove(mirror)
+    def despite_damage(self, action: Callable[[], T]) -> T:
+        """Each mirror of ours that proves damaged is deleted once, and the action is run again."""
+        deleted: set[Path] = set()
+        while True:
+            try:
+                return action()
+            except DamagedMirror as damage:
+                if damage.mirror in deleted or self.offline or not damage.mirror.is_relative_to(self.directory):
+                    raise
+                self.note(f"The mirror {damage.mirror.name} is damaged; fetching it again.")
+                with locks.lock_entry(damage.mirror):
+                    remove(damage.mirror)
+                deleted.add(damage.mirror)
 
     def history(self, url: str, *commits: str) -> Path:
         """A repository with the commits of all branches, though perhaps not their files."""

@@ -1,7 +1,6 @@
 """Claims a directory as a workdir, and keeps a second build out of it."""
 
 import contextlib
-import json
 import os
 import platform
 import time
@@ -9,15 +8,26 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
+import msgspec
+
 from xpubuild.errors import UsageError, WorkdirBusy
-from xpubuild.files import remove, write_atomically
-from xpubuild.system import leftovers
+from xpubuild.files import remove
+from xpubuild.store import read_stored, write_stored
+from xpubuild.system import leftovers, locks
 
 MARKER = ".xpubuild"
 # What a directory may hold and still count as empty.
 _HARMLESS = {"lost+found", ".DS_Store", "desktop.ini", "xpubuild.toml", "invoke.yaml"}
 # Whoever finds the workdir busy is told this name.
 running_task = ContextVar("running_task", default="build")
+
+
+class _Holder(msgspec.Struct):
+    pid: int
+    host: str
+    since: str
+    token: str  # which its processes carry
+    task: str = "build"
 
 
 def is_ours(directory: Path) -> bool:
@@ -66,45 +76,37 @@ def refuse_held(directory: Path) -> None:
 @contextlib.contextmanager
 def lock_workdir(directory: Path) -> Iterator[int]:
     """Yields the number of processes that a killed run had left behind, and that are now ended."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(directory / f"{MARKER}.lock")
-    try:
-        # Not zero: `status` takes the lock for an instant to see whether it is free.
-        lock.acquire(timeout=0.5)
-    except Timeout:
-        raise _busy(directory) from None
-    try:
-        ended = 0
-        killed_runs_token = _holder(directory).get("token")
-        if killed_runs_token:
-            ended = leftovers.end_marked(killed_runs_token)
-        token = os.urandom(12).hex()
-        holder = {"pid": os.getpid(), "host": platform.node(), "since": time.strftime("%Y-%m-%d %H:%M:%S")}
-        write_atomically(_holder_file(directory), json.dumps({**holder, "task": running_task.get(), "token": token}))
-        with leftovers.owning(token):
-            yield ended
-    finally:
-        remove(_holder_file(directory))
-        lock.release()
+    # It waits a little, since `status` takes the lock for an instant to see whether it is free.
+    with locks.holding_or_raising(directory / f"{MARKER}.lock", lambda: _busy(directory), seconds=0.5):
+        try:
+            killed = _holder(directory)
+            ended = leftovers.end_marked(killed.token) if killed else 0
+            since, token = time.strftime("%Y-%m-%d %H:%M:%S"), os.urandom(12).hex()
+            write_stored(
+                _holder_file(directory), _Holder(os.getpid(), platform.node(), since, token, running_task.get())
+            )
+            with leftovers.owning(token):
+                yield ended
+        finally:
+            remove(_holder_file(directory))
 
 
 def _holder_file(directory: Path) -> Path:
     return directory / f"{MARKER}.holder"
 
 
-def _holder(directory: Path) -> dict[str, str]:
+def _holder(directory: Path) -> _Holder | None:
     try:
-        return dict(json.loads(_holder_file(directory).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+        return read_stored(_holder_file(directory), _Holder)
+    except PermissionError:
+        return None
 
 
 def _busy(directory: Path) -> WorkdirBusy:
     holder = _holder(directory)
     who = "just started"
-    if "task" in holder:
-        who = "`{task}`, process {pid} on {host}, since {since}".format(**holder)
+    if holder:
+        who = f"`{holder.task}`, process {holder.pid} on {holder.host}, since {holder.since}"
     return WorkdirBusy(
         f"Another xpubuild holds {directory}: {who}.", "Watch it with `xpubuild status`, or use another --workdir."
     )

@@ -16,6 +16,10 @@ class Pin(Struct, frozen=True, kw_only=True):
     edits: dict[str, Edit] = {}
     facts: CheckoutFacts = CheckoutFacts()
 
+    @classmethod
+    def at(cls, commit: str) -> "Pin":
+        return cls(identity=commit, commits={"": commit})
+
     @property
     def edits_digest(self) -> str:
         edits = [(name, edit.mode, edit.content) for name, edit in sorted(self.edits.items())]

@@ -5,7 +5,7 @@ These are part of the stored format: a new key needs a default, or every finishe
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -23,8 +23,14 @@ class SystemResult(Struct):
     packages: dict[str, Package] = {}
 
 
+class GitRepository(NamedTuple):
+    path: str  # "" for the top one
+    url: str
+    commit: str
+
+
 class SourceResult(Struct):
-    repositories: list[tuple[str, str, str]]  # path, address, commit
+    repositories: list[GitRepository]
     epoch: int
     clones: dict[str, str] = {}  # what the build would clone by itself: the commit, by address
     packages: dict[str, Package] = {}  # the distro's source packages
@@ -86,7 +92,7 @@ class WheelResult(Struct):
 
 
 class VerifyResult(Struct):
-    # `bisect` runs only the user's tests, and so records neither.
+    # `bisect` runs only the user's tests, and so records none of these.
     passed: list[str] = []
     gpu: str = ""
     emulated: bool = False

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from xpubuild.cli import output
 from xpubuild.cli.arguments import Arguments
-from xpubuild.cli.task import WORKDIR_FLAGS, command, shared
+from xpubuild.cli.task import WORKDIR_FLAGS, command
 from xpubuild.config.flags import Flag
 from xpubuild.pipeline.clean import Cleaning
 from xpubuild.pipeline.prepare import workdir_of
@@ -16,7 +16,6 @@ from xpubuild.workdir.saved import load_saved
     Flag("all", "Delete all that xpubuild made in the workdir, wheels included.", "switch"),
     Flag("caches", "Delete the downloads, mirrors, toolchains and compiler cache.", "switch"),
     *WORKDIR_FLAGS,
-    *shared("yes"),
 )
 def clean(arguments: Arguments) -> None:
     """Forget a stage and all after it."""

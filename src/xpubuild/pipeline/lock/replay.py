@@ -109,8 +109,7 @@ class Replay:
         # xpu.txt may name a branch, which may have moved.
         for repository in self.lock.repositories:
             if repository.path == OPS_DIRECTORY and is_url(repository.url):
-                pin = Pin(identity=repository.commit, commits={"": repository.commit})
-                return LockedSource(location=repository.url, pin=pin)
+                return LockedSource(location=repository.url, pin=Pin.at(repository.commit))
         return None
 
     def resolved(self, found: Resolved, spec: BuildSpec) -> Resolved:

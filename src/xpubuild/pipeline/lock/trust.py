@@ -91,7 +91,7 @@ def untrusted_inputs(lock: Lock, ops: LockedSource | None) -> list[str]:
     parts = list(_of_source("source", lock.source, release.url, release.commit))
     if ops:
         usual_commit = ""
-        # The lock says that it is the source's own pin, which `claims.py` checks.
+        # The lock says that it is the source's own pin, which `ClaimChecker` checks.
         if not lock.ops:
             usual_commit = ops.pin.identity
         parts += _of_source("torch-xpu-ops", ops, release.ops_url, usual_commit)

@@ -16,14 +16,14 @@ from xpubuild.files import remove
 from xpubuild.pipeline.stages.base import StageInEnvironment, if_so
 from xpubuild.provision.venvs import new_venv
 from xpubuild.source.distro_source import SourcePackageFiles
-from xpubuild.source.fetching import GitRepository, fetch_recursively
+from xpubuild.source.fetching import fetch_recursively
 from xpubuild.source.workspace import Deletion
 from xpubuild.vcs.mirrors import Mirrors
 from xpubuild.vcs.tree import Listing, Tree
 from xpubuild.wheels.libtorch import libtorch_zip, publish_libtorch
 from xpubuild.wheels.publishing import publish, recorded_sha256
 from xpubuild.wheels.sbom import Part
-from xpubuild.workdir.results import CompanionResult
+from xpubuild.workdir.results import CompanionResult, GitRepository
 
 _LAST_FLAGS = "XPUBUILD_LAST_CXX_FLAGS"  # the quick profile's -O0
 

@@ -1,7 +1,5 @@
 """Gets PyTorch and torch-xpu-ops, so that no later stage needs the network for them."""
 
-from pathlib import Path
-
 from xpubuild.config.places import OPS_DIRECTORY, OPS_PIN, is_url
 from xpubuild.engine.stage import Attempt, Step
 from xpubuild.errors import XpubuildError
@@ -9,13 +7,10 @@ from xpubuild.pipeline.stages.base import BuildStage, if_so
 from xpubuild.redact import shown_location
 from xpubuild.resolve.source import Origin
 from xpubuild.source.clones import fetch_clones, replace_onednn
-from xpubuild.source.fetching import GitRepository
-from xpubuild.source.kinds.base import Listed, SourceKind, source_kind
+from xpubuild.source.kinds.base import SourceKind, source_kind
 from xpubuild.source.listing import save_listing
 from xpubuild.vcs.git import git
-from xpubuild.vcs.mirrors import DamagedMirror
-from xpubuild.vcs.tree import moved_to
-from xpubuild.workdir.results import SourceResult
+from xpubuild.workdir.results import GitRepository, SourceResult
 
 # For a source without commits: the earliest time that a zip file can hold.
 _NO_DATE = 315532800
@@ -72,43 +67,26 @@ class Source(BuildStage):
         return [Step(tuple(lines), self._run, doing="fetching and writing the source", downloads=downloads)]
 
     def _run(self, attempt: Attempt) -> None:
-        discarded: set[Path] = set()
-        while True:
-            try:
-                return self._fetch_and_write(attempt)
-            except DamagedMirror as damage:
-                can_fetch_again = not self.options.offline and damage.mirror.is_relative_to(self.layout.cache)
-                if damage.mirror in discarded or not can_fetch_again:
-                    raise
-                attempt.note(f"The mirror {damage.mirror.name} is damaged; fetching it again.")
-                self.build.fetcher.git().discard(damage.mirror)
-                discarded.add(damage.mirror)
+        self.build.fetcher.git(attempt.note).despite_damage(lambda: self._fetch_and_write(attempt))
 
     def _fetch_and_write(self, attempt: Attempt) -> None:
         source = self.workspace.list_source(self.runner, attempt)
         if "CMakeLists.txt" not in source.files or not {"setup.py", "pyproject.toml"} & source.files.keys():
             raise XpubuildError("The source has no CMakeLists.txt and setup.py at its top.", "Check --source.")
         if self.spec.toolchain:
-            self._add_ops(attempt, source)
+            source.replace(OPS_DIRECTORY, self.workspace.list_ops(self.runner, attempt, source.files))
         replace_onednn(self.runner, attempt, source)
         clones, cloned_files = fetch_clones(self.build, self.build.fetcher.git(attempt.note), source.files)
         self.workspace.write_source(self.build, attempt, source, cloned_files)
         save_listing(self.layout, attempt, source.files)
 
-        repositories = [(path, shown_location(url), commit) for path, url, commit in source.repositories]
+        repositories = [each._replace(url=shown_location(each.url)) for each in source.repositories]
         attempt.record(SourceResult(repositories, self._epoch(source.repositories), clones, source.packages))
         attempt.produced(self.layout.source / "CMakeLists.txt")
         for repository in source.repositories:
             attempt.produced(self.layout.source / repository.path)
         if self.spec.toolchain:
             attempt.produced(self.layout.source / OPS_DIRECTORY / ".git")
-
-    def _add_ops(self, attempt: Attempt, source: Listed) -> None:
-        ops = self.workspace.list_ops(self.runner, attempt, source.files)
-        repository = ops.repositories[0]._replace(path=OPS_DIRECTORY)
-        source.files = {name: entry for name, entry in source.files.items() if not name.startswith(f"{OPS_DIRECTORY}/")}
-        source.files |= moved_to(OPS_DIRECTORY, ops.files)
-        source.repositories.append(repository)
 
     def _epoch(self, repositories: list[GitRepository]) -> int:
         if not any(repository.path == "" for repository in repositories):

@@ -25,7 +25,7 @@ class ToolchainKind(ABC):
 
     @abstractmethod
     def install_steps(self) -> list[Step]:
-        """None if the compiler is there, and PTI too if the build wants it."""
+        """Empty if the compiler is there, and PTI too if the build wants it."""
 
     @abstractmethod
     def installed(self) -> ToolchainResult:

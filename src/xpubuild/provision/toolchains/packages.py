@@ -38,6 +38,6 @@ class Kind(ToolchainKind):
         return self.install_steps()
 
     def method_in_bundle(self) -> str:
-        if self.build.options.sandbox and not self.build.options.sandbox_root:
+        if self.build.options.makes_its_sandbox:
             return ""
         return "installer"

@@ -16,11 +16,11 @@ from xpubuild.files import signature_of
 from xpubuild.redact import shown_location
 from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.resolve.source import Origin
-from xpubuild.source.fetching import GitRepository
-from xpubuild.vcs.tree import Listing
+from xpubuild.vcs.tree import Listing, moved_to
 from xpubuild.workdir.cache_directory import use_cache
 from xpubuild.workdir.lock import LockedSource, Package
 from xpubuild.workdir.pins import Pin
+from xpubuild.workdir.results import GitRepository
 
 # Only the network could tell.
 UNKNOWN = Pin(identity="")
@@ -60,6 +60,13 @@ class Listed:
     files: Listing
     repositories: list[GitRepository] = field(default_factory=list)  # the top one first
     packages: dict[str, Package] = field(default_factory=dict)
+
+    def replace(self, directory: str, other: "Listed") -> None:
+        """Puts another repository in that directory's place."""
+        self.files = {name: entry for name, entry in self.files.items() if not name.startswith(f"{directory}/")}
+        self.files |= moved_to(directory, other.files)
+        kept = [repository for repository in self.repositories if repository.path != directory]
+        self.repositories = [*kept, other.repositories[0]._replace(path=directory)]
 
 
 class SourceKind(ABC):

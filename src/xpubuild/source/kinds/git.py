@@ -8,23 +8,19 @@ from xpubuild.environment.runner import Runner
 from xpubuild.errors import UsageError, XpubuildError
 from xpubuild.redact import shown_location
 from xpubuild.resolve.source import is_commit
-from xpubuild.source.fetching import GitRepository, fetch_recursively
+from xpubuild.source.fetching import fetch_recursively
 from xpubuild.source.kinds.base import UNKNOWN, Listed, Pinner, SourceKind
 from xpubuild.source.listing import with_edits
 from xpubuild.source.recognising import facts_of_commit
 from xpubuild.vcs.checkout import origin_of
 from xpubuild.vcs.git import try_git
-from xpubuild.vcs.mirrors import DamagedMirror
 from xpubuild.workdir.lock import LockedSource
 from xpubuild.workdir.pins import Pin
-
-
-def _at(commit: str) -> Pin:
-    return Pin(identity=commit, commits={"": commit})
+from xpubuild.workdir.results import GitRepository
 
 
 def _without_asking(ref: str) -> Pin:
-    return _at(ref) if is_commit(ref) else UNKNOWN
+    return Pin.at(ref) if is_commit(ref) else UNKNOWN
 
 
 class Kind(SourceKind):
@@ -38,7 +34,7 @@ class Kind(SourceKind):
         ref, spec = self.origin.ref, pinner.spec
         if ref == spec.release.commit and not spec.options.ref:
             if not spec.release.follows_the_tree:
-                return _at(ref)
+                return Pin.at(ref)
             if not pinner.may_fetch:
                 return known or _without_asking(ref)
         is_local = not is_url(pinner.fetcher.mirror(self.origin.location))
@@ -70,7 +66,7 @@ class Kind(SourceKind):
         if known and known.identity == commit:
             return known
         if not pinner.read_facts:
-            return _at(commit)
+            return Pin.at(commit)
         repository = self._repository_with(pinner, commit)
         if try_git("-C", repository, "cat-file", "-e", f"{commit}^{{commit}}").code:
             raise UsageError(f"{url} has no commit {commit}.", "Check --ref.")
@@ -83,11 +79,7 @@ class Kind(SourceKind):
             return bundled
         if not is_url(location):
             return Path(location)
-        try:
-            return mirrors.fetch(url, commit)
-        except DamagedMirror as damage:
-            mirrors.discard(damage.mirror)
-            return mirrors.fetch(url, commit)
+        return mirrors.despite_damage(lambda: mirrors.fetch(url, commit))
 
     def describe(self, runner: Runner, directory: str) -> str:
         build = runner.build
