@@ -116,7 +116,14 @@ def _labelled_values(text: str, even_unlikely: bool = False) -> Iterator[Span]:
 
 
 def _secret_spans(text: str) -> list[Span]:
-    return [*_tokens(text), *_assigned_values(text), *_labelled_values(text)]
+    guessed = [*_assigned_values(text), *_labelled_values(text)]
+    return [*_tokens(text), *(span for span in guessed if not _is_in_a_tests_id(text, span[0]))]
+
+
+def _is_in_a_tests_id(text: str, position: int) -> bool:
+    """As 4096 is in test_generate[MAX_TOKENS=4096]."""
+    name, bracket, parameters = text[max(0, position - 500) : position].rpartition("[")
+    return bool(bracket and re.fullmatch(r"[^\]\n]*", parameters) and re.search(r"(?<![^\W_])test\w*\Z", name))
 
 
 def _hide(spans: Iterable[Span], text: str) -> str:
@@ -132,6 +139,13 @@ def _hide(spans: Iterable[Span], text: str) -> str:
 def without_credentials(text: str) -> str:
     """Hides the user and password in every address."""
     return re.sub(_LOGIN, f"{HIDDEN}@", text)
+
+
+def without_login_of(address: str, text: str) -> str:
+    """Also hides a password with an unencoded slash or space, which only the end of its address gives away."""
+    if login := re.search(r"://[^/:@]*:(?!\d+/).*@", address):
+        text = text.replace(login[0], f"://{HIDDEN}@")
+    return without_credentials(text)
 
 
 def without_hidden_login(address: str) -> str:

@@ -9,8 +9,10 @@ import markupsafe
 import pytest
 
 from xpubuild.config.user_options import UserOptions
+from xpubuild.errors import XpubuildError
 from xpubuild.files import MEGABYTE
-from xpubuild.redact import Redactor, is_secret_name, redactor, secrets_in, without_secrets
+from xpubuild.redact import Redactor, is_secret_name, redactor, secrets_in, without_login_of, without_secrets
+from xpubuild.system.process import Captured, must
 
 # These have the shape of a secret, and are put together here so that no scanner takes them for one.
 TOKENS = [
@@ -92,10 +94,30 @@ def test_a_secret_in_a_command_is_hidden(text, shown, secrets):
         "curl -H 'Authorization: Bearer $MINE'",
         "auto token = words[0];",
         "run --tokenizer=gpt2-large --max-tokens=4096",
+        "bisect '--case=a.B::test_generate[cpu-MAX_TOKENS=4096]'",
     ],
 )
 def test_what_only_looks_like_a_secret_stays(text):
     assert (without_secrets(text), secrets_in(text)) == (text, set())
+
+
+def test_a_tests_id_shields_only_its_own_parameters():
+    assert (
+        without_secrets(f"test_a[{TOKENS[0]}] MY_TOKEN=abc [MY_KEY=abc ]") == "test_a[***] MY_TOKEN=*** [MY_KEY=*** ]"
+    )
+
+
+def test_a_programs_error_loses_its_secrets_before_it_is_cut():
+    redactor.learn({"Tr0ub4dor-and-more"})
+    with pytest.raises(XpubuildError) as raised:
+        must(Captured(1, b"", "Tr0ub4dor-and-more" + "." * 1490), "git failed")
+    assert "more" not in raised.value.message
+
+
+def test_a_password_with_a_slash_is_hidden_by_its_address():
+    address = "https://me:a/b c@mirror.test/x"
+    assert without_login_of(address, f"Cannot fetch {address}/y.") == "Cannot fetch https://***@mirror.test/x/y."
+    assert without_login_of("https://mirror.test:80/a@b", "https://mirror.test:80/a@b") == "https://mirror.test:80/a@b"
 
 
 def test_a_secret_is_blotted_out_wherever_it_lies_in_a_log(tmp_path):

@@ -1,7 +1,6 @@
 """Chooses and installs conda packages. py-rattler does the work, in a child process that a signal stops at once."""
 
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ import msgspec
 
 from xpubuild.errors import XpubuildError
 from xpubuild.files import remove
-from xpubuild.redact import without_credentials
+from xpubuild.redact import without_login_of
 from xpubuild.system import locks, process
 
 CONDA_FORGE = "conda-forge"
@@ -74,7 +73,7 @@ def solve(specs: Sequence[str], mirror: str, platform: str, with_dependencies: b
     try:
         answer = _ask_worker(request, f"Cannot get {', '.join(specs)} for {platform} from {channel}")
     except XpubuildError as error:
-        raise XpubuildError(_without_login(error.message, mirror), error.fix) from None
+        raise XpubuildError(without_login_of(mirror, error.message), error.fix) from None
     return msgspec.json.decode(answer, type=list[CondaPackage])
 
 
@@ -125,11 +124,3 @@ def _ask_worker(request: Request, failure: str, progress: Callable[[int], None] 
             raise XpubuildError(f"{failure}:\n{reason}", _FIXES.get(code, _DISK_FIX))
         count_ticks()
         return answer.read_bytes()
-
-
-def _without_login(text: str, mirror: str) -> str:
-    # A password with an unencoded slash or space does not look like one to without_credentials.
-    login = re.search(r"://.+@", mirror)
-    if login:
-        text = text.replace(login[0], "://***@")
-    return without_credentials(text)

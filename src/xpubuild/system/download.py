@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from xpubuild.errors import XpubuildError
 from xpubuild.files import chunks_of, sha256_of, short_digest
-from xpubuild.redact import without_credentials
+from xpubuild.redact import without_credentials, without_login_of
 from xpubuild.store import Stored, read_stored, write_stored
 from xpubuild.system import cancel, locks
 from xpubuild.system.transfer import Transfer, why_unreachable
@@ -294,9 +294,8 @@ def _explained(download: Download, directory: Path) -> Iterator[None]:
         else:
             reason = f"{error.strerror or error} ({error.filename or directory})"
             fix = "Check that path and its permissions."
-    # A password with an unencoded slash or space does not look like one to without_credentials.
-    source = re.sub(r"(?<=://)[^/:@]*:(?!\d+/).*@", "***@", download.source)
-    raise XpubuildError(without_credentials(f"Cannot fetch {source}: {reason}."), without_credentials(fix))
+    message = without_login_of(download.source, f"Cannot fetch {download.source}: {reason}.")
+    raise XpubuildError(message, without_credentials(fix))
 
 
 def _refuse_web_page(download: Download, start: bytes, media_type: str = "") -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from xpubuild.errors import XpubuildError
+from xpubuild.redact import redactor
 from xpubuild.system import cancel, leftovers
 
 # `group`: ended with the build. `finish`: a package manager, which is never stopped midway.
@@ -151,7 +152,7 @@ def capture(
 
 def must(captured: Captured, what: str, fix: str = "") -> Captured:
     if captured.code:
-        raise XpubuildError(f"{what}:\n{(captured.errors or captured.text)[-1500:]}", fix)
+        raise XpubuildError(f"{what}:\n{redactor.text(captured.errors or captured.text)[-1500:]}", fix)
     return captured
 
 
