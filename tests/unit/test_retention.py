@@ -26,3 +26,14 @@ def test_retention_by_size_spares_the_last_and_follows_no_link(tmp_path):
         assert sorted(wheel.name[2] for wheel in history.directory.glob("index/i/x/*.whl")) == left
     assert (tmp_path / "x-1-py3-none-any.whl").exists() and live.exists() and not dead.exists()
     assert (history.directory / "index/i/x/index.html").read_text().count("<a ") == 1
+
+
+def test_a_wheel_whose_cell_stored_no_record_is_in_no_index(tmp_path):
+    history = History(tmp_path / "public")
+    recorded, killed, dependency = (
+        add_wheel(history, "i", script(tmp_path / f"{name}-py3-none-any.whl", "")) for name in ("x-1", "x-2", "y-1")
+    )
+    record = Record(night="20260101", cell="a", wheels=[recorded])
+    apply_retention(history, [Summary.of(record, [record.result])], 10, 1000)
+    pages = "".join(page.read_text() for page in history.directory.glob("index/i/*/index.html"))
+    assert [os.path.basename(wheel) in pages for wheel in (recorded, killed, dependency)] == [True, False, True]

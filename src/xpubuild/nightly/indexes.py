@@ -1,9 +1,10 @@
 """The package indexes. Those in index/ hold the wheels; those in branches/ list one ref's share of them."""
 
+import glob
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -79,7 +80,7 @@ def good_builds(summaries: list[Summary], withheld: set[str]) -> list[Summary]:
 def write_indexes(history: History, summaries: list[Summary], without: set[str]) -> None:
     """Writes the pages that pip reads. `summaries` are oldest first, and the wheels in `without` are left off."""
     published = [summary for summary in summaries if summary.wheels]
-    shared = _wheels_by_index(history, without)
+    shared = _wheels_by_index(history, without | _unrecorded_wheels(history, summaries))
     listed: set[str] = set()
     for projects in shared.values():
         listed.update(*projects.values())
@@ -87,10 +88,19 @@ def write_indexes(history: History, summaries: list[Summary], without: set[str])
     for name, projects in shared.items():
         _write_index(history, f"index/{name}/", projects, yanked)
 
-    main_projects = {posixpath.dirname(summary.wheel) for summary in published}
-    dependencies = {wheel for wheel in listed - _wheels_of(published) if posixpath.dirname(wheel) not in main_projects}
+    dependencies = listed - _wheels_of(published)
     for index, own in _wheels_by_branch(published).items():
         _write_index(history, index, _only(own | dependencies, shared.get(Path(index).name, {})), yanked)
+
+
+def _unrecorded_wheels(history: History, summaries: list[Summary]) -> set[str]:
+    """Those of a cell that was killed before it stored its record, or has yet to. No test host has tried them."""
+    recorded = _wheels_of(summaries)
+    projects = {each.package for each in summaries} | {PurePosixPath(wheel).parent.name for wheel in recorded}
+    present = (
+        wheel for project in projects for wheel in history.directory.glob(f"index/*/{glob.escape(project)}/*.whl")
+    )
+    return set(map(history.relative, present)) - recorded
 
 
 def _wheels_by_branch(published: list[Summary]) -> dict[str, set[str]]:
