@@ -193,6 +193,7 @@ def test_configure_fails_when_cmake_turns_a_feature_off(copy):
     result = copy.build("--set", "USE_NUMPY=1", code=1)
     assert (result["failed_stage"], result["wheel"]) == ("configure", None)
     assert "turned off --set USE_NUMPY=1" in result["error"]
+    assert result["fix"].endswith("To do without it: drop its --set.")
     hide_sycl = copy.directory / "hide.cmake"
     hide_sycl.write_text("unset(ENV{CMPLR_ROOT})\n")
     result = copy.build("--set", f"CMAKE_PROJECT_INCLUDE_BEFORE={hide_sycl}", code=1)

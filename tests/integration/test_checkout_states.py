@@ -1,9 +1,10 @@
 """A checkout is built as it stands, in every state that git allows. What is left out is named."""
 
 import os
+import shutil
 
 import pytest
-from harness import Tool, commit, git, script, sh
+from harness import Tool, commit, free_port, git, script, sh
 
 
 @pytest.fixture
@@ -122,3 +123,17 @@ def test_a_tarball_of_the_same_size_and_time_is_read_again(copier, main, tmp_pat
         os.utime(tmp_path / "source.tar", (1_500_000_000,) * 2)
         copier.build()
     sh("diff", "--recursive", "--exclude=.git", main, copier.work / "pytorch")
+
+
+def test_an_offline_build_in_place_asks_no_server_for_a_submodule(copier, main):
+    git(main, "submodule", "deinit", "--force", "third_party/ideep")
+    shutil.rmtree(main / ".git/modules", ignore_errors=True)
+    git(main, "config", "submodule.third_party/ideep.url", f"http://127.0.0.1:{free_port()}/ideep")
+    assert "transport 'http' not allowed" in copier.build("--develop", "--offline", code=1)["error"]
+
+
+def test_clean_does_not_claim_to_delete_a_build_directory_of_the_users(copier, main):
+    copier.build("--develop")
+    mine = script(main / "build/mine", "")
+    assert not [action for action in copier.json("clean")["actions"] if action.startswith("delete")]
+    assert mine.exists()

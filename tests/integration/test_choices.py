@@ -71,6 +71,10 @@ def test_bundle_takes_the_workdirs_choices(user):
     assert f"copy {user.checkout}" in said.stdout and "conda" not in said.stdout
 
 
+def test_a_bundle_for_a_free_threaded_python_gets_that_ones_wheels(user):
+    assert "--abi=cp313t" in user.run("bundle", "--output", "b.tar", "--python", "3.13t", "--dry").stdout
+
+
 def test_bisect_leaves_the_choices_as_it_found_them(user):
     good = git(user.checkout, "rev-parse", "HEAD")
     script(user.checkout / "CMakeLists.txt", "message(FATAL_ERROR)")

@@ -1,6 +1,7 @@
 """The cache's git mirrors, against a real git that speaks its protocol."""
 
 import pytest
+from browser import serving
 from harness import commit, git, require
 
 from xpubuild.errors import XpubuildError
@@ -29,3 +30,12 @@ def test_a_wrong_commit_is_reported_without_fetching_everything(upstream, tmp_pa
     with pytest.raises(XpubuildError, match="has no commit"):
         mirrors.fetch(url, "1" * 40)
     assert git(mirrors.path(url), "for-each-ref") == ""
+
+
+def test_a_plain_server_that_breaks_off_is_not_said_to_lack_the_commit(upstream, tmp_path, monkeypatch):
+    monkeypatch.setattr("xpubuild.vcs.mirrors.RETRY_WAITS", ())
+    newest = git(upstream, "rev-parse", "HEAD")
+    git(upstream, "update-server-info")
+    (upstream / ".git/objects" / newest[:2] / newest[2:]).write_bytes(b"half")
+    with serving(upstream) as address, pytest.raises(XpubuildError, match="Cannot fetch the branches"):
+        Mirrors(tmp_path / "mirrors", {}).fetch(f"{address.rstrip('/')}/.git", newest)

@@ -1,10 +1,11 @@
 """Facts about the host, and the doctor's findings."""
 
 import os
+import sys
 
 import pytest
 from doctor_support import spec_on, troubles, write
-from harness import script, stand_in_ocloc
+from harness import processes_in, script, sh, stand_in_ocloc, wait_for
 
 from xpubuild.diagnose.doctor import compiler_checks
 from xpubuild.system import facts
@@ -87,3 +88,15 @@ def test_a_bubblewrap_that_may_not_start_is_found_before_the_build(tool, tmp_pat
     checks = tool.json("doctor", "--offline", "--distro", "debian13", "--sandbox", code=3)["checks"]
     bwrap = next(check for check in checks if check["name"] == "bwrap")
     assert bwrap["status"] == "fail" and "AppArmor" in bwrap["fix"]
+
+
+def test_the_watchdog_ends_a_killed_runs_processes_whatever_files_lie_in_its_directory(tmp_path):
+    script(tmp_path / "psutil.py", "raise SystemExit")
+    killed = """import os, subprocess
+from xpubuild.system import leftovers
+with leftovers.owning("a-mark"), open(os.devnull, "w") as null:
+    subprocess.Popen(["sleep", "60"], env=os.environ | leftovers.mark(), stdout=null, stderr=null)
+    os._exit(0)
+"""
+    sh(sys.executable, "-I", "-c", killed, cwd=tmp_path)
+    wait_for(lambda: not processes_in(tmp_path), seconds=30)

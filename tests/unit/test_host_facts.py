@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from doctor_support import spec_on, troubles, write
+from harness import script
 
 from xpubuild.diagnose.doctor import gpu_checks, host_checks
 from xpubuild.diagnose.doctor.resource_checks import resource_checks
@@ -46,6 +47,18 @@ def test_cgroup_limits_count(tmp_path, files):
 
 def test_jobs_fit_memory_and_cores():
     assert [resources.fitting_jobs(32, size * GIGABYTE, 3) for size in (1, 16, 512)] == [1, 5, 32]
+
+
+def test_a_sandbox_is_asked_for_its_own_driver(tmp_path):
+    spec, host = spec_on("ubuntu 24.04", tmp_path, driver="rolling", sandbox=True, workdir=str(tmp_path / "work"))
+
+    def driver():
+        return next(check.detail for check in gpu_checks.gpu_checks(spec, host, tmp_path) if check.name == "driver")
+
+    assert "no GPU driver" in driver()
+    for name in ("libze_intel_gpu.so.1", "libze_loader.so.1"):
+        script(spec.layout.root / "usr/lib/x86_64-linux-gnu" / name, "")
+    assert "is installed" in driver()
 
 
 def test_wsl2_checks(tmp_path, monkeypatch):

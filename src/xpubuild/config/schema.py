@@ -149,6 +149,10 @@ class FeatureCheck(Data, frozen=True, kw_only=True):
     way_out: str = ""  # how to build without it
 
     @property
+    def how_to_do_without(self) -> str:
+        return self.way_out or "drop its --set"
+
+    @property
     def shows_in_libraries(self) -> bool:
         return bool(self.library or self.needs or self.marks)
 

@@ -19,6 +19,7 @@ from xpubuild.resolve.build_spec import BuildSpec
 from xpubuild.resolve.variables import SEARCH_PATHS
 from xpubuild.system.resources import cpu_runtime_variables
 from xpubuild.system.windows import visual_studio
+from xpubuild.vcs.git import instead_of
 
 Purpose = Literal["build", "runtime"]
 GitSettings = list[tuple[str, str]]
@@ -70,7 +71,7 @@ def describe_build(build: Build, targets: list[str], jobs: Jobs) -> Script:
 def unwritten_variables(build: Build) -> dict[str, str]:
     """Addresses may hold passwords, so these reach the build without standing in its script."""
     mirrors = {prefix: to for prefix, to in build.options.mirrors.items() if is_url(prefix)}
-    git_settings = _git_settings(build) + _instead_of(mirrors)
+    git_settings = _git_settings(build) + instead_of(mirrors)
     fetched = build.results.cache().stores if build.options.from_nightly else []
     return wrappers.storage_variables(build.spec, fetched) | _git_variables(git_settings)
 
@@ -212,14 +213,10 @@ def target_names(spec: BuildSpec, found: list[str]) -> list[str]:
 def _git_settings(build: Build) -> GitSettings:
     layout, fetched = build.layout, build.results.source()
     replacements = {url: layout.text(build.fetcher.git().path(url)) for url in fetched.clones}
-    settings = _instead_of(replacements)
+    settings = instead_of(replacements)
     if layout.windows:
         settings.insert(0, ("core.longpaths", "true"))
     return settings
-
-
-def _instead_of(replacements: dict[str, str]) -> GitSettings:
-    return [(f"url.{to}.insteadOf", address) for address, to in replacements.items()]
 
 
 def _git_variables(settings: GitSettings) -> dict[str, str]:

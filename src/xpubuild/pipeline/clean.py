@@ -31,7 +31,10 @@ _OURS_IN = {
         *("bin", "libraries", "wrappers", "statistics", "empty.git", "lock", "state"),
     ),
     "logs": tuple(f"{name}-[0-9]*.log" for name in STAGE_NAMES),
-    "scratch": ("apt", "cache-export", "configure", "dependencies", "edits", "patch", "unpacked-wheel", "tmp????????"),
+    "scratch": (
+        *("apt", "cache-export", "configure", "dependencies", "edits", "install", "patch", "unpacked-wheel"),
+        *("*-py3-none-any.whl", "tmp????????"),
+    ),
     "verify": ("run", "suites", "venv"),
     "wheel": ("*.whl",),
 }

@@ -29,6 +29,7 @@ from xpubuild.provision.level_zero import header_steps
 from xpubuild.provision.ocloc import FetchedOcloc
 from xpubuild.provision.toolchains.base import toolchain_kind
 from xpubuild.source.bundle import Manifest, write_bundle
+from xpubuild.system.pythons import line_of
 from xpubuild.testing.running import requirement_lines
 from xpubuild.workdir.cache_directory import use_cache
 
@@ -103,10 +104,12 @@ class Gather(BuildStage):
         return self._pip_download(words, self.build.fetcher.registry(PIP))
 
     def _pip_download(self, arguments: list[str], index: str) -> Step:
-        version = series_of(self.build.python.version or platform.python_version())
+        version = self.build.python.version or platform.python_version()
         platforms = ("win_amd64",) if self.spec.windows else _LINUX_WHEELS
         argv: list[object] = [sys.executable, "-m", "pip", "download", "--only-binary=:all:"]
-        argv += [f"--python-version={version}", *(f"--platform={name}" for name in platforms)]
+        argv += [f"--python-version={series_of(version)}", *(f"--platform={name}" for name in platforms)]
+        if version.endswith("t"):
+            argv.append(f"--abi=cp{line_of(version).replace('.', '')}")
         if index:
             argv += ["--index-url", index]
         argv += ["--dest", self.build.fetcher.store / "wheels", *arguments]

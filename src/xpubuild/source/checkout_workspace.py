@@ -17,11 +17,11 @@ from xpubuild.source.listing import with_edits
 from xpubuild.source.ops import pinned_ref, usual_address
 from xpubuild.source.ops_clone import OpsClone
 from xpubuild.source.ops_link import is_linked_as_asked, link_as_asked
-from xpubuild.source.workspace import Run, Workspace
-from xpubuild.system import locks
+from xpubuild.source.workspace import Deletion, Run, Workspace
+from xpubuild.system import locks, process
 from xpubuild.vcs import tree
 from xpubuild.vcs.checkout import origin_of, read_checkout
-from xpubuild.vcs.git import git, try_git
+from xpubuild.vcs.git import git, instead_of, try_git
 from xpubuild.wording import some_of
 from xpubuild.workdir.pins import Pin
 from xpubuild.workdir.results import GitRepository
@@ -108,6 +108,9 @@ class CheckoutWorkspace(Workspace):
         # In git's own directory, where it is no edit and outlives the build tree.
         return locks.holding_or_raising(Path(git_directory, "xpubuild-builds-here"), lambda: busy)
 
+    def wiping(self) -> list[Deletion]:
+        return [] if is_foreign(self.layout) else super().wiping()
+
     def wipe(self) -> None:
         if not is_foreign(self.layout):
             BuildTree(self.layout).remove_installed()
@@ -131,9 +134,14 @@ def _fetch_absent_submodules(build: Build, checkout: Path) -> None:
     if not absent:
         return
     settings = ["-c", "protocol.file.allow=always"]
-    for prefix, replacement in build.options.mirrors.items():
-        settings += ["-c", f"url.{replacement}.insteadOf={prefix}"]
-    git(*settings, "-C", checkout, "submodule", "update", "--init", "--recursive", "--jobs=8", "--", *absent)
+    for name, value in instead_of(build.options.mirrors):
+        settings += ["-c", f"{name}={value}"]
+    env, fix = {}, "Check the network, or [mirrors]."
+    if build.options.offline:
+        env, fix = {"GIT_ALLOW_PROTOCOL": "file"}, "Drop --offline, or name a directory in [mirrors]."
+    update = ("submodule", "update", "--init", "--recursive", "--jobs=8", "--", *absent)
+    fetched = try_git(*settings, "-C", checkout, *update, env=env)
+    process.must(fetched, f"Cannot fetch the submodules that {checkout} lacks", fix)
 
 
 def _absent_submodules(checkout: Path) -> list[str]:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -58,6 +59,8 @@ def _start_watchdog(token: str) -> "subprocess.Popen[bytes]":
         # An outer xpubuild must not take the watchdog for a leftover of its own.
         env={name: value for name, value in os.environ.items() if name != VARIABLE},
         start_new_session=True,
+        # In the user's directory, `-m` would import whatever Python files lie there.
+        cwd=Path(__file__).parents[2],
     )
 
 

@@ -37,6 +37,11 @@ def git(*arguments: object, env: Mapping[str, str] | None = None) -> process.Cap
     return process.must(try_git(*arguments, env=env), f"git {' '.join(map(str, arguments))} failed")
 
 
+def instead_of(replacements: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The settings that make git use other addresses."""
+    return [(f"url.{to}.insteadOf", address) for address, to in replacements.items()]
+
+
 def submodule_urls(*where: object) -> dict[str, str]:
     """Each submodule's URL, by its path. `where` is git's arguments up to and including .gitmodules or its blob."""
     listing = try_git(*where, "--null", "--get-regexp", r"^submodule\..*\.(path|url)$").output

@@ -226,9 +226,10 @@ class Mirrors(msgspec.Struct, frozen=True):
         arguments = [*_fetch_into(mirror), "--prune"]
         if (mirror / "shallow").exists():
             arguments.append("--unshallow")
-        self._remote(url, *arguments, then=_BRANCHES_AND_TAGS)
+        fetched = self._remote(url, *arguments, then=_BRANCHES_AND_TAGS)
         pinned = try_git("--git-dir", mirror, "update-ref", f"refs/pins/{commit}", commit)
         if pinned.code:
+            process.must(fetched, f"Cannot fetch the branches of {url}", _NETWORK_FIX)
             raise _no_commit(url, commit)
 
     def _remote(self, url: str, *arguments: object, then: tuple[str, ...] = ()) -> process.Captured:

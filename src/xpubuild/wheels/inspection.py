@@ -60,7 +60,7 @@ class Inspection:
             if not self._shows(check):
                 raise XpubuildError(
                     f"The wheel was to have {check.title}, but no library of it does.",
-                    f"The configure stage's log may say why. To do without it: {check.way_out or 'drop its --set'}.",
+                    f"The configure stage's log may say why. To do without it: {check.how_to_do_without}.",
                 )
         return [check.title for check in visible]
 

@@ -48,7 +48,9 @@ def bisect(arguments: Arguments) -> int:
     # Each commit is built in the workdir's own copy, and a remembered test is not what these flags ask about.
     has_criterion = arguments.text("suite") or arguments.texts("case") or arguments.switch("broken-build")
     given = arguments.recall(but=("develop", "debug_file", "into", "with_", *(["test"] if has_criterion else []))).given
-    search = Bisection(_with_the_suites_that_count(given, arguments), question, Terminal(), output.ask)
+    search = Bisection(
+        _with_the_suites_that_count(given, arguments), question, Terminal(given.options.verbose), output.ask
+    )
     if arguments.dry:
         for repo, ends in search.ends.items():
             output.say(f"Would bisect {ends.good}..{ends.bad} of {search.urls[repo]} in {search.workdir}.")

@@ -16,7 +16,7 @@ def bundle(arguments: Arguments) -> None:
 
     target = arguments.required_file("output")
     given = arguments.recall(but=("develop", "bundle")).given
-    manifest = make_bundle(given, target, Terminal(), output.ask, arguments.dry)
+    manifest = make_bundle(given, target, Terminal(given.options.verbose), output.ask, arguments.dry)
     if not arguments.dry:
         output.say(f"\nWrote {target} ({target.stat().st_size // MEGABYTE} MB). Build with the same options, and:")
         output.say(f"  --offline --bundle {shlex.quote(target.name)}")

@@ -20,6 +20,7 @@ from xpubuild.system.ocloc import known_targets
 
 
 def gpu_checks(spec: BuildSpec, host: HostFacts, root: Path = Path("/")) -> Iterator[Check]:
+    """`root` has the devices. A sandbox has a driver of its own."""
     gpu = _gpu_check(spec, host)
     yield gpu
     if spec.windows:
@@ -27,7 +28,10 @@ def gpu_checks(spec: BuildSpec, host: HostFacts, root: Path = Path("/")) -> Iter
         yield presence("driver", windows_loader(), windows_loader().exists(), fix, "warn")
         yield from _two_gpus_checks(spec, host)
         return
-    yield from _driver_checks(spec, host, root)
+    if spec.sandboxed:
+        yield from _driver_checks(spec, facts.driver_stream(spec.layout.root), spec.layout.root)
+    else:
+        yield from _driver_checks(spec, host.driver_stream(), root)
     if host.wsl:
         fix = f"On Windows, run `wsl --update` and install Intel's driver: {spec.distro.host_driver}"
         yield presence("gpu-access", "/dev/dxg", (root / "dev/dxg").exists(), fix, "warn")
@@ -59,8 +63,7 @@ def _two_gpus_checks(spec: BuildSpec, host: HostFacts) -> Iterator[Check]:
         yield Check("two-gpus", "warn", detail, "Disable the integrated GPU in the Device Manager, or use --torch 2.7.")
 
 
-def _driver_checks(spec: BuildSpec, host: HostFacts, root: Path) -> Iterator[Check]:
-    stream = host.driver_stream()
+def _driver_checks(spec: BuildSpec, stream: str | None, root: Path) -> Iterator[Check]:
     if stream is None and spec.stream:
         yield not_yet("driver", "no GPU driver yet; the build installs its user space", "system")
         return

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import partial
 
 from xpubuild.config.layout import Layout
@@ -80,8 +81,7 @@ class Configure(StageInEnvironment):
             names = [f"{item.title} ({_sign_of_loss(item, outcome)})" for item in lost]
             raise XpubuildError(
                 f"CMake ended well, but turned off {', '.join(names)}.",
-                "CMake's warnings in the log say why. To do without it: "
-                "--no-pti, --set USE_NUMPY=0 or --set BLAS=Eigen.",
+                _how_to_do_without(lost),
             )
         self._check_features(attempt, outcome)
         self._refuse_clashing_mkl()
@@ -96,8 +96,7 @@ class Configure(StageInEnvironment):
         if not self.build.is_the_release:
             attempt.note(message)
             return
-        ways_out = " ".join(feature.recipe.way_out for feature in lacking)
-        raise XpubuildError(message, f"CMake's warnings in the log say why. To do without it: {ways_out}.")
+        raise XpubuildError(message, _how_to_do_without(feature.recipe for feature in lacking))
 
     def _has(self, check: FeatureCheck, outcome: dict[str, str]) -> bool:
         # A variable that the source no longer has proves nothing, not even that something is off.
@@ -121,6 +120,11 @@ class Configure(StageInEnvironment):
                     f"CMake picked oneMKL {series} ({path}), which clashes with {toolchain.name}.",
                     "Run again with --redo python, or remove that oneMKL.",
                 )
+
+
+def _how_to_do_without(checks: Iterable[FeatureCheck]) -> str:
+    ways_out = ", ".join(dict.fromkeys(check.how_to_do_without for check in checks))
+    return f"CMake's warnings in the log say why. To do without it: {ways_out}."
 
 
 def _sign_of_loss(check: FeatureCheck, outcome: dict[str, str]) -> str:
