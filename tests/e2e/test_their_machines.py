@@ -140,6 +140,8 @@ def test_a_checkout_in_a_venv_with_the_ops_tests_and_gdb(user, tmp_path, branch)
     said = user.run("shell", "--", *gdb, "import minitorch; minitorch.host_sum([1, 2])").stdout
     assert "static bool added" in said and "return ideep::sum" in said and "$1 = 2" in said
     assert "minitorch_cpu_kernel_file()" in said
+    user.run("clean", "--all")
+    assert not (user.work / "scratch").exists()
 
 
 @pytest.mark.long
