@@ -142,8 +142,8 @@ def without_credentials(text: str) -> str:
 
 
 def without_login_of(address: str, text: str) -> str:
-    """Also hides a password with an unencoded slash or space, which only the end of its address gives away."""
-    if login := re.search(r"://[^/:@]*:(?!\d+/).*@", address):
+    """Also hides a login with an unencoded slash or space. A path with an @ looks the same, and is hidden too."""
+    if login := re.search(r"://.+@", address):
         text = text.replace(login[0], f"://{HIDDEN}@")
     return without_credentials(text)
 

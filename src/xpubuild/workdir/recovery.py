@@ -32,8 +32,8 @@ def remove_partial_bytecode(layout: Layout) -> None:
 def follow_clock_back(layout: Layout) -> bool:
     """Moves all the build's file times back together, which keeps their order. True if that was needed.
 
-    ninja orders by file time: after the clock has jumped back it would take a new
-    edit for an old one, or rerun CMake without end.
+    ninja orders by file time: after the clock has jumped back it would take a new edit for an old one,
+    or rerun CMake without end.
     """
     if not layout.state.is_dir():
         return False
