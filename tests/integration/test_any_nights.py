@@ -25,7 +25,7 @@ from xpubuild.nightly.matrix import read_matrix
 from xpubuild.nightly.night import Nightly
 from xpubuild.pipeline.document import BuildDocument
 from xpubuild.pipeline.prepare import prepare
-from xpubuild.pipeline.verify_wheel import Verdict
+from xpubuild.pipeline.verify_wheel import VerifyDocument
 
 REFS, NAMED, HOSTS = ("main", "stable"), "gpu", ("gpu", "spare")
 MATRIX = f"""
@@ -109,7 +109,7 @@ class Server:
     def foreign_wheel(self, path, options, listener):
         [ref] = [ref for ref, branch in self.model.items() if path.name in [wheel.name for wheel in branch.wheels]]
         self.ran[ref] = path.name
-        verdict = Verdict(wheel=str(path), error="It failed." if self.fails[ref] else "")
+        verdict = VerifyDocument(wheel=str(path), error="It failed." if self.fails[ref] else "")
         return type("Tried", (), {"install_runtime": lambda: None, "verify": lambda **_: verdict})
 
     # The actions.
