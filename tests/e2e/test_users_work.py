@@ -171,6 +171,23 @@ def test_a_file_that_the_build_itself_rewrites_is_no_edit(tiny):
     assert ran(tiny.build()) == []
 
 
+def test_a_file_that_the_build_rewrites_makes_it_configure_only_when_its_source_changes(tiny):
+    header = tiny.checkout / "c10/rewritten.h"
+    header.write_text("// first\n")
+    with (tiny.checkout / "CMakeLists.txt").open("a") as file:
+        file.write('file(READ "${PROJECT_SOURCE_DIR}/c10/rewritten.h" text)\n')
+        file.write('string(TOUPPER "${text}" text)\n')
+        file.write('file(WRITE "${PROJECT_SOURCE_DIR}/c10/rewritten.h" "${text}")\n')
+    commit(tiny.checkout)
+    tiny.build()
+    append_mark(tiny.checkout / "c10/sum.cpp", "edited")
+    assert "configure" not in ran(tiny.build())
+    for word in ("second", "first"):
+        header.write_text(f"// {word}\n")
+        tiny.build()
+        assert (tiny.work / "pytorch/c10/rewritten.h").read_text() == f"// {word.upper()}\n"
+
+
 def test_clean_leaves_the_users_files_and_clean_all_saves_them(tiny):
     tree = tiny.work / "pytorch"
     during_compile(tiny.sample, "before", f"echo MARK:meanwhile > {tree}/notes.txt")

@@ -116,8 +116,8 @@ class CopyWorkspace(Workspace):
             f"To build them, run `{command}`. To build without them, add --redo patch.",
         )
 
-    def rewritten_files(self) -> Collection[str]:
-        return self._copy.rewritten_names()
+    def files_to_rewrite(self, files: Listing) -> Collection[str]:
+        return self._copy.rewritten_and_changed(files)
 
     def generating(self, build: Build, step: Step) -> Step:
         def run(attempt: Attempt) -> None:

@@ -42,7 +42,7 @@ def digests_of_parts(
     # The pin only names the ops, whose files are in the listing themselves.
     globbed = [name for name in built if name != OPS_PIN]
     read = {name for name in globbed if listing[name].mode == LINK or may_be_read_by_cmake(release, name)}
-    read.update(listing.keys() & rewritten)
+    read.update(rewritten)
     return {
         "build_files": short_digest("\0".join(globbed), digest_of(listing, read), sorted(commits.items())),
         "compiled": digest_of(listing, built),

@@ -85,6 +85,12 @@ class SourceCopy:
         """The source's files that the build has ever rewritten."""
         return read_generated(self._layout).rewritten.keys() - {REWRITTEN_BY_PACKING}
 
+    def rewritten_and_changed(self, listing: Listing) -> set[str]:
+        """Those of them that the source has changed since. Merely to learn that a file is rewritten is no change."""
+        rewritten = read_generated(self._layout).rewritten
+        names = self.rewritten_names() & listing.keys()
+        return {name for name in names if listing[name].version != rewritten[name].original}
+
     def generated_names(self) -> set[str]:
         return self.rewritten_names() | read_generated(self._layout).created
 
@@ -96,20 +102,21 @@ class SourceCopy:
 
     def record_as_generated(self, versions: Mapping[str, str]) -> None:
         """These changes are the build's work."""
-        generated, written = read_generated(self._layout), self.index.written_names()
+        generated, written = read_generated(self._layout), self.index.written_versions()
         for name, version in versions.items():
             if name in written:
-                generated.rewritten[name] = self._keep_time(name, version, generated.rewritten.get(name))
+                earlier = generated.rewritten.get(name)
+                original = earlier.original if earlier else written[name]
+                generated.rewritten[name] = Rewrite(version, self._keep_time(name, version, earlier), original)
             else:
                 generated.created.add(name)
         write_generated(self._layout, generated)
 
-    def _keep_time(self, name: str, version: str, earlier: Rewrite | None) -> Rewrite:
+    def _keep_time(self, name: str, version: str, earlier: Rewrite | None) -> int:
         """The same content gets its earlier time back, so that ninja compiles nothing for it."""
         path = self._layout.source / name
         if not path.exists():
-            return Rewrite(version, 0)
+            return 0
         if earlier and earlier.version == version:
             os.utime(path, ns=(earlier.changed_ns, earlier.changed_ns))
-            return earlier
-        return Rewrite(version, path.stat().st_mtime_ns)
+        return path.stat().st_mtime_ns

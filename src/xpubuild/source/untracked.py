@@ -32,6 +32,7 @@ _TESTS = ("test/", f"{OPS_DIRECTORY}/test/")
 class Rewrite(msgspec.Struct, frozen=True):
     version: str
     changed_ns: int
+    original: str = ""  # the source's own version, when the build first rewrote it
 
 
 class Generated(Stored, kw_only=True):

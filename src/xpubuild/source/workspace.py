@@ -63,8 +63,8 @@ class Workspace(ABC):
     def refuse_edits(self, build: Build) -> None:  # noqa: B027
         """Only for the workdir's holder."""
 
-    def rewritten_files(self) -> Collection[str]:
-        """The files of the source that the build itself rewrites."""
+    def files_to_rewrite(self, files: Listing) -> Collection[str]:
+        """Those of `files` that the build itself rewrites, and that differ from what it first rewrote."""
         return ()
 
     # For the commands that build in it.

@@ -244,6 +244,9 @@ class Tree:
     def written_names(self) -> KeysView[str]:
         return self._read().keys()
 
+    def written_versions(self) -> dict[str, str]:
+        return {name: record.version for name, record in self._read().items()}
+
     def changed_files(self) -> dict[str, str]:
         """The files that are no longer as they were written, with their versions. A deleted one has none."""
         changed = {}

@@ -50,7 +50,7 @@ class Patches(BuildStage):
         save_listing(self.layout, attempt, files)
         ignored, repositories = self.workspace.commits_that_cmake_ignores, self.build.results.source().repositories
         commits = {path: commit for path, _, commit in repositories if path not in ignored}
-        attempt.hand_on(digests_of_parts(self.release, files, commits, self.workspace.rewritten_files()))
+        attempt.hand_on(digests_of_parts(self.release, files, commits, self.workspace.files_to_rewrite(files)))
 
     def _patched(self, attempt: Attempt, files: tree.Listing) -> tree.Listing:
         series, directory = self.build.resolved.patches, self.layout.scratch / "patch"
