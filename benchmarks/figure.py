@@ -67,7 +67,8 @@ def seconds_of(result, name):
 
 
 def misses(result, kind):
-    return result["cache"].get(kind, {}).get("misses", 0)
+    # A build that did not run `compile` has no counts.
+    return (result["cache"] or {}).get(kind, {}).get("misses", 0)
 
 
 def _taking_turns(tool, build):
