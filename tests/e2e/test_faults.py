@@ -186,8 +186,12 @@ def test_full_and_read_only_disks(cpu, small_disk):
             fill(small_disk)
             build.send_signal(signal.SIGCONT)
             said = build.stderr.read()
-        assert build.returncode == 1 and "Traceback" not in said, said
-        assert "space" in tool.run("build", *tool.flags, code=None).stderr
+        if stage == "wheel" and build.returncode == 0:
+            # The packer was done before the disk was full, and deleting its staged files made room.
+            assert [wheel.read_bytes() for wheel in tool.work.glob("wheel/*.whl")] == [tool.wheel]
+        else:
+            assert build.returncode == 1 and "Traceback" not in said, (stage, said)
+            assert "space" in tool.run("build", *tool.flags, code=None).stderr
         (small_disk / "filler").unlink()
     ends_well(tool)
     sh("mount", "-o", "remount,ro", small_disk)
