@@ -120,6 +120,12 @@ def test_a_login_with_a_slash_is_hidden_by_its_address(login):
     assert without_login_of(address, f"Cannot fetch {address}/y.") == "Cannot fetch https://***@mirror.test/x/y."
 
 
+def test_an_address_is_changed_only_if_it_has_an_at_sign():
+    plain, like_a_login = "https://mirror.test:80/a", "https://mirror.test:80/a@b"
+    assert without_login_of(plain, f"{plain}, me@home") == f"{plain}, me@home"
+    assert without_login_of(like_a_login, like_a_login) == "https://***@b"
+
+
 def test_a_secret_is_blotted_out_wherever_it_lies_in_a_log(tmp_path):
     log = tmp_path / "log"
     before = b"x" * (MEGABYTE - 3)
