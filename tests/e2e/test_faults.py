@@ -173,25 +173,39 @@ def test_a_full_cache_or_temporary_directory_alone(cpu, small_disk, variable):
     ends_well(tool)
 
 
+def fill_once_it_starts(tool, stage, disk):
+    wait = until_it_starts(tool, stage)
+    with tool.start("build", *tool.flags, "--redo", stage, stderr=subprocess.PIPE, text=True) as build:
+        wait(build)
+        build.send_signal(signal.SIGSTOP)
+        fill(disk)
+        build.send_signal(signal.SIGCONT)
+        said = build.stderr.read()
+    return build.returncode, said
+
+
+def fill_as_the_packer_starts(tool, stage, disk):
+    """Packing is too short to be caught from outside, and frees space when it ends."""
+    [packages] = tool.work.glob("venv/lib/*/site-packages")
+    hook, command = packages / "fill.pth", f"cat /dev/zero >> {disk}/filler"
+    hook.write_text(f"import os, sys; 'bdist_wheel' in sys.orig_argv and os.system({command!r})\n")
+    done = tool.run("build", *tool.flags, "--redo", stage, code=None)
+    hook.unlink()
+    # The hook's own block is free again.
+    sh("sh", "-c", command, check=False)
+    return done.returncode, done.stderr
+
+
 def test_full_and_read_only_disks(cpu, small_disk):
     tool = Tool(small_disk / "user", small_disk / "cache", cpu.flags, {"TMPDIR": str(small_disk)})
     tool.wheel = cpu.wheel
 
     # Workdir, cache and temporary directory are all on it. First it fills while each stage runs.
     for stage in ("source", "configure", "compile", "wheel"):
-        wait = until_it_starts(tool, stage)
-        with tool.start("build", *tool.flags, "--redo", stage, stderr=subprocess.PIPE, text=True) as build:
-            wait(build)
-            build.send_signal(signal.SIGSTOP)
-            fill(small_disk)
-            build.send_signal(signal.SIGCONT)
-            said = build.stderr.read()
-        if stage == "wheel" and build.returncode == 0:
-            # The packer was done before the disk was full, and deleting its staged files made room.
-            assert [wheel.read_bytes() for wheel in tool.work.glob("wheel/*.whl")] == [tool.wheel]
-        else:
-            assert build.returncode == 1 and "Traceback" not in said, (stage, said)
-            assert "space" in tool.run("build", *tool.flags, code=None).stderr
+        fail = fill_as_the_packer_starts if stage == "wheel" else fill_once_it_starts
+        code, said = fail(tool, stage, small_disk)
+        assert code == 1 and "Traceback" not in said, said
+        assert "space" in tool.run("build", *tool.flags, code=None).stderr
         (small_disk / "filler").unlink()
     ends_well(tool)
     sh("mount", "-o", "remount,ro", small_disk)
