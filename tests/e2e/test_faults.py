@@ -69,9 +69,11 @@ def test_a_checkpoint_whose_result_has_another_shape_counts_as_damaged(cpu):
 
 
 def test_what_a_kill_left_half_written_is_removed(cpu):
-    debris = [script(cpu.work / directory / ".some.file.77-78.partial", "half") for directory in (".", "state", "dist")]
+    directories = [cpu.work, *cpu.work.glob("venv/lib/*/site-packages")]
+    directories += [cpu.work / name for name in ("state", "dist", "env", "wheel", "verify", "pytorch/build")]
+    debris = [script(directory / ".some.file.77-78.partial", "half") for directory in directories]
     cpu.build("--redo", "system")
-    assert not any(path.exists() for path in debris)
+    assert [path for path in debris if path.exists()] == []
 
 
 def test_bytecode_that_a_full_disk_cut_short_is_dropped(cpu):

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -12,7 +11,7 @@ import msgspec
 from xpubuild.config.layout import Layout
 from xpubuild.engine.checkpoints import Checkpoints
 from xpubuild.files import remove, remove_partials
-from xpubuild.pipeline.stages.sequence import STAGE_NAMES, STAGES
+from xpubuild.pipeline.stages.sequence import STAGE_DIRECTORIES, STAGE_NAMES, STAGES
 from xpubuild.source.copy_workspace import CopyWorkspace
 from xpubuild.source.workspace import Deletion
 from xpubuild.source.workspaces import workspace_of
@@ -127,7 +126,7 @@ def _saving_users_work(layout: Layout) -> list[Deletion]:
 
 
 def _all_that_we_made(layout: Layout) -> list[Deletion]:
-    names = chain(*(stage.directories for stage in STAGES), _OTHER_DIRECTORIES)
+    names = STAGE_DIRECTORIES + _OTHER_DIRECTORIES
     whole = [layout.workdir / name for name in names if name not in _OURS_IN]
     deletions = _of_paths([*_published_files(layout.dist), *whole, layout.lock_file, layout.compile_commands])
     for directory in (layout.workdir / name for name in _OURS_IN):

@@ -21,7 +21,7 @@ from xpubuild.pipeline.lock.write import write_lock
 from xpubuild.pipeline.preflight import Ask, before_any_change, lock_approval
 from xpubuild.pipeline.prepare import Prepared, prepare, workdir_of
 from xpubuild.pipeline.stages.patch import Patches
-from xpubuild.pipeline.stages.sequence import STAGE_NAMES, stages_of
+from xpubuild.pipeline.stages.sequence import STAGE_DIRECTORIES, STAGE_NAMES, stages_of
 from xpubuild.pipeline.stages.source import Source
 from xpubuild.pipeline.stages.system import System
 from xpubuild.pipeline.stages.verify import Verify, VerifyWheel, rejected_by
@@ -179,7 +179,7 @@ def _run_stages(prepared: Prepared, listener: Listener, only: str = "", but: str
     build = prepared.build
     if follow_clock_back(build.layout):
         listener.note("The clock has gone back; the build's file times were moved with it.")
-    remove_partial_files(build.layout)
+    remove_partial_files(build.layout, STAGE_DIRECTORIES)
     save_build(build.layout.workdir, prepared.saved)
     leave_pointers(build.layout)
 

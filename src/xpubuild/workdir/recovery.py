@@ -1,9 +1,10 @@
 """What an earlier run can leave wrong in a workdir: half-written files, and files dated in the future."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from xpubuild.config.layout import Layout
+from xpubuild.config.layout import Layout, site_packages
 from xpubuild.files import remove, remove_partials
 from xpubuild.vcs.tree import files_in
 
@@ -12,10 +13,11 @@ _BLOCK_BYTES = 512
 _SLACK_NS = 5 * 10**9
 
 
-def remove_partial_files(layout: Layout) -> None:
+def remove_partial_files(layout: Layout, stage_directories: Iterable[str]) -> None:
     """Only for the workdir's holder."""
     written_to = [layout.workdir, layout.state, layout.state / "blobs", layout.build, layout.dist]
-    written_to += [layout.env, *layout.env.glob("wrappers/**/"), *layout.companions.glob("*")]
+    written_to += [layout.workdir / name for name in stage_directories]
+    written_to += [*site_packages(layout.venv), *layout.env.glob("wrappers/**/"), *layout.companions.glob("*")]
     for directory in written_to:
         remove_partials(directory)
 

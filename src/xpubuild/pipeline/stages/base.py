@@ -30,7 +30,7 @@ _PREFIXES = {"variable": "", "file": "the file in ", "library": ""}
 
 
 class BuildStage(Stage):
-    # What it makes in the workdir, which `clean --all` deletes.
+    # What it makes in the workdir, which `clean --all` deletes, and each build rids of half-written files.
     directories: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, runner: Runner) -> None:

@@ -39,6 +39,7 @@ STAGES: tuple[type[BuildStage], ...] = (
 )
 _IN_PLACE: dict[type[BuildStage], type[BuildStage]] = {Wheel: InstallEditable, VerifyWheel: VerifyEditable}
 STAGE_NAMES = tuple(stage.name for stage in STAGES)
+STAGE_DIRECTORIES = tuple(name for stage in STAGES for name in stage.directories)
 # When one of the earlier stages fails, that is the machine's or the network's doing.
 STAGES_A_COMMIT_BREAKS = (Patches.name, Configure.name, Compile.name, Wheel.name)
 
